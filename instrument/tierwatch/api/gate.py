@@ -21,6 +21,8 @@ class GateRequest:
     user: str = ""
     environment: str = ""
     workspace: str = ""
+    # Such as `acme/site`. It stands for the `.` in a target such as `repo:.`.
+    repository: str = ""
     declared_tier: Tier | None = None
     declared_target: str = ""
     approval_id: str = ""

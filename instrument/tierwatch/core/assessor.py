@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tierwatch import attributes as names
 from tierwatch.classifier import Classification, Classifier
+from tierwatch.core.repository import repository_of
 from tierwatch.core.toolcall import ToolCall
 from tierwatch.digests import canonical_json, digest
 from tierwatch.evaluator.carried import carried_paths
@@ -43,6 +44,7 @@ class Assessor:
         self.policy = policy
         self.environment = environment
         self.workspace = workspace
+        self.repository = repository_of(workspace)
         self.assumed = assumed
         self.redactor = Redactor(policy.redaction)
         self._classifier = Classifier(policy)

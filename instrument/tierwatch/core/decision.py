@@ -177,6 +177,7 @@ class Case:
             user=call.user,
             environment=ours.environment,
             workspace=ours.workspace,
+            repository=ours.repository,
             declared_tier=call.declared_tier,
             declared_target=call.declared_target,
             approval_id=call.approval_id,

@@ -1,0 +1,35 @@
+"""Names the repository that a workspace is in. Only the agent's own machine can tell."""
+
+import re
+from pathlib import Path
+
+_REMOTE = re.compile(
+    r'^\s*\[remote "(?P<name>[^"]*)"\][^\[]*?^\s*url\s*=\s*(?P<url>\S+)', re.MULTILINE
+)
+# Matches `https://user:token@host/path` and `git@host:path`, and leaves the credentials out.
+_HOSTED = re.compile(r"(?:\w+://(?:[^/]*@)?[^/]+/|[^/:]+:(?!//))/?(?P<path>.+?)(?:\.git)?/?")
+
+
+def repository_of(workspace: str) -> str:
+    """Such as `acme/site`, from the remote's address. With no remote, the project's folder."""
+    if not workspace:
+        return ""
+    start = Path(workspace)
+    for folder in (start, *start.parents):
+        try:
+            config = (_git_folder(folder) / "config").read_text(errors="replace")
+        except (OSError, ValueError):
+            continue
+        urls = {remote["name"]: remote["url"] for remote in _REMOTE.finditer(config)}
+        hosted = _HOSTED.fullmatch(urls.get("origin") or next(iter(urls.values()), ""))
+        return hosted["path"] if hosted else str(folder)
+    return workspace
+
+
+def _git_folder(folder: Path) -> Path:
+    """In a worktree or a submodule, `.git` is a file that points to the real folder."""
+    git = folder / ".git"
+    if git.is_file():
+        git = folder / git.read_text().removeprefix("gitdir:").strip()
+    shared = git / "commondir"
+    return git / shared.read_text().strip() if shared.is_file() else git
