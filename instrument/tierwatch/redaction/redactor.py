@@ -28,11 +28,12 @@ _WORD = re.compile(r"[^\W_]{3,}")
 class Redactor:
     """Immutable, so threads may share one. Redacting twice gives the same as redacting once."""
 
-    def __init__(self, settings: Redaction | None = None) -> None:
+    def __init__(self, settings: Redaction | None = None, *, personal_data: bool = True) -> None:
+        self._settings = settings
         self._keep_bodies = settings is not None and settings.keep_bodies
         self._finders: tuple[Finder, ...] = SECRETS
         if settings is not None:
-            self._finders += PERSONAL_DATA if settings.mask_personal_data else ()
+            self._finders += PERSONAL_DATA if personal_data and settings.mask_personal_data else ()
             self._finders += tuple(Custom("", pattern) for pattern in settings.patterns)
         self._uncued = [finder for finder in self._finders if not finder.cues]
         self._cues = Automaton()
@@ -42,6 +43,11 @@ class Redactor:
         self._cues.make_automaton()
         self._scrub = ArgumentRedactor(self.text, self._find, self._keep_bodies).scrub
         self._mask_only = ArgumentRedactor(self.text, self._find, keep_bodies=True).scrub
+
+    @cached_property
+    def secrets_only(self) -> Redactor:
+        """The same redactor, but it leaves personal data, so that an approver reads a recipient."""
+        return Redactor(self._settings, personal_data=False)
 
     def text(self, text: str) -> str:
         """Replace each secret with `[REDACTED]`."""
@@ -63,7 +69,7 @@ class Redactor:
         kind = attribute_kind(key[-256:])
         return "plain" if kind == "body" and self._keep_bodies else kind
 
-    def arguments(self, value: Any, limit: int) -> str:
+    def arguments(self, value: Any, limit: int, tool: str = "") -> str:
         """Canonical JSON of at most `limit` characters, with no secrets and no bodies."""
         if _is_flat_and_plain(value):
             text = canonical_json(value)
@@ -81,11 +87,11 @@ class Redactor:
             text = canonical_json(shortening(len(canonical_json(clean)), "characters"))
         return text if text.isascii() else text.encode(errors="replace").decode()
 
-    def masked(self, value: Any) -> Any:
+    def masked(self, value: Any, tool: str = "") -> Any:
         """A JSON value without its secrets, also those that only its structure gives away."""
         return self._mask_only(value)
 
-    def derived(self, text: str, arguments: Any) -> str:
+    def derived(self, text: str, arguments: Any, tool: str = "") -> str:
         """Redact a target or a reason, which may quote a secret without what gave it away."""
         is_clean = _is_flat_and_plain(arguments) and self._is_clean(str(arguments))
         if not is_clean and (masked := self._mask_only(arguments)) != arguments:

@@ -213,6 +213,11 @@ def test_policy_adds_patterns_and_personal_data():
     assert STRICT.text(text) == "§ pin § §@mail.example § § 1767343662000".replace("§", MASK)
 
 
+def test_an_approver_reads_recipients_and_bodies_but_no_secret():
+    mail = {"to": "kim@mail.example", "body": "Your code is ACME-1234"}
+    assert STRICT.secrets_only.masked(mail, tool="send") == mail | {"body": f"Your code is {MASK}"}
+
+
 def test_a_pattern_that_matches_the_mask_does_not_grow_it():
     assert Redactor(Redaction(patterns=("[A-Z]{4,}",))).text("a ABCD") == f"a {MASK}"
 
