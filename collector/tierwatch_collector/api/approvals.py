@@ -5,24 +5,31 @@ import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import Field
 
 from tierwatch.api.approvals import Approval, ApprovalRequest, ApprovalState, Consent, Rejection
 from tierwatch.api.base import Page
+from tierwatch.digests import canonical_json
 from tierwatch_collector.access import Caller, Permission
 from tierwatch_collector.api.callers import Decider, Follower, Requester, needs
 from tierwatch_collector.api.filters import MemoryQuery, Text
 from tierwatch_collector.approvals.drafting import draft
+from tierwatch_collector.approvals.whole_arguments import MAX_BYTES, whole_arguments
 from tierwatch_collector.control import Control
 from tierwatch_collector.errors import Forbidden, Invalid, NotFound
 from tierwatch_collector.tokens import Role
 
 MAX_WAIT_SECONDS = 60
+# A page of the list ends early once its arguments are this long.
+_PAGE_CHARACTERS = 8 * MAX_BYTES
 
 
 class ApprovalQuery(MemoryQuery):
     state: ApprovalState | None = None
     agent: Text | None = None
     agent_run_id: Text | None = None
+    redacted: Annotated[bool, Field(exclude=True)] = False
+    """Give the arguments as the ledger has them, even to a caller who may decide."""
 
 
 def approval_routes(control: Control) -> APIRouter:
@@ -34,18 +41,30 @@ def approval_routes(control: Control) -> APIRouter:
         if caller.agent not in ("", request.agent):
             raise Forbidden(f"the token of {caller.agent} cannot speak for another agent")
         rulebook, definitions = control.policies.current, control.definitions
+        whole = whole_arguments(request, rulebook)
         approval = draft(request, caller.name or request.agent, rulebook, definitions.digest_for)
         if approval.missing:
             raise Invalid(
                 f"a {approval.risk_tier} request must state: {', '.join(approval.missing)}"
             )
-        return book.file(approval)
+        return book.file(approval, whole)
 
-    @router.get("", dependencies=[needs(Permission.READ)])
-    def approvals(query: Annotated[ApprovalQuery, Query()]) -> Page[Approval]:
-        """The newest first."""
+    @router.get("")
+    def approvals(
+        query: Annotated[ApprovalQuery, Query()], caller: Annotated[Caller, needs(Permission.READ)]
+    ) -> Page[Approval]:
+        """The newest first. A caller who may decide gets a waiting request's whole arguments."""
         control.settler.catch_up()
-        return query.page(book.newest_first(), "approval_id")
+        page = query.page(book.newest_first(), "approval_id")
+        if query.redacted or not _may_decide(caller):
+            return page
+        items, length = list[Approval](), 0
+        for listed in page.items:
+            if length > _PAGE_CHARACTERS:
+                return Page(items=items, next_cursor=listed.approval_id)
+            items.append(book.in_full(listed.approval_id))
+            length += len(canonical_json(items[-1].arguments))
+        return Page(items=items, next_cursor=page.next_cursor)
 
     @router.get("/{approval_id}")
     async def approval(
@@ -57,6 +76,8 @@ def approval_routes(control: Control) -> APIRouter:
         deadline = time.monotonic() + min(wait, MAX_WAIT_SECONDS)
         while book.get(approval_id).state == "pending" and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
+        if _may_decide(caller):
+            return await asyncio.to_thread(book.in_full, approval_id)
         return book.get(approval_id)
 
     @router.post("/{approval_id}/approve")
@@ -71,6 +92,10 @@ def approval_routes(control: Control) -> APIRouter:
         return book.reject(approval_id, rejection, caller.name, control.policies.current)
 
     return router
+
+
+def _may_decide(caller: Caller) -> bool:
+    return caller.role in (Role.APPROVER, Role.ADMIN)
 
 
 def _check_relay(caller: Caller, decided_by: str) -> None:

@@ -1,8 +1,9 @@
 """All approvals, as the ledger's entries leave them."""
 
+import json
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, MutableMapping
 from typing import Any
 
 from tierwatch.api.approvals import Approval, Consent, Rejection
@@ -15,6 +16,7 @@ from tierwatch_collector.approvals.drafting import (
     missing_fields,
     redacted,
 )
+from tierwatch_collector.approvals.whole_arguments import is_abridged
 from tierwatch_collector.clock import now
 from tierwatch_collector.errors import Conflict, Forbidden, Invalid, NotFound
 from tierwatch_collector.ledger import Entry, Ledger
@@ -26,23 +28,52 @@ REQUESTED, APPROVED, REJECTED, USED, RETURNED, VOIDED = KINDS = tuple(
 )
 # The states in which an approval may yet cover a call.
 LIVE = ("pending", "approved")
+ARGUMENTS_GONE = (
+    "this server no longer has the call's whole arguments, so nobody can read what they would "
+    "approve; the agent's next try files a new request"
+)
 
 
 class ApprovalBook:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, whole: MutableMapping[str, bytes] | None = None) -> None:
+        """`whole` keeps the whole arguments of waiting requests, by default in memory."""
         # Each is told of an approval after it changed.
         self.listeners: list[Callable[[Approval], None]] = []
         self._ledger = ledger
-        self._lock = threading.Lock()
+        self._whole = {} if whole is None else whole
+        self._lock = threading.RLock()
         self._by_id: dict[str, Approval] = {}
         self._ids_by_run: dict[str, list[str]] = defaultdict(list)
         for entry in ledger.entries(*KINDS):
             self._apply(entry)
+        self.tidy()
+        for approval in self.newest_first():
+            self.in_full(approval.approval_id)
 
     def get(self, approval_id: str) -> Approval:
         if approval_id not in self._by_id:
             raise NotFound("there is no approval with that id")
         return _as_of_now(self._by_id[approval_id])
+
+    def in_full(self, approval_id: str) -> Approval:
+        """A waiting request with its whole arguments. If they are gone, the request is voided."""
+        with self._lock:
+            approval = self.get(approval_id)
+            if approval.state != "pending" or not is_abridged(approval):
+                return approval
+            try:
+                arguments = json.loads(self._whole[approval_id])
+            except (KeyError, ValueError):
+                self.void([approval_id], ARGUMENTS_GONE)
+                return self.get(approval_id)
+            return approval.model_copy(update={"arguments": arguments})
+
+    def tidy(self) -> None:
+        """Delete the whole arguments of every request that no longer waits."""
+        with self._lock:
+            for approval_id in list(self._whole):
+                if approval_id not in self._by_id or self.get(approval_id).state != "pending":
+                    del self._whole[approval_id]
 
     def newest_first(self) -> Iterable[Approval]:
         return map(_as_of_now, reversed(list(self._by_id.values())))
@@ -55,9 +86,11 @@ class ApprovalBook:
         cited = self._by_id.get(call.approval_id)
         return judge_approval(call, policy, cited=cited, of_run=of_run, used=used)
 
-    def file(self, approval: Approval) -> Approval:
+    def file(self, approval: Approval, whole_arguments: bytes = b"") -> Approval:
         body = approval.model_dump(mode="json")
         with self._lock:
+            if is_abridged(approval):
+                self._whole[approval.approval_id] = whole_arguments
             self._record(Entry(REQUESTED, approval.approval_id, approval.requested_by, body))
         return approval
 
@@ -65,11 +98,12 @@ class ApprovalBook:
         self, approval_id: str, consent: Consent, actor: str, rulebook: Rulebook
     ) -> Approval:
         with self._lock:
+            # This voids a request that nobody can read, so that nobody approves it blind.
+            self.in_full(approval_id)
             approval = self._pending(approval_id)
             approver = rulebook.scrubber.text(consent.decided_by) or actor
             # A system that relays a person's answer may also have relayed the request.
-            if approves_self(approver, approval, "", rulebook.policy):
-                raise Forbidden(f"{approver} may not approve a request made by them or for them")
+            _refuse_self_approval(approver, approval, rulebook.policy)
             stated = redacted(consent, rulebook)
             # The requester's words stay on record. The approver fills gaps, and may set the expiry.
             changes: dict[str, Any] = {
@@ -124,7 +158,8 @@ class ApprovalBook:
 
     def _pending(self, approval_id: str) -> Approval:
         if (approval := self.get(approval_id)).state != "pending":
-            raise Conflict(f"the request is already {approval.state}")
+            why = f": {approval.voided_because}" if approval.voided_because else ""
+            raise Conflict(f"the request is already {approval.state}{why}")
         return approval
 
     def _decide(
@@ -145,6 +180,9 @@ class ApprovalBook:
             self._apply(entry)
             for listener in self.listeners:
                 listener(self._by_id[entry.subject])
+        for entry in entries:
+            if entry.kind in (APPROVED, REJECTED, VOIDED):
+                self._whole.pop(entry.subject, None)
 
     def _apply(self, entry: Entry) -> None:
         """An entry's body holds the fields that it sets."""
@@ -155,6 +193,21 @@ class ApprovalBook:
         self._by_id[entry.subject] = approval
         if earlier is None:
             self._ids_by_run[approval.agent_run_id].append(entry.subject)
+
+
+def _refuse_self_approval(approver: str, approval: Approval, policy: Policy) -> None:
+    if not approves_self(approver, approval, "", policy):
+        return
+    message = f"{approver} may not approve a request made by them or for them"
+    lenient = policy.tool_policy.model_copy(update={"user_may_approve": True})
+    if not approves_self(
+        approver, approval, "", policy.model_copy(update={"tool_policy": lenient})
+    ):
+        message += (
+            ". Ask another approver or, if you work alone, set "
+            "`tool_policy.user_may_approve: true` in the policy"
+        )
+    raise Forbidden(message)
 
 
 def _as_of_now(approval: Approval) -> Approval:

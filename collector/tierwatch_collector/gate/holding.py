@@ -10,7 +10,9 @@ from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.vocabulary import Verdict
 from tierwatch_collector.approvals.book import LIVE, ApprovalBook
 from tierwatch_collector.approvals.drafting import draft
+from tierwatch_collector.approvals.whole_arguments import whole_arguments
 from tierwatch_collector.definitions import DefinitionBook
+from tierwatch_collector.errors import TooLarge
 from tierwatch_collector.gate.case import Case
 
 
@@ -24,8 +26,12 @@ class Holding:
         self._filing = threading.Lock()
 
     def answer(self, case: Case, judgement: Judgement) -> GateAnswer:
-        with self._filing:
-            approval_id = self._request_for(case, judgement)
+        try:
+            with self._filing:
+                approval_id = self._request_for(case, judgement)
+        except TooLarge as error:
+            reason = f"This {case.call.risk_tier} call needs a person's approval, but {error}."
+            return case.refusal(Refusal(Code.APPROVAL, reason))
         if not approval_id:
             reason = f"The approval does not let this call run: {judgement.reason}."
             return case.refusal(Refusal(Code.APPROVAL, reason))
@@ -46,6 +52,7 @@ class Holding:
             return waiting
         if case.call.approval_id or judgement.verdict is Verdict.REJECTED:
             return ""
-        known = self._definitions.digest_for
-        request = draft(case.approval_request(), case.call.agent, case.rulebook, known)
-        return self._approvals.file(request).approval_id
+        request = case.approval_request()
+        whole = whole_arguments(request, case.rulebook)
+        approval = draft(request, case.call.agent, case.rulebook, self._definitions.digest_for)
+        return self._approvals.file(approval, whole).approval_id
