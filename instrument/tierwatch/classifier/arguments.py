@@ -29,7 +29,8 @@ _PLACES = re.compile(
 _NAMED = {
     **dict.fromkeys(DATABASE, "db"),
     **dict.fromkeys(URL, "host"),
-    **dict.fromkeys(("to", "recipient", "recipients", "email", "phone"), "to"),
+    **dict.fromkeys(("email", "phone"), "to"),
+    **dict.fromkeys(("repo_path", "repoPath"), "repo"),
     **dict.fromkeys(("path", "file_path", "filename"), "file"),
     **{
         key: key
@@ -41,6 +42,11 @@ _NAMED = {
     },
 }
 _NUMBERED = {"issue_number": "issue", "pull_number": "pr", "pullNumber": "pr", "pr_number": "pr"}
+# Matches an argument's name in snake case, such as `to_account`, `bcc` or `payee_iban`.
+_RECIPIENT = re.compile(
+    r"(to|b?cc|(recipient|payee|receiver)s?|beneficiary|iban|destination)"
+    r"(_(account|address|email|iban|phone|recipient|user|wallet)(e?s)?)?(_(id|name|number)s?)?"
+)
 _IDENTIFIER = re.compile(r"([A-Za-z_]+?)(?:_id|Id|ID|_name|_number)")
 _MAX_KEY_CHARS = 80
 _MAX_VALUE_CHARS = 2000
@@ -62,6 +68,11 @@ def keyed(arguments: Any, keys: tuple[str, ...]) -> list[str]:
     return found
 
 
+def before_cut(arguments: Any) -> dict[str, Any]:
+    """The arguments that are surely whole, of those whose end is missing: all but the last."""
+    return dict(list(arguments.items())[:-1]) if isinstance(arguments, dict) else {}
+
+
 def places(arguments: Any) -> Iterator[str]:
     """The values that may name where a call lands."""
     if isinstance(arguments, str) and " " not in arguments:
@@ -71,23 +82,34 @@ def places(arguments: Any) -> Iterator[str]:
             yield value
 
 
-def target(arguments: Any, tool: str) -> str:
-    """What a call is about, such as `repo:acme/site issue:#123` or `order:A-17`."""
+def target(arguments: Any, tool: str) -> tuple[str, str]:
+    """What a call is about, such as `repo:acme/site issue:#123`, and the names left out of that."""
     named: dict[str, str] = {}
     for key, value in arguments.items() if isinstance(arguments, dict) else ():
         label = _label(str(key)[:_MAX_KEY_CHARS], tool)
-        if label and (name := _name(value)):
-            named[label] = host_of(name) if key in URL else name
-    if repo := named.get("repo:"):
-        owner = _name(arguments.get("owner"))
-        numbers = [f" {label}{named[label]}" for label in ("issue:#", "pr:#") if label in named]
-        return f"repo:{owner}{'/' if owner else ''}{repo}{''.join(numbers)}"
+        if label and (name := _name(_addresses(value) if label == "to:" else value)):
+            name = host_of(name) if key in URL else name
+            named[label] = ",".join(sorted({name, named[label]})) if label in named else name
+    if "repo:" in named and (owner := _name(arguments.get("owner"))):
+        named["repo:"] = f"{owner}/{named['repo:']}"
     if len(named) < 2:
-        return "".join(map("".join, named.items()))
+        return "".join(map("".join, named.items())), ""
     # Sorted, so that the order of the arguments does not change what an approval is bound to.
-    labels = ["db:"] if "db:" in named else []
-    labels += sorted(named.keys() - labels)
-    return " ".join([label + named[label] for label in labels[:_MAX_NAMED]])
+    labels = sorted(named, key=lambda label: (label != "db:", label))
+    if "repo:" in named:
+        shown = [label for label in ("repo:", "issue:#", "pr:#", "to:") if label in named]
+    else:
+        shown = [label for at, label in enumerate(labels) if at < _MAX_NAMED or label == "to:"]
+    rest = [label + named[label] for label in labels if label not in shown]
+    return " ".join(label + named[label] for label in shown), " ".join(rest)
+
+
+def _addresses(value: Any, depth: int = 3) -> Any:
+    """Flatten recipients that are objects, such as `[{"emailAddress": {"address": "a@b.c"}}]`."""
+    if not depth or not isinstance(value, list | dict):
+        return value
+    items = value.values() if isinstance(value, dict) else value
+    return [_name(_addresses(item, depth - 1)) for item in items]
 
 
 @lru_cache(maxsize=4096)
@@ -97,6 +119,8 @@ def _label(key: str, tool: str) -> str:
         return f"{_NUMBERED[key]}:#"
     if key in _NAMED:
         return f"{_NAMED[key]}:"
+    if _RECIPIENT.fullmatch("_".join(words_of(key))):
+        return "to:"
     if key in ("id", "name"):
         noun = (words_of(tool) or [key])[-1]
         return f"{'db' if noun in DATABASE else noun}:"

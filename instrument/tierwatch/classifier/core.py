@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from tierwatch.classifier.files import to_posix
-from tierwatch.classifier.findings import Findings
+from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import MAX_NAME_CHARS, canonical_tool_name, split_tool_name
 from tierwatch.classifier.overrides import Overrides
 from tierwatch.classifier.production import DEFAULT_MARKS, Production
 from tierwatch.classifier.readers import OpenCall
 from tierwatch.classifier.result import Classification
-from tierwatch.classifier.tools import judge
+from tierwatch.classifier.tools import depends_on_missing_end, judge
 from tierwatch.vocabulary import Basis
 
 if TYPE_CHECKING:
@@ -37,20 +37,29 @@ class Classifier:
         annotations: Mapping[str, Any] | None = None,
         environment: str = "",
         workspace: str = "",
+        cut_short: bool = False,
     ) -> Classification:
-        """Judge one call. `arguments` is parsed JSON, or None if they were not recorded."""
+        """Judge one call. `arguments` is parsed JSON, or None if they were not recorded.
+
+        `cut_short` says that their end is missing: the last value is partial, and more may follow.
+        """
         name, server, tool = _names(tool[:MAX_NAME_CHARS], server)
         found = Findings(self._production, environment, to_posix(workspace).rstrip("/"))
         overrides = for_command = None
         if self._policy and self._overridden:
             rules = self._rules_for(self._policy, name, tool, environment)
-            overrides = Overrides(self._policy, rules, found, arguments)
+            overrides = Overrides(self._policy, rules, found, arguments, cut_short)
             if any(rule.command for _, rule in rules):
                 for_command = overrides.for_command
         if not isinstance(arguments, (dict, str)) and isinstance(arguments, Mapping):
             arguments = dict(arguments)
         call = OpenCall(found, for_command, name, server, tool, arguments, f"`{name}`")
         _attempt(call, judge, call, annotations or {})
+        if cut_short and depends_on_missing_end(call):
+            why, code = "was cut short by its sender", fingerprint(arguments)
+            found.unknown(found.target(), call.subject, why, code)
+            # A rule for commands outranks later rules, and the missing end may have met it.
+            found.parts[-1].rule = overrides.first_command_rule() if overrides else None
         if overrides is None:
             return found.result()
         _attempt(call, overrides.for_tool, name, server, tool)

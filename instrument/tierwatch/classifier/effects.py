@@ -83,7 +83,7 @@ EFFECTS = {
     "db_production": Effect(
         T5, "writes to a production database", _POST, Axes("production", "write", "irreversible")
     ),
-    "unknown": Effect(T3, "cannot be classified", (), _HOST),
+    "unknown": Effect(T3, "has an effect that tierwatch cannot tell", (), _HOST),
     # Whatever lies past a limit may be risky, so padding must not buy a lower tier.
     "unread": Effect(T4, "is too large, too deep or too odd to read in full", (), _HOST_LOSS),
 }

@@ -1,5 +1,7 @@
 """What has been found out about one call so far, and how that adds up to a result."""
 
+import hashlib
+import posixpath
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ MAX_LABEL_CHARS = 200
 _CERTAINTY = {Basis.UNKNOWN: 0, Basis.INFERRED: 1, Basis.BUILTIN: 2, Basis.POLICY: 3}
 # Looking up an enum's member is slow on Python 3.11.
 _DOUBTFUL = _UNKNOWN, _INFERRED = Basis.UNKNOWN, Basis.INFERRED
-_POLICY, _CALC = Basis.POLICY, Operation.CALC
+_POLICY, _CALC, _AUTO = Basis.POLICY, Operation.CALC, ApprovalMode.AUTO
 
 
 class LimitError(Exception):
@@ -32,6 +34,11 @@ class Part:
     target: str
     subject: str
     basis: Basis
+    # The effect's words, the command and the target as they were found, before any policy rule.
+    action: tuple[str, str, str]
+    # What else sets the part apart for an approver: its verb or flags, and further places.
+    detail: str = ""
+    scope: str = ""
     # Whether the effect was taken from a name alone.
     guessed: bool = False
     # Whether it may do anything at all.
@@ -50,6 +57,15 @@ class Part:
         hedge = ", judging by its name" if self.basis is _INFERRED else ""
         return f"{self.subject} {self.effect.does}{hedge}"
 
+    def describe(self) -> tuple[str, str]:
+        """What the part does and where, such as "writes to a database (`psql`, INSERT)"."""
+        does, subject, target = self.action
+        if self.detail:
+            subject = f"{subject}, {self.detail}"
+        if self.scope:
+            target = " ".join([target, *(p for p in self.scope.split() if p not in target.split())])
+        return f"{does} ({subject})", target
+
 
 class Findings:
     def __init__(self, production: Production, environment: str, workspace: str) -> None:
@@ -64,9 +80,11 @@ class Findings:
 
         self.environment = environment
         self.workspace = workspace
+        # Whether the workspace is only the folder that the call's own arguments name.
+        self.workspace_is_assumed = False
         self.directory = ""
-        # Inside a container or on another machine, paths are not this machine's.
-        self.elsewhere = False
+        # The container or other machine that commands run in, whose paths are not this machine's.
+        self.elsewhere = ""
         self.depth = 0
         self.steps_left = MAX_STEPS
         self.swept = False
@@ -79,6 +97,8 @@ class Findings:
         subject: str,
         basis: Basis = Basis.BUILTIN,
         places: Iterable[str] = (),
+        detail: str = "",
+        scope: str = "",
     ) -> None:
         """Record an effect. `places` are the names that may show it to be on production."""
         effect = EFFECTS[kind]
@@ -86,12 +106,31 @@ class Findings:
             effect = EFFECTS[effect.in_production or kind]
             effect = effect._replace(axes=effect.axes._replace(target="production"))
         self.operations.update(effect.operations)
+        action = effect.does, subject, target
+        if self.elsewhere:
+            scope = f"{scope} {self.elsewhere}"
         guessed, opaque = basis is _INFERRED, basis is _UNKNOWN
-        self.parts.append(Part(effect, effect.tier, target, subject, basis, guessed, opaque))
+        self.parts.append(
+            Part(
+                effect, effect.tier, target, subject, basis, action, detail, scope, guessed, opaque
+            )
+        )
 
-    def unknown(self, target: str, subject: str, why: str) -> None:
-        effect = EFFECTS["unknown"]._replace(does=why)
-        self.parts.append(Part(effect, T3, target, subject, Basis.UNKNOWN, opaque=True))
+    def unknown(
+        self, target: str, subject: str, why: str, detail: str = "", scope: str = ""
+    ) -> None:
+        self.add("unknown", target, subject, _UNKNOWN, (), detail, scope)
+        self.parts[-1].effect = EFFECTS["unknown"]._replace(does=why)
+
+    def folder(self) -> str:
+        """The folder that a command runs in. Only a known workspace's root is written as `.`."""
+        if self.workspace_is_assumed and not self.elsewhere:
+            return posixpath.normpath(posixpath.join(self.workspace, self.directory))
+        return self.directory or "."
+
+    def folder_scope(self) -> str:
+        """Names the folder, for a target such as `npm:install` that does not."""
+        return f"workspace:{self.folder()}"
 
     def spend(self, steps: int = 1) -> None:
         self.steps_left -= steps
@@ -138,7 +177,21 @@ class Findings:
             tuple(sorted(self.writes)) if self.writes else (),
             approval,
             self.known_tool,
+            self._effects(top),
         )
+
+    def _effects(self, top: Part) -> tuple[tuple[str, str], ...]:
+        if len(self.parts) == 1:
+            return (top.describe(),)
+        lowest = min(top.tier, T3)
+        # A rule can ask for approval of a part whatever its tier is.
+        parts = [p for p in self.parts if p.tier >= lowest or p.approval not in (None, _AUTO)]
+        return tuple(sorted({part.describe() for part in parts}))
+
+
+def fingerprint(*code: object) -> str:
+    """Stands for code whose effect is not known, so that its approval covers no other code."""
+    return f"code {hashlib.sha256(ascii(code).encode()).hexdigest()[:20]}"
 
 
 def _weight(part: Part) -> tuple[Tier, int, bool, bool]:

@@ -38,7 +38,7 @@ def request(found: Findings, method: str, url: str, subject: str, body: str = ""
         kind = "propose"
     else:
         kind = "destroy" if method == "DELETE" else "send"
-    found.add(kind, f"host:{host}", subject, places=(host,))
+    found.add(kind, f"host:{host}", subject, places=(host,), detail=method)
 
 
 def _only_asks(url: str, body: str) -> bool:

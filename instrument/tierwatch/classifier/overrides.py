@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from tierwatch.classifier.arguments import before_cut
 from tierwatch.classifier.effects import EFFECTS, T3, Effect
 from tierwatch.classifier.findings import Findings, Part
 from tierwatch.classifier.names import MAX_NAME_CHARS
@@ -32,10 +33,19 @@ class Overrides:
     """The policy, as it bears on one call."""
 
     def __init__(
-        self, policy: Policy, rules: list[tuple[int, Rule]], found: Findings, arguments: Any
+        self,
+        policy: Policy,
+        rules: list[tuple[int, Rule]],
+        found: Findings,
+        arguments: Any,
+        cut_short: bool,
     ) -> None:
         self._policy, self._rules, self._found, self._arguments = policy, rules, found, arguments
+        self._cut_short = cut_short
         self._doubts: list[tuple[int, Rule]] = []
+
+    def first_command_rule(self) -> int | None:
+        return next((position for position, rule in self._rules if rule.command), None)
 
     def for_command(self, words: list[str], subcommand: int, parts: list[Part]) -> None:
         """Let the first rule that matches one simple command set that command's own parts."""
@@ -88,6 +98,8 @@ class Overrides:
         self._override(parts, rule.tier, rule.approval, subject)
         for part in parts:
             part.rule, part.target = position, target or part.target
+            if target:
+                part.action, part.scope = (*part.action[:2], target), ""
 
     def _override(
         self, parts: list[Part], tier: Tier, approval: ApprovalMode | None, subject: str
@@ -136,13 +148,20 @@ class Overrides:
             try:
                 value = target if key == "target" else self._argument(key)
                 values = value if isinstance(value, list) and value else [value]
-                if not enough(_passes(test, each) for each in values):
+                passes = enough(_passes(test, each) for each in values)
+                if self._cut_short and not self._is_intact(key) and not (passes and enough is any):
+                    undecided = True
+                elif not passes:
                     return False
             except _UndecidableError:
                 undecided = True
         if undecided:
             self._doubts.append((position, rule))
         return not undecided
+
+    def _is_intact(self, key: str) -> bool:
+        whole = before_cut(self._arguments)
+        return key != "target" and (key in whole or key.partition(".")[0] in whole)
 
     def _argument(self, key: str) -> Any:
         value = self._arguments

@@ -10,8 +10,8 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from tierwatch.classifier import files, http, sql
-from tierwatch.classifier.effects import EFFECTS, T4
-from tierwatch.classifier.findings import Findings, LimitError
+from tierwatch.classifier.effects import EFFECTS, T3, T4
+from tierwatch.classifier.findings import Findings, LimitError, fingerprint
 from tierwatch.classifier.inference import effect_of_words, is_secret_name
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.python_tree import Tree, name_list
@@ -36,6 +36,7 @@ def judge(session: Session, code: str, subject: str) -> None:
     found = session.found
     if len(code) > MAX_CODE_CHARS:
         raise LimitError
+    start = len(found.parts)
     found.add("calc", _TARGET, subject)
     tree = _parse(textwrap.dedent(code))
     if tree is None:
@@ -47,6 +48,11 @@ def judge(session: Session, code: str, subject: str) -> None:
         _unknown(found, subject, "has code that is not valid Python")
     else:
         _Snippet(session, subject, tree).judge()
+    identity = fingerprint(code)
+    for part in found.parts[start:]:
+        # Neither `code:python` nor a name that is computed says what the code acts on.
+        if part.tier >= T3 and (part.target == _TARGET or "$" in part.target):
+            part.detail, part.scope = identity, f"{part.scope} {found.folder_scope()}"
 
 
 def _unknown(found: Findings, subject: str, why: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from tierwatch.classifier import arguments as keys
 from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
-from tierwatch.classifier.findings import Findings
+from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.shell.session import CommandRules, Session
 from tierwatch.vocabulary import Basis, Operation
@@ -33,11 +33,14 @@ class OpenCall:
     def session(self) -> Session:
         return Session(self.found, self.command_rules)
 
-    def target(self) -> str:
-        return keys.target(self.arguments, self.tool) or f"tool:{self.name}"
+    def target(self) -> tuple[str, str]:
+        """The target that the arguments name, and the further names in them."""
+        target, scope = keys.target(self.arguments, self.tool)
+        return target or f"tool:{self.name}", scope
 
     def missing(self, what: str) -> None:
-        self.found.unknown(f"tool:{self.name}", self.subject, f"was recorded without its {what}")
+        why, code = f"was recorded without its {what}", fingerprint(self.arguments)
+        self.found.unknown(f"tool:{self.name}", self.subject, why, code)
 
 
 def shell_tool(call: OpenCall) -> None:
@@ -51,7 +54,7 @@ def shell_tool(call: OpenCall) -> None:
     for folder in keyed(arguments, keys.DIRECTORY)[:1]:
         # Without a known workspace, the folder that the agent works in is taken for it.
         if not found.workspace and folder.startswith("/") and files.may_be_workspace(folder):
-            found.workspace = folder.rstrip("/")
+            found.workspace, found.workspace_is_assumed = folder.rstrip("/"), True
         found.directory = files.locate(found, folder)
     for command in commands:
         call.session().judge(command)
@@ -61,7 +64,7 @@ def keystrokes(call: OpenCall) -> None:
     """Input for a running process. Codex sends none when it only wants more output."""
     typed = "".join(keyed(call.arguments, ("chars",))).strip("\x03\x04\n ")
     if typed or call.arguments is None:
-        call.found.add("run", f"tool:{call.name}", call.subject)
+        call.found.add("run", f"tool:{call.name}", call.subject, detail=fingerprint(typed))
     call.session().judge(typed)
 
 
@@ -75,7 +78,8 @@ def python_tool(call: OpenCall) -> None:
     elif language in ("bash", "sh", "shell"):
         call.session().judge("\n".join(code))
     elif language and not language.startswith("py"):
-        call.found.unknown(f"code:{language}", call.subject, "runs code that is not read")
+        why = "runs code that is not read"
+        call.found.unknown(f"code:{language}", call.subject, why, fingerprint(code))
     else:
         for text in code:
             judge(call.session(), text, call.subject)
@@ -101,7 +105,7 @@ def http_tool(call: OpenCall, method: str = "") -> None:
     methods = keyed(given, ("method",)) or named or [method or ("POST" if body else "GET")]
     if not urls and (named or method):
         kind = "send" if named else "query"
-        call.found.add(kind, call.target(), call.subject, Basis.INFERRED)
+        call.found.add(kind, call.target()[0], call.subject, Basis.INFERRED)
     elif not urls:
         call.missing("address")
     for url in urls:

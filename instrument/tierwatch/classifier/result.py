@@ -39,3 +39,6 @@ class Classification:
     approval: ApprovalMode | None = None
     # False when nothing is known about the tool itself, so that a declared tier may stand.
     known_tool: bool = True
+    # What an approval of the call covers: sorted pairs of words that fit after "a call that", and
+    # a target. They describe every part at T3 or above, or else the parts at the call's tier.
+    effects: tuple[tuple[str, str], ...] = ()

@@ -8,6 +8,7 @@ import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -78,6 +79,8 @@ class Pattern(NamedTuple):
     operands: tuple[Choices | None, ...]
     flags: tuple[Choices, ...]
     rank: tuple[int, int, str]
+    # How many of the last operands may be anything, and so are values and not subcommands.
+    free: int = 0
 
     def consumed(self, operands: Sequence[str], flags: Collection[str]) -> int | None:
         """How many operands the pattern covers, or None if it does not match."""
@@ -95,6 +98,9 @@ class Pattern(NamedTuple):
             if not choices.has_any(flags):
                 return None
         return at
+
+
+NO_MATCH = Pattern("", (), (), (0, 0, ""))
 
 
 class Patterns:
@@ -122,12 +128,15 @@ class Patterns:
                 for word in first.exact:
                     self._by_first.setdefault(word, self._general.copy()).append(pattern)
 
-    def match(self, operands: Sequence[str], flags: Collection[str] = ()) -> tuple[str, int]:
-        """The kind, or "", and how many operands its pattern covers."""
+    def kind(self, *operands: str) -> str:
+        return self.match(operands)[0].kind
+
+    def match(self, operands: Sequence[str], flags: Collection[str] = ()) -> tuple[Pattern, int]:
+        """The winning pattern, and how many operands it covers. With none, its kind is ""."""
         for pattern in self._by_first.get(operands[0] if operands else "", self._general):
             if (consumed := pattern.consumed(operands, flags)) is not None:
-                return pattern.kind, consumed
-        return "", 0
+                return pattern, consumed
+        return NO_MATCH, 0
 
 
 def _pattern(kind: str, terms: list[str]) -> Pattern:
@@ -135,4 +144,5 @@ def _pattern(kind: str, terms: list[str]) -> Pattern:
     flags = [Choices(term.split("|")) for term in terms if term[0] == "-"]
     weight = sum(term not in ("*", "...") for term in terms)
     tier = EFFECTS[kind].tier if kind in EFFECTS else T3
-    return Pattern(kind, tuple(operands), tuple(flags), (weight, terms.count("*"), tier))
+    free = len(list(takewhile("*".__eq__, (term for term in reversed(terms) if term[0] != "-"))))
+    return Pattern(kind, tuple(operands), tuple(flags), (weight, terms.count("*"), tier), free)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from tierwatch.classifier.findings import Findings, LimitError
+from tierwatch.classifier.findings import Findings, LimitError, fingerprint
 from tierwatch.classifier.rulebook import word_lists
 
 MAX_SQL_CHARS = 100_000
@@ -20,6 +20,11 @@ _CLIENT_COMMAND = re.compile(r"^[ \t]*([\\.][a-zA-Z!?].*|\\!.*)$", re.MULTILINE)
 _READ_DIFFERENTLY = re.compile(r"[\\#`$]")
 _VERSIONED_COMMENT = re.compile(r"/\*!\d*(.*?)(?:\*/|$)", re.DOTALL)
 _SCHEMA = re.compile(r'\b(?:database|schema|use) (?:if exists )?"?(\w+)')
+_VERB = re.compile(
+    r'(?<![".\w])(?:insert|update|delete|merge|upsert|truncate|rename|drop|^replace'
+    r"|(?:create|alter) (?:or replace |unique |temp\w* )*(?:table|index|view|schema|database))\b"
+)
+_RUNS_CODE = re.compile(r"(?:source|call|do|exec|execute)\b|[\\.]")
 # Without these, each `'` opens or closes a string in every dialect.
 _HIDES_QUOTES = re.compile(r'["\\#`$]|--|/\*|^[ \t]*\.', re.MULTILINE)
 _STRING = re.compile(r"'[^']*'")
@@ -33,6 +38,8 @@ class Statement(NamedTuple):
     schemas: list[str]
     # The database that later statements run on, after `USE`.
     uses: str
+    # What the statement does, such as `INSERT` or `CREATE INDEX`.
+    verbs: str
 
 
 def looks_like_sql(text: str) -> bool:
@@ -51,14 +58,17 @@ def judge(found: Findings, text: str, database: str, subject: str, places: Seque
     short = len(text) <= _LONGEST_REMEMBERED
     statements = _remembered(_without_literals(text)) if short else _read(text)
     if not statements:
-        found.unknown(target, subject, "has SQL that cannot be read")
-    for kind, tables, schemas, uses in statements:
+        found.unknown(target, subject, "has SQL that cannot be read", fingerprint(text.strip()))
+    for kind, tables, schemas, uses, verbs in statements:
+        scope = "".join([f" table:{table}" for table in tables])
         if kind in ("", "unknown"):
-            found.unknown(target, subject, "has a statement whose effect is not known")
+            why = "has a statement whose effect is not known"
+            found.unknown(target, subject, why, fingerprint(text.strip()))
         elif kind == "query":
-            found.add(kind, " table:".join([target, *tables]), subject)
+            found.add(kind, target + scope, subject)
         else:
-            found.add(kind, target, subject, places=[*places, *schemas])
+            detail = verbs or fingerprint(text.strip())
+            found.add(kind, target, subject, places=[*places, *schemas], detail=detail, scope=scope)
         if uses:
             places = [*places, uses]
 
@@ -82,7 +92,9 @@ def _describe(statement: str) -> Statement:
     tables = [name.replace(" ", "").replace('"', "") for name in _TABLE.findall(statement)]
     schemas = [table.rpartition(".")[0] for table in tables] + _SCHEMA.findall(statement)
     uses = statement[4:].strip('" ') if statement.startswith("use ") else ""
-    return Statement(kind, list(dict.fromkeys(tables)), schemas, uses)
+    # A statement such as `CALL` or `.read` has no verb that says what it changes.
+    verbs = dict.fromkeys(_VERB.findall(statement)) if not _RUNS_CODE.match(statement) else ()
+    return Statement(kind, list(dict.fromkeys(tables)), schemas, uses, " and ".join(verbs).upper())
 
 
 def _statements(text: str) -> list[str]:

@@ -8,6 +8,7 @@ from tierwatch.classifier import arguments as keys
 from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.effects import EFFECTS, T2, T3
+from tierwatch.classifier.findings import fingerprint
 from tierwatch.classifier.inference import effect_of_words, riskiest
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.readers import READERS, OpenCall
@@ -35,6 +36,7 @@ _PROGRAMS = {
     "url",
 }
 _ACTION = ("action", "operation", "method", "op")
+_UNREAD_CODE = ("code", "source", "script", "snippet", "command", "function", "expression")
 # Without one of these arguments, only the name and the hints are left to go by.
 _TELLING = frozenset((*keys.SQL, *keys.COMMAND, *keys.CODE, *keys.URL, *keys.PATH, *_ACTION))
 
@@ -58,12 +60,12 @@ def look_up(server: str, tool: str) -> Entry:
     # Servers are often named `github-mcp` or `plugin_slack`, and their tools `slack_…`.
     for word in [server.lower(), "".join(server_words), *server_words]:
         patterns = SERVERS.get(word)
-        kind = patterns.match([name.removeprefix(f"{word}_")])[0] if patterns else ""
+        kind = patterns.kind(name.removeprefix(f"{word}_")) if patterns else ""
         # A broad `get_*` does not vouch for a `get_secret` that the server adds later.
         if kind and guess not in ("secret", "mint", "billing"):
             return Entry(kind, Basis.BUILTIN, frozenset(words))
     common = TOOLS.get("common")
-    if common and (kind := common.match([name])[0]):
+    if common and (kind := common.kind(name)):
         return Entry(kind, Basis.INFERRED if server else Basis.BUILTIN, frozenset(words))
     if len(words) == 1 and guess != "query":
         # `create` means more on a server named `payments` than it does alone.
@@ -99,8 +101,24 @@ def judge(call: OpenCall, hints: Mapping[str, Any]) -> None:
             part.basis = _INFERRED
 
 
+def depends_on_missing_end(call: OpenCall) -> bool:
+    """Whether the missing end of a call's arguments could make the call riskier."""
+    entry, arguments = look_up(call.server, call.tool), call.arguments
+    if entry.kind in ("read_file", "write_file", "list_files"):
+        paths = keyed(keys.before_cut(arguments), keys.PATH)
+        return not paths or paths != keyed(arguments, keys.PATH)
+    if entry.kind not in EFFECTS:
+        return True
+    effect = EFFECTS[entry.kind]
+    if entry.kind == "calc" or effect.tier > T3:
+        return entry.basis is _INFERRED and bool(_reader_for(arguments, entry))
+    # A guess gives way to arguments such as `sql`, and other arguments can name production.
+    last = list(arguments)[-1:] if isinstance(arguments, dict) else []
+    return entry.basis is _INFERRED or bool(effect.in_production or _TELLING.intersection(last))
+
+
 def _judge_by_name(call: OpenCall, entry: Entry, hints: Mapping[str, Any]) -> None:
-    kind, arguments = entry.kind, call.arguments
+    kind, arguments, detail = entry.kind, call.arguments, ""
     telling = not _TELLING.isdisjoint(arguments) if isinstance(arguments, dict) else arguments
     if telling and entry.basis is _INFERRED and (reader := _reader_for(arguments, entry)):
         READERS[reader](call)
@@ -109,15 +127,19 @@ def _judge_by_name(call: OpenCall, entry: Entry, hints: Mapping[str, Any]) -> No
     if telling and kind != "calc" and (actions := keyed(arguments, _ACTION)):
         # Tools such as GitHub's `label_write` take their real verb as an argument.
         kind = riskiest(kind, effect_of_words(words_of(f"{actions[0][:80]} {call.tool}")))
+        detail = " ".join(words_of(actions[0][:80]))
     if entry.basis is _INFERRED:
         kind = _with_hints(call, kind, hints) if hints else kind
         if kind == "change" and "draft" not in entry.words and _has_recipient(arguments):
             kind = "notify"
+    target, scope = call.target()
+    if kind in ("run", "console", "") and (code := keyed(arguments, _UNREAD_CODE)):
+        detail = fingerprint(detail, code)
     if not kind:
         call.found.known_tool = False
-        call.found.unknown(call.target(), call.subject, "is not a known tool")
+        call.found.unknown(target, call.subject, "is not a known tool", detail, scope)
         return
-    call.found.add(kind, call.target(), call.subject, entry.basis, keys.places(arguments))
+    call.found.add(kind, target, call.subject, entry.basis, keys.places(arguments), detail, scope)
     if telling and kind != "calc":
         _note_addresses(call, kind)
 

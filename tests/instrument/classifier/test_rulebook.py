@@ -53,11 +53,15 @@ def test_axes_agree_with_the_tier(name):
 
 
 def test_the_longest_pattern_wins_and_then_the_riskiest():
+    def match(*words):
+        pattern, consumed = patterns.match(*words)
+        return pattern.kind, consumed
+
     patterns = Patterns({"read": "a b, ... list", "edit": "a", "destroy": "... delete, a b -f"})
-    assert patterns.match(["a", "b"]) == ("read", 2)
-    assert patterns.match(["a", "b"], ["-f"]) == ("destroy", 2)
-    assert patterns.match(["x", "delete", "list"]) == ("destroy", 2)
-    assert patterns.match(["x"]) == ("", 0)
+    assert match(["a", "b"]) == ("read", 2)
+    assert match(["a", "b"], ["-f"]) == ("destroy", 2)
+    assert match(["x", "delete", "list"]) == ("destroy", 2)
+    assert match(["x"]) == ("", 0)
 
 
 def test_no_policy_marks_production_as_the_default_policy_does():

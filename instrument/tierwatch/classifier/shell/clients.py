@@ -83,7 +83,7 @@ def _store_commands(step: Step, store: str, commands: list[list[str]]) -> None:
     assert patterns
     for words in commands:
         step.found.spend()
-        step.add(patterns.match(words)[0] or "unknown", f"db:{database}")
+        step.add(patterns.kind(*words) or "unknown", f"db:{database}", detail=words[0])
     if not commands:
         _unseen_statements(step, database)
 
@@ -91,12 +91,15 @@ def _store_commands(step: Step, store: str, commands: list[list[str]]) -> None:
 def _unseen_statements(step: Step, database: str) -> None:
     """A file or a session of statements. On production it must not pass as routine."""
     fed = step.command.upstream or step.command.redirects or step.call.has("-f", "--file")
+    code = step.fingerprint()
     if step.found.is_production(step.places()):
-        step.add("db_write" if fed else "operate", f"db:{database}")
+        step.add("db_write" if fed else "operate", f"db:{database}", detail=code)
     elif fed:
-        step.add("db_write", f"db:{database}")
+        step.add("db_write", f"db:{database}", detail=code)
     else:
-        step.found.unknown(f"db:{database}", step.subject, "runs statements that are not shown")
+        step.found.unknown(
+            f"db:{database}", step.subject, "runs statements that are not shown", code
+        )
 
 
 def _database(step: Step) -> str:

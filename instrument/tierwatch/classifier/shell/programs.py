@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from tierwatch.classifier.rulebook import Patterns, Rulebook
+from tierwatch.classifier.rulebook import NO_MATCH, Pattern, Patterns, Rulebook
 
 _OPERANDS = {
     "all": slice(None),
@@ -16,6 +16,10 @@ _OPERANDS = {
 }
 _VERSION_SUFFIX = re.compile(r"(?<=.)@[^/]*$|\.(exe|cmd|bat)$")
 _INSTALLED = re.compile(r"^@|(^[/~$]|env|vendor|node_modules).*(bin|Scripts)$")
+# An approver cares about these flags, whichever program takes them.
+_NOTABLE = frozenset(
+    ("--force", "--global", "--system", "--no-verify", "--privileged", "--purge", "--delete")
+)
 _TARGET_PIECE = re.compile(r"(\S*)\{([^}]*)\}")
 
 
@@ -26,12 +30,16 @@ class Program:
         def words(key: str) -> tuple[str, ...]:
             return tuple(table.pop(key, "").split())
 
+        def template(key: str) -> list[tuple[str, list[str]]]:
+            pieces = _TARGET_PIECE.findall(table.pop(key, ""))
+            return [(label, choices.split("|")) for label, choices in pieces]
+
         self.name = name
         self.default: str = table.pop("default", "")
         self.alone: str = table.pop("alone", "")
         self.also: str = table.pop("also", "")
-        pieces = _TARGET_PIECE.findall(table.pop("target", ""))
-        self.target = [(label, choices.split("|")) for label, choices in pieces]
+        self.target, self.scope = template("target"), template("scope")
+        self.notable = _NOTABLE.union(words("notable"))
         self.place: str = table.pop("place", "")
         self.api: str = table.pop("api", "")
         self.joins: bool = table.pop("joins", False)
@@ -81,6 +89,7 @@ class Invocation:
     command: list[str] = field(default_factory=list)
     # How many operands are subcommands.
     consumed: int = 0
+    pattern: Pattern = NO_MATCH
     folders: list[str] = field(default_factory=list)
 
     def has(self, *flags: str) -> bool:
@@ -101,15 +110,27 @@ class Invocation:
                 picked += self.operands[self.consumed :]
         return picked
 
-    def named_target(self) -> str:
-        """Fill `repo:{-R|.} pr:#{1}`. A piece for which there is no value is left out."""
+    def named_target(self, folder: str) -> str:
+        """Fill `repo:{-R|.} pr:#{1}`, where `.` is the folder. Pieces with no value are dropped."""
         pieces = []
         for label, choices in self.program.target:
             for choice in choices:
                 if values := self.pick(choice) if choice[0] in "-0123456789" else [choice]:
-                    pieces.append(label + values[0])
+                    pieces.append(label + (folder if values[0] == "." else values[0]))
                     break
         return " ".join(pieces)
+
+    def named_scope(self) -> str:
+        """Fill `branch:{rest}` once for each value."""
+        scope = self.program.scope
+        return " ".join(label + value for label, roles in scope for value in self.pick(*roles))
+
+    def notable_flags(self) -> str:
+        """The names of the flags that chose the effect or that an approver cares about."""
+        notable = set(self.program.notable.intersection(self.flags))
+        for choices in self.pattern.flags:
+            notable.update(flag.partition("=")[0] for flag in self.flags if flag in choices)
+        return " ".join(sorted(notable))
 
 
 def read_arguments(program: Program, words: list[str]) -> Invocation:

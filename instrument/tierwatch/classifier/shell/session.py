@@ -7,7 +7,7 @@ from itertools import islice
 
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import T4
-from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part
+from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
 from tierwatch.classifier.inference import effect_of_task, effect_of_words, riskiest
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.shell import clients, filesystem, runners, wrappers
@@ -26,6 +26,7 @@ _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|rb|pl|php|ps1)$")
 _SPAWNED = re.compile(
     r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
 )
+_SUBCOMMAND = re.compile(r"[a-z][a-z:_-]{0,30}")
 _FRAGMENT = re.compile(r"[^\s;&|(){}`$][^\n;&|()`]{0,400}")
 
 # Applies a policy to one simple command, given its words, where its subcommand is, and its parts.
@@ -74,7 +75,8 @@ class Session:
             self._functions |= parser.functions
             self._walk(script)
             if parser.faulty:
-                self.found.unknown("shell:unparsed", "the command", "is not valid shell")
+                why = "is not valid shell"
+                self.found.unknown("shell:unparsed", "the command", why, fingerprint(text))
         self._disown(start)
 
     def run(self, words: list[str], command: Command, *, script: bool = False) -> None:
@@ -144,6 +146,7 @@ class Session:
         leading = [word for word in words[1:4] if not re.search(r"^-|[\s/.=]", word)]
         places = [*self.settings, *(word for word in words if " " not in word)]
         computed = "$" in name or "`" in name
+        start = len(found.parts)
         if not computed and (script or _SCRIPT.search(name)):
             kind = runners.effect_of_script(words[0], leading)
             found.add("plan" if "--dry-run" in words else kind, target, subject, places=places)
@@ -157,6 +160,10 @@ class Session:
             if computed or kind not in runners.TRUSTED_GUESSES or (kind and "/" not in words[0]):
                 why = "is only known when it runs" if computed else "is not a known program"
                 found.unknown(target, subject, why)
+        verb = words[1] if words[1:] and _SUBCOMMAND.fullmatch(words[1]) else ""
+        for part in found.parts[start:]:
+            part.detail = fingerprint(words) if computed else verb
+            part.scope += f" {found.folder_scope()}"
         self.look_inside(words, quoted="-c" in words)
 
     def look_inside(self, words: list[str], *, quoted: bool) -> None:
@@ -189,7 +196,7 @@ class Session:
         likely = (f for f in fragments if not PROGRAMS.names.isdisjoint(f.split()))
         candidates = list(islice(likely, MAX_STEPS))
         for fragment in candidates[-200:][::-1] + candidates[:-200][:200]:
-            found.depth, found.directory, found.elsewhere = 0, "", False
+            found.depth, found.directory, found.elsewhere = 0, "", ""
             try:
                 self.script(re.sub(r"(\S+ )\1+", r"\1", fragment))
             except LimitError:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import EFFECTS, T4
-from tierwatch.classifier.findings import Findings
+from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.http import host_of
 from tierwatch.classifier.inference import effect_of_words
 from tierwatch.classifier.names import words_of
@@ -62,9 +62,10 @@ class Step:
     @property
     def subject(self) -> str:
         call = self.call
-        if not call.consumed:
-            return f"`{call.label}`"
-        return f"`{call.label} {' '.join(call.operands[: call.consumed])}`"
+        words = [call.label, *call.operands[: call.consumed - call.pattern.free]]
+        if call.flags and (flags := call.notable_flags()):
+            words.append(flags)
+        return f"`{' '.join(words)}`"
 
     def judge(self, readers: Mapping[str, Callable[[Step], None]]) -> None:
         call, program, found = self.call, self.call.program, self.found
@@ -98,12 +99,18 @@ class Step:
     def _match(self) -> str:
         call, program = self.call, self.call.program
         operands = call.operands
-        kind, call.consumed = program.patterns.match(operands, call.flags)
-        if not kind and call.flags and operands[1:] and self.words[1] is not operands[0]:
+        call.pattern, call.consumed = program.patterns.match(operands, call.flags)
+        if (
+            not call.pattern.kind
+            and call.flags
+            and operands[1:]
+            and self.words[1] is not operands[0]
+        ):
             # In `npm -w web publish`, the first operand may be the value of an unlisted flag.
             retried, consumed = program.patterns.match(operands[1:], call.flags)
             if consumed and not effect_of_words(words_of(operands[0])):
-                call.operands, call.consumed, kind = operands[1:], consumed, retried
+                call.operands, call.consumed, call.pattern = operands[1:], consumed, retried
+        kind = call.pattern.kind
         if not kind and program.alone and not (operands or call.command):
             kind = "" if call.pick(*program.shell) else program.alone
         return kind or program.default
@@ -111,7 +118,9 @@ class Step:
     def _matches(self, regex: re.Pattern[str]) -> bool:
         return any(len(word) > _MAX_PROGRAM_CHARS or regex.search(word) for word in self.words[1:])
 
-    def add(self, kind: str, target: str = "", basis: Basis = Basis.BUILTIN) -> None:
+    def add(
+        self, kind: str, target: str = "", basis: Basis = Basis.BUILTIN, detail: str = ""
+    ) -> None:
         effect, found = EFFECTS[kind], self.found
         if not _NETWORK.isdisjoint(effect.operations):
             urls = [word for word in self.call.operands if "://" in word or word[:4] == "git@"]
@@ -123,24 +132,48 @@ class Step:
         if local and not self._names_paths():
             # With no path of its own, a command changes the folder that it runs in.
             files.write(found, ".", self.subject)
+        if kind in ("run", "console") and not target:
+            detail = self.fingerprint()
         target = target or self.target(local=effect.axes.target == "workspace")
         # A commit message or a file's name says nothing about production.
         lands = effect.in_production or effect.tier >= T4
-        found.add(kind, target, self.subject, basis, self.places() if lands else ())
+        places = self.places() if lands else ()
+        found.add(kind, target, self.subject, basis, places, detail, self._scope(target))
 
     def unknown(self, why: str, target: str = "") -> None:
-        self.found.unknown(target or self.target(), self.subject, why)
+        target = target or self.target()
+        self.found.unknown(target, self.subject, why, self.fingerprint(), self._scope(target))
         self.session.look_inside(self.words, quoted=self.call.program.default == "unknown")
 
     def target(self, *, local: bool = False) -> str:
         call = self.call
-        if call.program.target and (target := call.named_target()):
-            return target.replace("repo:.", f"repo:{self.found.directory or '.'}", 1)
+        if call.program.target and (target := call.named_target(self.found.folder())):
+            return target
         if local:
             return f"workspace:{self.found.directory or '.'}"
         program, *subcommands = call.label.split(" ")
         names = filter(_NAME.fullmatch, subcommands + call.operands[:4])
         return f"{program}:{'/'.join(names) or 'local'}"
+
+    def _scope(self, target: str) -> str:
+        """What the command acts on, beyond what its target names."""
+        call = self.call
+        if call.program.target or target.startswith(("workspace:", "file:", "db:", "host:")):
+            return call.named_scope() if call.program.scope else ""
+        unnamed = [w for at, w in enumerate(call.operands) if at >= 4 or not _NAME.fullmatch(w)]
+        more = fingerprint(unnamed).replace("code ", "operands:") if unnamed else ""
+        return f"{call.named_scope()} {more} {self.found.folder_scope()}"
+
+    def fingerprint(self) -> str:
+        """Stands for the command and for all that it is fed."""
+        fed: list[object] = [self.words]
+        command: Command | None = self.command
+        while command:
+            self.found.spend()
+            inputs = [path for operator, path in command.redirects if operator == "<"]
+            fed += [command.words, command.stdin, inputs]
+            command = command.upstream
+        return fingerprint(fed)
 
     def hosts(self) -> list[str]:
         return self.call.pick(*self.call.program.hosts)

@@ -33,7 +33,7 @@ def wrap(step: Step) -> None:
             return
     start, outside = len(found.parts), (found.directory, found.elsewhere)
     if program.place:
-        found.directory, found.elsewhere = "", True
+        found.directory, found.elsewhere = "", f"{step.target()} {found.elsewhere}"
         step.session.settings += [word for word in step.words[1 : -len(inner)] if " " not in word]
         for text in call.pick(*program.shell):
             step.session.script(text)
