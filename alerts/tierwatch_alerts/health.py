@@ -37,8 +37,12 @@ class Watchdog(Collector):
 
     def health(self) -> Health:
         health = self._pipeline_health()
-        if self._control.policies.error:
-            health.problems.append("The policy file is broken, so an older version is in force.")
+        if error := self._control.policies.error:
+            # An error in the policy can be long, and `tierwatch policy check` shows all of it.
+            cause = error.partition("\n")[0].rstrip(".")
+            health.problems.append(
+                f"The policy file is broken, so an older version is in force: {cause}."
+            )
         if self._heartbeat_error and self._control.policies.current.policy.alerting.heartbeat:
             health.problems.append(f"The heartbeat is failing: {self._heartbeat_error}.")
         return health

@@ -22,7 +22,7 @@ def _far_from_utc(tmp_path_factory):
 
 @pytest.fixture
 def server(_far_from_utc):
-    _far_from_utc.set_policy("")
+    _far_from_utc.set_policy("{}")
     return _far_from_utc
 
 

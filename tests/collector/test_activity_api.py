@@ -58,7 +58,7 @@ def test_a_tool_leaves_the_review_queue_once_the_policy_gives_it_a_tier(policed,
         tools = server.listed("/api/v1/tools/unclassified", agent=agent)
         return {tool["tool_name"]: tool["basis"] for tool in tools}
 
-    server = policed("")
+    server = policed("{}")
     server.send(
         bash_span("git status", agent=agent),
         tool_span("frobnicate", {}, agent=agent),

@@ -38,19 +38,33 @@ def policy_files(path: str | os.PathLike[str]) -> list[Path]:
 
 def _assemble(path: Path, files: list[Path]) -> Document:
     document = read_document(path)
-    if document.value is None:
-        document.value = {}
+    _refuse_empty(document, "To use the defaults, write {} in it")
     if isinstance(document.value, dict):
-        # A heading with everything under it commented out says nothing.
         document.value = {
             key: value
             for key, value in document.value.items()
-            if key != "$schema" and not (key in _SECTIONS and value in ("", None))
+            if key != "$schema" and not _is_bare_heading(key, value)
         }
         _wrap_lone_section(document)
         _include_catalog(document, files)
         _include_manifest(document, files)
     return document
+
+
+def _is_bare_heading(key: str, value: Any) -> bool:
+    """A heading with everything under it commented out says nothing."""
+    return key in _SECTIONS and value in ("", None)
+
+
+def _refuse_empty(document: Document, advice: str) -> None:
+    """Editors and deploy tools empty a file on the way to writing it, which must lift no limit."""
+    value = document.value
+    only_headings = (
+        isinstance(value, dict) and value and all(map(_is_bare_heading, value, value.values()))
+    )
+    if value is None or only_headings:
+        document.report((), f"the file is empty, or has only comments and headings. {advice}")
+        raise PolicyError(document.problems)
 
 
 def _wrap_lone_section(document: Document) -> None:
@@ -85,10 +99,12 @@ def _include(document: Document, at: Location, name: Any, files: list[Path]) -> 
         complain(document, at, f"there is no file {path}")
         return None
     try:
-        return read_document(path)
+        included = read_document(path)
+        _refuse_empty(included, f"Fill it in, or take it out of {document.path.name}")
     except PolicyError as error:
         document.problems += error.problems
         return None
+    return included
 
 
 def _include_catalog(document: Document, files: list[Path]) -> None:

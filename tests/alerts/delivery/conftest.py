@@ -46,4 +46,4 @@ class Paging:
 def paging(policed, tmp_path):
     with Receiver() as pager:
         yield Paging(policed, tmp_path, pager)
-        policed("")
+        policed("{}")

@@ -110,7 +110,7 @@ def test_anchors_and_merges_work(load):
     assert (policy.agents["b"].max_tier, policy.agents["b"].network) == ("T2", ())
 
 
-@pytest.mark.parametrize("text", ["", "{}", "# nothing yet", "rules:\n  # - {tool: a, tier: T1}"])
+@pytest.mark.parametrize("text", ["{}", "timezone: UTC\nrules:\n  # - {tool: a, tier: T1}"])
 def test_saying_nothing_gives_the_defaults(load, text):
     assert load(text) == Policy()
 
