@@ -1,9 +1,8 @@
 """The calls that the gate has let through, and what each of them uses up."""
 
-import secrets
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -16,6 +15,7 @@ from tierwatch_collector.approvals.book import ApprovalBook
 from tierwatch_collector.clock import now
 from tierwatch_collector.columns import among, filled
 from tierwatch_collector.gate.case import Case
+from tierwatch_collector.gate.journal import PRIVATE, Note
 from tierwatch_collector.gate.meter import Meter
 from tierwatch_collector.store.database import Database
 
@@ -28,9 +28,6 @@ class Admission:
     case: Case
     approval: Judgement
     charged: list[Meter]
-    receipt: str = field(default_factory=lambda: secrets.token_hex(16))
-    asked_again: bool = False
-    durable: threading.Event = field(default_factory=threading.Event)
 
     @property
     def slots(self) -> list[Meter]:
@@ -41,9 +38,9 @@ class Admission:
         call = self.case.call
         return bool(self.charged or call.request_id or call.approval_mode is not ApprovalMode.AUTO)
 
-    def may_be_withdrawn(self, receipt: str) -> bool:
-        """Only by the one who was told yes. An agent behind a hook or a proxy may know the ids."""
-        return not self.asked_again and secrets.compare_digest(ascii(receipt), ascii(self.receipt))
+    @property
+    def spent_approval(self) -> str:
+        return self.approval.approval_id if self.approval.verdict is Verdict.VERIFIED else ""
 
 
 class Admissions:
@@ -71,7 +68,6 @@ class Admissions:
         amounts = [(meter, meter.amount(case.request.arguments)) for meter in meters]
         with self._lock:
             if earlier := self._recent.get(case.key):
-                earlier.asked_again = True
                 return earlier
             call.time = call.began_at = call.ended_at = now()
             refusals = [
@@ -104,35 +100,35 @@ class Admissions:
                     meter.admitted.remove(key)
             return admission
 
-    def is_claimed(self, admission: Admission) -> bool:
-        """Whether a stored call that was not blocked has its approval or its request id."""
-        call, approval = admission.case.call, admission.approval
-        verified = approval.verdict is Verdict.VERIFIED
-        single_use = verified and self._approvals.get(approval.approval_id).single_use
+    def is_claimed(self, note: Note) -> bool:
+        """Whether the noted call ran after all, or another has its approval or its request id."""
+        approval_id = note[PRIVATE]["spent_approval"]
+        single_use = approval_id and self._approvals.get(approval_id).single_use
         rows = self._database.rows(
             f"""
             SELECT 1 {_RAN_LATELY} AND agent = {{agent:String}} AND (
                 (approval_verdict = 'verified' AND approval_id = {{approval_id:String}})
                 OR (request_id != '' AND request_id = {{request_id:String}})
+                OR (trace_id = unhex({{trace:String}}) AND span_id = unhex({{span:String}}))
             ) LIMIT 1
             """,
             since=now() - REQUEST_ID_LIFETIME,
-            agent=call.agent,
-            approval_id=approval.approval_id if single_use else "",
-            request_id=call.request_id,
+            agent=note["agent"],
+            approval_id=approval_id if single_use else "",
+            request_id=note["request_id"],
+            trace=note["trace_id"],
+            span=note["parent_span_id"],
         )
         return bool(rows)
 
-    def give_back(self, admission: Admission) -> None:
+    def give_back(self, key: str, agent: str, request_id: str, approval_id: str) -> None:
         """The call does not run after all, so it uses up nothing."""
-        case = admission.case
         with self._lock:
-            self._recent.pop(case.key, None)
-            self._request_ids.give_back(case.call.agent, case.call.request_id)
-            if admission.approval.verdict is Verdict.VERIFIED:
-                self.used_approvals.discard(admission.approval.approval_id)
-            for meter in admission.charged:
-                meter.admitted.remove(case.key)
+            self._request_ids.give_back(agent, request_id)
+            self.used_approvals.discard(approval_id)
+            if admission := self._recent.pop(key, None):
+                for meter in admission.charged:
+                    meter.admitted.remove(key)
 
     def note_settled(self, calls: pa.Table) -> None:
         spent = filled(calls["request_id"]) & ~among(calls["outcome"], [Outcome.BLOCKED])

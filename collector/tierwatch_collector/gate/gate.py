@@ -4,8 +4,11 @@ It decides from memory, under one lock. Its durable state is the notes that it l
 spans, so after a restart it starts from the settled calls like any other reader.
 """
 
+import secrets
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
@@ -16,9 +19,9 @@ from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.evaluator.approvals import Judgement
 from tierwatch.evaluator.history import Steps
 from tierwatch.evaluator.limits import limit_refusals
-from tierwatch.evaluator.refusal import Refusal
+from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.evaluator.routing import in_sequence, is_step
-from tierwatch.vocabulary import Decision, Outcome, Verdict
+from tierwatch.vocabulary import Decision, Outcome
 from tierwatch_collector.approvals.book import ApprovalBook
 from tierwatch_collector.columns import among, filled
 from tierwatch_collector.definitions import DefinitionBook
@@ -26,14 +29,20 @@ from tierwatch_collector.errors import Conflict
 from tierwatch_collector.gate.admissions import Admission, Admissions
 from tierwatch_collector.gate.case import Case, span_key
 from tierwatch_collector.gate.holding import Holding
-from tierwatch_collector.gate.journal import Journal
+from tierwatch_collector.gate.journal import PRIVATE, Journal
+from tierwatch_collector.gate.locks import KeyedLocks, SharedLock
 from tierwatch_collector.gate.meters import Meters
+from tierwatch_collector.gate.receipts import Receipts
 from tierwatch_collector.gate.run_steps import RunSteps
 from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.policy_source import PolicySource
 from tierwatch_collector.rulebook import Rulebook
 from tierwatch_collector.settle.settler import Settler, Step
 from tierwatch_collector.store.database import Database
+
+_WITHDRAWN = Refusal(
+    Code.GATE_UNREACHABLE, "The caller gave up on this request before it was decided.", True
+)
 
 
 class _InForce(NamedTuple):
@@ -62,7 +71,10 @@ class Gate:
         self._journal = Journal(database, writer)
         settler.feeders.append(self._journal.pass_on)
         self._lock = threading.Lock()
-        self._adopting = threading.Lock()
+        self._policy_lock = SharedLock()
+        # A request, its repeats and its withdrawal may come at once, and are taken in turn.
+        self._call_locks = KeyedLocks()
+        self._receipts = Receipts(self._journal)
         self._others_reported_at = 0.0
 
         self._in_force = self._adopted(policies.current)
@@ -72,37 +84,32 @@ class Gate:
 
     def check(self, request: GateRequest, agent: str = "") -> GateAnswer:
         """`agent` is the name of an agent's token, which outranks what the request says."""
-        in_force = self._current()
-        case = Case.of(request, in_force.rulebook, agent)
-        match self._decide(case, in_force):
-            case Admission() as admission if admission.case is case:
-                return self._let_through(admission)
-            case Admission() as earlier:
-                if earlier.case.reading != case.reading or not earlier.durable.wait(5):
-                    raise Conflict(
-                        "these span ids belong to another call, or to one still being decided"
-                    )
-                return _allowed(earlier)
-            case Judgement() as judgement:
-                answer = self._holding.answer(case, judgement)
-            case Refusal() as refusal:
-                answer = case.refusal(refusal)
-        self._journal.write(case.note(answer, case.call.time))
-        return answer
+        key = span_key(request.trace_id, request.span_id, agent)
+        with self._current() as in_force, self._call_locks[key]:
+            case = Case.of(request, in_force.rulebook, agent)
+            if self._receipts.is_withdrawn(key, request.receipt):
+                # No note: a retry with the same span ids may have been let through since.
+                return case.refusal(_WITHDRAWN)
+            match self._decide(case, in_force):
+                case Admission() as admission if admission.case is case:
+                    return self._let_through(admission)
+                case Admission() as earlier:
+                    return self._let_through_again(earlier, case)
+                case Judgement() as judgement:
+                    answer = self._holding.answer(case, judgement)
+                case Refusal() as refusal:
+                    answer = case.refusal(refusal)
+            self._journal.write(case.note(answer, case.call.time))
+            return answer
 
     def finish(self, report: GateOutcome, agent: str = "") -> None:
         """An unknown call is no error: after a restart its own span tells the same."""
-        admission = self._admissions.end(span_key(report.trace_id, report.span_id, agent))
-        if admission is None:
-            return
-        case = admission.case
-        case.end(report)
-        if report.outcome is Outcome.BLOCKED and admission.may_be_withdrawn(report.receipt):
-            self._note_end(admission)
-            self._take_back(admission)
-        elif report.outcome is Outcome.OK and is_step(case.call.tool_name, case.rulebook.policy):
-            self._note_end(admission)
-            self._in_force.steps.record(case.call, vouched=bool(agent))
+        key = span_key(report.trace_id, report.span_id, agent)
+        with self._current() as in_force, self._call_locks[key]:
+            if report.outcome is Outcome.BLOCKED and report.receipt:
+                self._withdraw(key, report.receipt, in_force)
+            elif admission := self._admissions.end(key):
+                self._end(admission, report, in_force)
 
     def note_arrivals(self, spans: pa.Table) -> None:
         self._in_force.meters.note_arrivals(spans)
@@ -113,7 +120,8 @@ class Gate:
                 self._others_reported_at = time.monotonic()
 
     def tidy(self) -> None:
-        self._current().meters.refresh()
+        with self._current() as in_force:
+            in_force.meters.refresh()
         self._admissions.tidy()
 
     def _decide(self, case: Case, in_force: _InForce) -> Admission | Refusal | Judgement:
@@ -146,36 +154,76 @@ class Gate:
         # Thousands of admissions are kept, and arguments can be whole files.
         case.request = replace(case.request, arguments=None, annotations=None)
         if admission.must_be_noted:
+            answer.receipt, call = case.request.receipt or secrets.token_hex(16), case.call
             try:
-                self._journal.write(case.note(answer, case.call.time))
+                note = case.note(answer, call.time)
+                self._receipts.issue(case.key, answer.receipt, note, admission.spent_approval)
             except Exception:
-                self._admissions.give_back(admission)
+                self._admissions.give_back(
+                    case.key, call.agent, call.request_id, admission.spent_approval
+                )
                 raise
-            answer.receipt = admission.receipt
-        admission.durable.set()
         return answer
 
-    def _note_end(self, admission: Admission) -> None:
-        case = admission.case
-        self._journal.write(case.note(_allowed(admission), case.call.time + timedelta.resolution))
+    def _let_through_again(self, earlier: Admission, case: Case) -> GateAnswer:
+        if earlier.case.reading != case.reading:
+            raise Conflict("these span ids belong to another call")
+        answer = _allowed(earlier)
+        if earlier.must_be_noted:
+            answer.receipt = case.request.receipt
+            # An asker with no receipt cannot withdraw, and so neither can the first.
+            self._receipts.issue(case.key, answer.receipt or secrets.token_hex(16), note={})
+        return answer
 
-    def _take_back(self, admission: Admission) -> None:
+    def _end(self, admission: Admission, report: GateOutcome, in_force: _InForce) -> None:
+        case = admission.case
+        case.end(report)
+        # Without a receipt, `blocked` is not believed, and only frees the call's slots.
+        if report.outcome not in (Outcome.OK, Outcome.ERROR):
+            return
+        ok = report.outcome is Outcome.OK
+        is_relied_on = ok and is_step(case.call.tool_name, case.rulebook.policy)
+        if is_relied_on or admission.slots:
+            # The next policy, or the next process, learns of the end from the store.
+            time = case.call.time + timedelta.resolution
+            self._journal.write(case.note(_allowed(admission), time))
+        if is_relied_on:
+            in_force.steps.record(case.call, vouched=bool(case.holder))
+        if admission.slots and case.rulebook is not in_force.rulebook:
+            self._settler.catch_up()
+            in_force.meters.refresh()
+
+    def _withdraw(self, key: str, receipt: str, in_force: _InForce) -> None:
+        if (note := self._receipts.withdraw(key, receipt)) is None:
+            return
         # Settled first, or the call's earlier note would use it all up again.
         self._settler.catch_up()
         with self._settler.paused():
-            if not self._admissions.is_claimed(admission):
-                if admission.approval.verdict is Verdict.VERIFIED:
-                    self._approvals.mark_unused(admission.approval.approval_id)
-                self._admissions.give_back(admission)
+            if self._admissions.is_claimed(note):
+                self._admissions.end(key)
+            else:
+                if approval_id := note[PRIVATE]["spent_approval"]:
+                    self._approvals.mark_unused(approval_id)
+                self._admissions.give_back(key, note["agent"], note["request_id"], approval_id)
+        self._receipts.close(key, receipt)
+        # A call from before a restart or a change of policy is counted from the store.
+        in_force.meters.refresh()
 
-    def _current(self) -> _InForce:
-        with self._adopting:
-            if (rulebook := self._policies.current) is not self._in_force.rulebook:
-                self._in_force = self._adopted(rulebook)
-            return self._in_force
+    @contextmanager
+    def _current(self) -> Iterator[_InForce]:
+        """Yields the policy in force, and keeps it so.
+
+        A new policy starts from the store. It waits until every decision under the old one is
+        noted there, or the calls that were being let through would count for nothing.
+        """
+        if self._policies.current is not self._in_force.rulebook:
+            with self._policy_lock.alone():
+                if (rulebook := self._policies.current) is not self._in_force.rulebook:
+                    self._in_force = self._adopted(rulebook)
+        with self._policy_lock.shared():
+            yield self._in_force
 
     def _adopted(self, rulebook: Rulebook) -> _InForce:
-        """Starts afresh from the store."""
         self._settler.catch_up()
         return _InForce(
             rulebook,

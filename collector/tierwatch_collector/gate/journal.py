@@ -6,11 +6,12 @@ An insert into `spans` takes over twice as long, and an agent is waiting.
 import json
 import threading
 from collections import deque
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
 
-from tierwatch_collector.clock import Revisions
+from tierwatch_collector.clock import Revisions, microseconds
 from tierwatch_collector.columns import TIME
 from tierwatch_collector.ingest.reading import Reading, reading_columns
 from tierwatch_collector.ingest.writer import SpanWriter
@@ -20,6 +21,8 @@ from tierwatch_collector.store.group_commit import GroupCommit
 
 # Columns of `spans`, with ids in hex and times in microseconds.
 Note = dict[str, Any]
+# What a note has under this key stays in the journal. A note may have nothing else.
+PRIVATE = "private"
 _ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
 # A backup may hold a cursor that is a moment ahead of its spans. A repeated note counts once.
 _OVERLAP_MICROSECONDS = 60_000_000
@@ -43,10 +46,25 @@ class Journal:
         """Returns when every note that was written before is among the spans."""
         with self._passing:
             if unsent := list(self._unsent.copy()):
-                self._writer.write(_as_spans([note for _, note in unsent]))
+                if notes := [note for _, note in unsent if note.keys() - {PRIVATE}]:
+                    self._writer.write(_as_spans(notes))
                 for _ in unsent:
                     self._unsent.popleft()
                 self._cursors.advance({"passed on": unsent[-1][0]})
+
+    def find(self, call: str, since: datetime) -> list[Note]:
+        """The notes whose private part names this call, oldest first."""
+        rows = self._database.rows(
+            f"""
+            SELECT note FROM gate_notes
+            WHERE revision > {{since:Int64}} AND position(note, {{call:String}})
+              AND JSONExtractString(note, '{PRIVATE}', 'call') = {{call:String}}
+            ORDER BY revision
+            """,
+            since=microseconds(since),
+            call=call,
+        )
+        return [json.loads(row["note"]) for row in rows]
 
     def _commit(self, notes: list[Note]) -> None:
         revision = self._revisions.next()
@@ -57,7 +75,7 @@ class Journal:
 
 def _as_spans(notes: list[Note]) -> pa.Table:
     columns = reading_columns([Reading._make(map(note.get, Reading._fields)) for note in notes])
-    for name in notes[0].keys() - columns.keys():
+    for name in notes[0].keys() - columns.keys() - {PRIVATE}:
         values = [note.get(name) for note in notes]
         if name in _ID_SIZES:
             columns[name] = pa.array(

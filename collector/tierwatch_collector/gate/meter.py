@@ -57,6 +57,8 @@ class Meter:
     arrived: float = 0
     taken_in: float = 0
     stale: bool = False
+    # When the read that gave `stored` began, by the monotonic clock.
+    read_at: float = -math.inf
     last_used: datetime = field(default_factory=now)
     reading: threading.Lock = field(default_factory=threading.Lock)
 

@@ -38,6 +38,7 @@ class Meters:
         self._lock = lock
         self._limited = [budget for budget in policy.budgets if budget.limit is not None]
         self._meters: dict[tuple[str, str], Meter] = {}
+        self._refreshing = threading.Lock()
 
     def ready_for(self, call: Call) -> list[Meter]:
         """The meters that cover a call, exact enough to decide on. May wait for the store."""
@@ -72,14 +73,15 @@ class Meters:
                         meter.stale = True
 
     def refresh(self) -> None:
-        """Take in the calls and usage that never passed the gate."""
-        with self._lock:
-            idle_since = now() - _IDLE
-            self._meters = {key: m for key, m in self._meters.items() if m.last_used > idle_since}
-            stale = [meter for meter in self._meters.values() if meter.stale]
-        for budget in self._limited:
-            if meters := [meter for meter in stale if meter.budget is budget]:
-                self._read(budget, meters)
+        """Returns when the meters have taken in all that was settled before this call."""
+        with self._refreshing:
+            with self._lock:
+                idle = now() - _IDLE
+                self._meters = {key: m for key, m in self._meters.items() if m.last_used > idle}
+                stale = [meter for meter in self._meters.values() if meter.stale]
+            for budget in self._limited:
+                if meters := [meter for meter in stale if meter.budget is budget]:
+                    self._read(budget, meters)
 
     def _ready(self, budget: Budget, owner: str) -> Meter:
         with self._lock:
@@ -107,13 +109,14 @@ class Meters:
         cutoffs = {meter.owner: max(meter.cutoff, horizon) for meter in meters}
         for meter in meters:
             meter.stale = False
+        began = time.monotonic()
         stored = self._stored(budget, cutoffs)
         for meter, arrived in zip(meters, arrivals, strict=True):
             with self._lock:
                 # A later read may have overtaken this one.
-                if (cutoff := cutoffs[meter.owner]) >= meter.cutoff and arrived >= meter.taken_in:
+                if (cutoff := cutoffs[meter.owner]) >= meter.cutoff and began > meter.read_at:
                     meter.stored, meter.cutoff = stored.get(meter.owner, _NOTHING), cutoff
-                    meter.taken_in = arrived
+                    meter.taken_in, meter.read_at = arrived, began
                     meter.admitted.forget_before(cutoff)
 
     def _stored(self, budget: Budget, cutoffs: dict[str, datetime]) -> dict[str, Stored]:

@@ -35,6 +35,9 @@ class GateRequest:
     real_writes: list[str] = field(default_factory=list)
     # The framework's own prompt for this call was answered with yes.
     attested: bool = False
+    # A secret of the asker's choice, new for each request. With it the request can be withdrawn
+    # even if no answer comes. If it is empty, the gate chooses one.
+    receipt: str = ""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -27,7 +27,8 @@ class Policies:
     ours: Assessor
     # The server's as last seen. It may be the same object as `ours`.
     servers: Assessor | None = None
-    # The server has a policy that this release cannot read, so only the gate can decide.
+    # The server's policy is newer than this release, or its cached copy is damaged. Only the gate
+    # can allow a call.
     unreadable: bool = False
     # The agent that our token names. Its limits hold, whatever the caller calls itself.
     token_agent: str = ""
@@ -54,7 +55,7 @@ class Case:
 
     def decide_locally(self) -> GateAnswer | None:
         """None when only the gate can say."""
-        if self.policies.unreadable:
+        if self.policies.unreadable and self.policies.ours.assumed:
             return None
         ours, found = self.policies.ours, self.classification
         if refusals := self._refusals(ours, found):
@@ -63,7 +64,7 @@ class Case:
             return self.refuse(final[0]) if final else None
         if needs_gate(self.call.tool, found, ours.policy, self.call.request_id):
             return None
-        if self._concerns_server():
+        if self.policies.unreadable or self._concerns_server():
             return None
         return GateAnswer(decision=Decision.ALLOW, risk_tier=found.risk_tier, target="")
 

@@ -64,6 +64,7 @@ class Enforcement:
 
     def withdraw(self, answer: GateAnswer) -> None:
         self.case.withdraw(self._runtime.gate, answer)
+        self._runtime.gate.withdraw_in_background()
 
     def _decide_locally(self) -> GateAnswer | None:
         self._keep_up()
@@ -85,6 +86,8 @@ class Enforcement:
         )
         if self._note(answer):
             self.withdraw(answer)
+        elif answer.decision is not Decision.ALLOW:
+            runtime.gate.withdraw_in_background()
         if answer.policy_version not in ("", runtime.policy_watch.version):
             runtime.policy_watch.refresh()
             self._keep_up()
