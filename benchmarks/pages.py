@@ -60,7 +60,8 @@ class Tab(Visitor):
     def __init__(self, browser: Browser, server: Server) -> None:
         wait_for_dashboard(server.dashboard_url)
         super().__init__(browser, server.dashboard_url)
-        self.load(PAGES[-1])
+        self.open(f"{PAGES[-1].address}#token={server.owner_token}")
+        self._wait_for(PAGES[-1])
 
     def load(self, page: Page) -> None:
         self.open(page.address)

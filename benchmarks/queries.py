@@ -91,7 +91,9 @@ def time_routes(servers: Mapping[str, Server]) -> None:
     values = {size: examples(server) for size, server in servers.items()}
     for request in every_request(servers["10m"]):
         asks = {
-            size: partial(server.client().request, "GET", request.format(**values[size]))
+            size: partial(
+                server.client(server.owner_token).request, "GET", request.format(**values[size])
+            )
             for size, server in servers.items()
         }
         compare(request.removeprefix("/api/v1/"), asks, 5_000 if "{month}" in request else 300)

@@ -37,7 +37,7 @@ class Tokens:
     def create(self, name: str, role: Role) -> str:
         if not (name == name.strip() and name.isprintable() and 0 < len(name) <= 200):
             raise ValueError("a token's name needs 1 to 200 printable characters")
-        token = f"tw_{secrets.token_urlsafe(32)}"
+        token = new_token()
         self._append({"name": name, "role": role, "sha256": _hash(token)})
         return token
 
@@ -79,6 +79,10 @@ class Tokens:
                     )
             self._read = stamp, holders
         return self._read[1]
+
+
+def new_token() -> str:
+    return f"tw_{secrets.token_urlsafe(32)}"
 
 
 def _hash(token: str) -> str:

@@ -8,12 +8,21 @@ from tierwatch.api.status import Status
 from tierwatch.api.transport import ApiError, TransportError
 from tierwatch_dashboard.markup import chip, joined, link, muted, notice, row, show
 from tierwatch_dashboard.pages import PAGES
-from tierwatch_dashboard.session import OFTEN, api, explain, plainly
-from tierwatch_dashboard.sign_in import connect_browser, show_sign_in, sign_out
+from tierwatch_dashboard.session import OFTEN, api, explain, plainly, visitors_token
+from tierwatch_dashboard.sign_in import (
+    browser_has_answered,
+    connect_browser,
+    show_sign_in,
+    sign_out,
+)
 from tierwatch_dashboard.theme import ASSETS, stylesheet
 from tierwatch_dashboard.wording import ago, moment
 
 _QUIET = timedelta(minutes=15)
+_HOW_TO_SIGN_IN = (
+    "Sign in with your token, in the side bar, to see this dashboard. "
+    "If you run this server, open the link that “tierwatch dashboard” prints."
+)
 
 
 def show_app() -> None:
@@ -64,14 +73,15 @@ def _top_line() -> None:
 
 
 def _show_refusal(error: TransportError) -> str:
-    if not (isinstance(error, ApiError) and error.status == 401):
+    if not (isinstance(error, ApiError) and error.status in (401, 403)):
         show(notice(f"{explain(error)} This page keeps trying.", "bad"))
         return "down"
-    if st.session_state.get("token"):
+    if visitors_token():
         sign_out()
         st.session_state["failure.sign_in"] = explain(error)
         st.rerun()
-    show(notice("Sign in with your token, in the side bar, to see this dashboard."))
+    if browser_has_answered():
+        show(notice(_HOW_TO_SIGN_IN))
     return "locked"
 
 

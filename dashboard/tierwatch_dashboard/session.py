@@ -22,11 +22,17 @@ OFTEN, SELDOM = 5, 30
 
 @lru_cache(maxsize=100)
 def client_for(token: str | None) -> Client:
-    return Client(Transport(os.environ["TIERWATCH_ENDPOINT"], token, timeout=30))
+    # This process runs as the server's owner, and its visitors may be anyone.
+    return Client(Transport(os.environ["TIERWATCH_ENDPOINT"], token, timeout=30, as_owner=False))
+
+
+def visitors_token() -> str | None:
+    """A token that was typed in this tab comes before the one from a sign-in link."""
+    return st.session_state.get("typed") or st.session_state.get("linked")
 
 
 def api() -> Client:
-    return client_for(st.session_state.get("token"))
+    return client_for(visitors_token())
 
 
 def status() -> Status:

@@ -51,13 +51,17 @@ def site(tmp_path_factory, pager):
 
 @pytest.fixture
 def visit(browser):
-    """`visit(address, path)` opens a tab, which must ask no other host for anything."""
+    """`visit(address, path)` opens a tab, which must ask no other host for anything.
+
+    It has followed the owner's link, unless it is a `stranger`'s.
+    """
     visitors = []
 
-    def open_tab(address, path=""):
+    def open_tab(address, path="", stranger=False):
         wait_for_dashboard(address)
         visitors.append(Visitor(browser, address))
-        return visitors[-1].open(path)
+        token = None if stranger else Server.owner_token_at(address)
+        return visitors[-1].open(f"{path}#token={token}" if token else path)
 
     yield open_tab
     for visitor in visitors:

@@ -173,8 +173,14 @@ def assert_all_is_listed(server):
         path = path.replace("{month}", month)
         if "get" in methods and "{" not in path:
             query = "agent_run_id=one" if "timeline" in path else "limit=1000"
-            assert ask(server.port, "GET", f"{path}?{query}")[0] == 200, path
-    assert ask(server.port, "GET", "/api/v1/reviews/2096-10")[0] < 500
+            assert (
+                ask(server.port, "GET", f"{path}?{query}", headers=bearer(server.owner_token))[0]
+                == 200
+            ), path
+    assert (
+        ask(server.port, "GET", "/api/v1/reviews/2096-10", headers=bearer(server.owner_token))[0]
+        < 500
+    )
 
 
 def test_odd_spans_and_logs_are_taken_and_cost_no_neighbour(target, agent):

@@ -56,10 +56,16 @@ def test_every_route_refuses_a_missing_token_and_the_wrong_role(guarded):
         assert all(code < 500 and code != 401 for code in answers.values()), route
 
 
-def test_on_loopback_only_decisions_need_a_token(server):
+def test_loopback_with_no_token_may_do_only_what_an_agent_needs(server):
+    for_agents = {route for route in EXCEPTIONS if "agent" in allowed(route)}
+    let_in = {route for route in routes(server) if status(server, route) != 401}
+    assert let_in == PUBLIC | for_agents - {"GET /api/v1/doctor/blind-spots"}
+
+
+def test_the_owners_token_may_do_all_but_decide(server):
     for route in routes(server):
         is_decision = allowed(route) == {"approver", "admin"}
-        assert (status(server, route) == 401) == is_decision, route
+        assert (status(server, route, server.owner_token) == 401) == is_decision, route
 
 
 def test_the_reference_names_every_route_with_its_roles(guarded):
@@ -123,7 +129,8 @@ def test_a_token_is_stored_hashed_and_its_revocation_works_at_once(guarded, agen
     ],
 )
 def test_loopback_trusts_no_web_page_and_no_proxy(server, headers, expected):
-    assert ask(server.port, "GET", "/api/v1/calls?limit=1", headers=headers)[0] == expected
+    as_owner = headers | bearer(server.owner_token)
+    assert ask(server.port, "GET", "/api/v1/calls?limit=1", headers=as_owner)[0] == expected
     assert post(server, "/v1/traces", b"", headers=headers)[0] == expected
 
 

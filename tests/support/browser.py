@@ -25,7 +25,8 @@ def wait_for_dashboard(address):
 class Visitor:
     def __init__(self, browser, address):
         self.address, self.hosts_asked = address, set()
-        self.page = browser.new_page(viewport={"width": 1366, "height": 900})
+        self.page = browser.new_page()
+        self.page.set_viewport_size({"width": 1366, "height": 900})
         self.page.set_default_timeout(PATIENCE_MS)
         self.page.on("request", self._note)
         self.main = self.page.get_by_test_id("stMain")
@@ -63,6 +64,7 @@ class Visitor:
     def sign_in(self, token):
         self.page.get_by_label("Your token").fill(token)
         self.press("Sign in")
+        expect(self.page.get_by_label("Your token")).to_be_hidden()
         expect(self.page.get_by_text("signed in as")).to_be_visible()
         self.settle()
 

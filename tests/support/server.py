@@ -8,6 +8,7 @@ import time
 from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 
@@ -71,6 +72,13 @@ def resident_megabytes(process):
 
 
 class Server:
+    _by_dashboard: ClassVar = {}
+
+    @classmethod
+    def owner_token_at(cls, dashboard_url):
+        server = cls._by_dashboard.get(dashboard_url)
+        return server and server.owner_token
+
     def __init__(
         self, folder, policy=None, options=(), dashboard=False, environment=None, embedded=False
     ):
@@ -80,6 +88,7 @@ class Server:
         self.port, self.grpc_port, self.dashboard_port = free_ports(3)
         self.url = f"http://127.0.0.1:{self.port}"
         self.dashboard_url = f"http://127.0.0.1:{self.dashboard_port}"
+        self._by_dashboard[self.dashboard_url] = self
         self.token = cache(lambda name, role: Tokens(self.data).create(name, Role(role)))
         self._environment = os.environ | (environment or {})
         if OUTSIDE and not embedded and "TIERWATCH_CLICKHOUSE" not in self._environment:
@@ -131,11 +140,22 @@ class Server:
         version = policy_version(load_policy(self.policy_file))
         eventually(lambda: self.get("/api/v1/policy")["version"] == version)
 
+    @property
+    def owner_token(self):
+        """None for a server that takes only named tokens."""
+        path = self.data / "owner.token"
+        return path.read_text() if path.exists() else None
+
     def client(self, token=None):
+        """With no token it is like the owner's commands: it reports as anyone, and may read."""
         return Transport(self.url, token, timeout=60)
 
+    def stranger(self):
+        """Another user of this machine, who has no token at all."""
+        return Transport(self.url, timeout=60, as_owner=False)
+
     def get(self, path, token=None, **parameters):
-        return self.client(token).json("GET", path, params=parameters)
+        return self.client(token or self.owner_token).json("GET", path, params=parameters)
 
     def post(self, path, payload=None, token=None):
         return self.client(token).json("POST", path, payload)

@@ -75,7 +75,5 @@ def _stage(settings: Settings, cleanup: ExitStack) -> None:
     print()
     print_addresses(settings)
     print(f"Approver token     {tokens.create('demo-visitor', Role.APPROVER)}")
-    print(
-        "\nSign in with that token: release-bot is waiting for your approval. Ctrl-C stops it all."
-    )
+    print("\nOpen the dashboard, and paste that token to answer release-bot. Ctrl-C stops it all.")
     sys.stdout.flush()

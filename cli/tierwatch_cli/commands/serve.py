@@ -6,6 +6,7 @@ import typer
 
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.options import DEFAULT_DATA, Data, PolicyFile, port_option
+from tierwatch_cli.server.ownership import make_output_private, sign_in_link
 from tierwatch_cli.server.running import run_server
 from tierwatch_cli.server.settings import ServerRole, Settings
 
@@ -21,7 +22,7 @@ def serve(
         typer.Option(
             "--require-tokens",
             envvar="TIERWATCH_REQUIRE_TOKENS",
-            help="Need tokens on loopback too: for a shared host, or behind a proxy.",
+            help="Need a named token for everything: for a shared host, or behind a proxy.",
         ),
     ] = False,
     port: Annotated[int, port_option("OTLP over HTTP, and the API.")] = Settings.port,
@@ -65,5 +66,9 @@ def print_addresses(settings: Settings) -> None:
     if settings.ingests:
         lines.append(f"OTLP/gRPC          {settings.address(settings.grpc_port)}")
     if settings.controls and settings.dashboard_port is not None:
-        lines.append(f"Dashboard          {settings.url(settings.dashboard_port)}")
+        link = settings.url(settings.dashboard_port)
+        if settings.trusts_loopback:
+            hint = f"{link} (`tierwatch dashboard` prints a link that signs you in)"
+            link = sign_in_link(settings) if make_output_private() else hint
+        lines.append(f"Dashboard          {link}")
     print("\n".join(lines), flush=True)

@@ -101,7 +101,14 @@ class ServerExam:
             yield Finding("policy", "ok", f"the server has version {in_force.version}")
 
     def _arguments(self) -> Iterator[Finding]:
-        spots = self._client.get(BlindSpots, "doctor/blind-spots").items
+        try:
+            spots = self._client.get(BlindSpots, "doctor/blind-spots").items
+        except ApiError as error:
+            if error.status != 401:
+                raise
+            detail = "not checked, since reading another user's server needs a token"
+            yield Finding("arguments", "warning", detail, _NEW_TOKEN)
+            return
         for spot in spots:
             tools = ", ".join(spot.tools[:5]) + (" and others" if spot.tools[5:] else "")
             detail = f"{spot.agent} reports {tools} without arguments, so their tiers are guesses"

@@ -16,6 +16,7 @@ import uvloop
 
 from tierwatch_cli.errors import Failed
 from tierwatch_cli.server.dashboard_process import start_dashboard
+from tierwatch_cli.server.ownership import publish_owner_token
 from tierwatch_cli.server.settings import Settings
 from tierwatch_cli.server.wiring import Parts, wire
 from tierwatch_collector.otlp.grpc_server import grpc_server
@@ -51,6 +52,12 @@ class _HttpServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, parts: Parts) -> None:
         super().__init__(config)
         self._parts = parts
+        self.while_listening = ExitStack()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Once the port is free another user can take it, so no client may send a token there.
+        self.while_listening.close()
+        await super().shutdown(sockets)
 
     async def on_tick(self, counter: int) -> bool:
         return await super().on_tick(counter) or self._parts.lost_control
@@ -85,9 +92,12 @@ async def _serve(
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
+    http = _HttpServer(config, parts)
+    if settings.trusts_loopback:
+        publish_owner_token(settings, listener, http.while_listening)
     threading.Thread(target=when_ready, daemon=True).start()
     try:
-        await _HttpServer(config, parts).serve([listener])
+        await http.serve([listener])
     finally:
         if grpc is not None:
             await grpc.stop(_DRAIN_SECONDS)

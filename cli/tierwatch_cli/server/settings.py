@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from tierwatch_collector.access import is_loopback
+
 
 class ServerRole(StrEnum):
     ALL = "all"
@@ -32,6 +34,10 @@ class Settings:
     @property
     def controls(self) -> bool:
         return self.role is not ServerRole.INGEST
+
+    @property
+    def trusts_loopback(self) -> bool:
+        return is_loopback(self.host) and not self.require_tokens
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"

@@ -18,6 +18,7 @@ from tierwatch_alerts.health import Watchdog
 from tierwatch_alerts.links import Addresses
 from tierwatch_alerts.rules import RULES
 from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
+from tierwatch_cli.server.ownership import owner_token
 from tierwatch_cli.server.settings import Settings
 from tierwatch_cli.server.store import open_database
 from tierwatch_collector.access import Access
@@ -66,7 +67,8 @@ def wire(settings: Settings, cleanup: ExitStack) -> Parts:
     cleanup.enter_context(claimed(settings.data))
     tempfile.tempdir = str(fresh_scratch_folder(settings.data))
     database, lease = open_database(settings, cleanup)
-    access = Access(Tokens(settings.data), settings.host, require_tokens=settings.require_tokens)
+    tokens = Tokens(settings.data)
+    access = Access(tokens, owner_token(settings) if settings.trusts_loopback else None)
     writer = SpanWriter(database)
     loops = Loops()
     cleanup.callback(loops.stop)

@@ -9,7 +9,8 @@ from fastapi import APIRouter
 from fastapi import Path as InPath
 
 from tierwatch.api.doctor import BlindSpot, BlindSpots, Checkup, Receipt
-from tierwatch_collector.api.callers import Follower
+from tierwatch_collector.access import Caller, Permission
+from tierwatch_collector.api.callers import Follower, needs
 from tierwatch_collector.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.store.runs import in_runs
@@ -55,7 +56,7 @@ def doctor_routes(control: Control, data_folder: Path) -> APIRouter:
         return Receipt(stored=bool(database.rows(f"{_SCOPES} LIMIT 1", traces=[trace_id])))
 
     @router.get("/blind-spots")
-    def blind_spots(caller: Follower) -> BlindSpots:
+    def blind_spots(caller: Annotated[Caller, needs(Permission.READ_OWN)]) -> BlindSpots:
         """Among the latest runs. An agent's token sees only that agent's."""
         control.settler.catch_up()
         calls = database.rows(_BLIND_CALLS, agent=caller.agent)

@@ -22,7 +22,7 @@ def refusal(error: Refused) -> JSONResponse:
 
 
 def only_local_names(app: ASGIApp) -> ASGIApp:
-    """Loopback needs no token, so a web page must not reach it under another site's name."""
+    """Loopback takes calls with no token, so no other site's web page may reach it."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(raw=scope.get("headers", []))

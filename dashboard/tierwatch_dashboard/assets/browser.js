@@ -1,16 +1,44 @@
 // What only the browser can do. Each part is set up once a tab.
 const TOKEN = "tierwatch.token";
 
+// A cookie will not do, because it would be sent to every other port of this host.
+const STORES = { typed: sessionStorage, linked: localStorage };
+const known = {};
+
 export default function ({ data, setTriggerValue }) {
   if (!window.tierwatchReady) {
     window.tierwatchReady = true;
     followLinksInPlace();
     keepDetailsOpen();
   }
-  // Not a cookie, which would be sent to every other port of this host.
-  if (data.token) sessionStorage.setItem(TOKEN, data.token);
-  else if (data.token === "") sessionStorage.removeItem(TOKEN);
-  else if (sessionStorage.getItem(TOKEN)) setTriggerValue("token", sessionStorage.getItem(TOKEN));
+  const offer = () => setTriggerValue("tokens", { ...keptTokens(), fresh: takeTokenFromAddress() });
+  // A link can be pasted into an open tab, and another tab can sign in or out.
+  window.onhashchange = () => location.hash.startsWith("#token=") && offer();
+  window.onstorage = ({ key }) => key === TOKEN && offer();
+  if (data.linked === null) offer();
+  else keepTokens(data);
+}
+
+function keptTokens() {
+  for (const [kind, store] of Object.entries(STORES)) known[kind] = store.getItem(TOKEN) ?? "";
+  return known;
+}
+
+// Only a change is written, so that an old tab does not undo what another tab did.
+function keepTokens(tokens) {
+  for (const [kind, store] of Object.entries(STORES)) {
+    if (tokens[kind] === known[kind]) continue;
+    known[kind] = tokens[kind];
+    if (tokens[kind]) store.setItem(TOKEN, tokens[kind]);
+    else store.removeItem(TOKEN);
+  }
+}
+
+// The token leaves the address bar, so that nobody shares it along with a page's address.
+function takeTokenFromAddress() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token) history.replaceState(history.state, "", location.pathname + location.search);
+  return token;
 }
 
 // Streamlit follows the history, which is much quicker than loading it again.

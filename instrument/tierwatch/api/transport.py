@@ -9,6 +9,7 @@ import json
 import os
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
 
@@ -42,9 +43,15 @@ class ApiError(TransportError):
 
 
 class Transport:
-    """Keeps connections alive. Safe to share among threads and to use after a fork."""
+    """Keeps connections alive. Safe to share among threads and to use after a fork.
 
-    def __init__(self, url: str, token: str | None = None, timeout: float = 10.0) -> None:
+    With no token, a request that needs one is sent again with the owner's, if this user runs the
+    server. Code that makes requests for other people must pass `as_owner=False`.
+    """
+
+    def __init__(
+        self, url: str, token: str | None = None, timeout: float = 10.0, *, as_owner: bool = True
+    ) -> None:
         parts = urlsplit(url.strip())
         if "@" in parts.netloc:
             raise ValueError("the server's address must not hold a user or password: use a token")
@@ -57,6 +64,7 @@ class Transport:
         self._address = parts.hostname, parts.port or (443 if self._secure else 80)
         self._prefix = parts.path.rstrip("/")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._as_owner = as_owner and not token
         self._idle: list[HTTPConnection] = []
         self._pid = os.getpid()
         self.url = f"{parts.scheme}://{parts.netloc}{self._prefix}"
@@ -81,6 +89,10 @@ class Transport:
         seconds = self.timeout if timeout is None else timeout
         try:
             response, content = self._exchange(method, target, body, headers, seconds)
+            if response.status == 401 and (owner := self._owners_transport()):
+                with closing(owner):
+                    headers = headers | owner._headers
+                    response, content = owner._exchange(method, target, body, headers, seconds)
         except TimeoutError as error:
             raise Unreachable(f"{self.url} did not answer within {seconds:g} s") from error
         except (OSError, HTTPException) as error:
@@ -111,6 +123,12 @@ class Transport:
         idle, self._idle = self._idle, []
         for connection in idle:
             connection.close()
+
+    def _owners_transport(self) -> Transport | None:
+        from tierwatch.api.owner import owned_server
+
+        server = owned_server(self.url) if self._as_owner else None
+        return Transport(server.url, server.token) if server else None
 
     def _exchange(
         self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float
