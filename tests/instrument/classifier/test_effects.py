@@ -43,6 +43,12 @@ git commit --no-verify -m x
 cd sub && git commit -m x
 git -C ../other commit -m x
 git --git-dir=../third/.git commit -m x
+GIT_DIR=../fourth/.git git commit -m x
+export DOCKER_HOST=tcp://b:1; docker start web
+mywrapper git commit -m x
+mywrapper git reset --hard
+gh project create
+gh project close
 git reset --hard HEAD~5
 git clean -fd
 git clean -fdx

@@ -6,10 +6,10 @@ from functools import partial
 from itertools import islice
 
 from tierwatch.classifier import files
-from tierwatch.classifier.effects import T4
+from tierwatch.classifier.effects import T3, T4
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
 from tierwatch.classifier.inference import effect_of_task, effect_of_words, riskiest
-from tierwatch.classifier.names import words_of
+from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.shell import clients, filesystem, runners, wrappers
 from tierwatch.classifier.shell.plain_line import plain_commands
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
@@ -27,6 +27,11 @@ _SPAWNED = re.compile(
     r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
 )
 _SUBCOMMAND = re.compile(r"[a-z][a-z:_-]{0,30}")
+# These variables point a command at another repository, account or server.
+_PLACE_VARIABLE = re.compile(
+    r"GIT_(DIR|WORK_TREE)|GH_(REPO|HOST)|DOCKER_(HOST|CONTEXT)|KUBECONFIG|AWS_(PROFILE|REGION)"
+    r"|PG(HOST|DATABASE|SERVICE)|MYSQL_HOST|DATABASE_URL|(RAILS|NODE|APP|MIX)_ENV"
+)
 _FRAGMENT = re.compile(r"[^\s;&|(){}`$][^\n;&|()`]{0,400}")
 
 # Applies a policy to one simple command, given its words, where its subcommand is, and its parts.
@@ -41,6 +46,7 @@ class Session:
         self.found = found
         # Variables set so far, which may say that a later command works on production.
         self.settings: list[str] = []
+        self._places: dict[str, str] = {}
         self._functions: set[str] = set()
         self._apply_rules = apply_rules
 
@@ -87,7 +93,7 @@ class Session:
         while first < len(words) and "=" in words[first] and ASSIGNMENT.match(words[first]):
             first += 1
         if first:
-            self.settings += words[:first]
+            self.assign(words[:first])
             words = words[first:]
         if not words:
             return
@@ -101,6 +107,8 @@ class Session:
             call = read_arguments(program, words)
             Step(self, call, words, command, found).judge(READERS)
         found.depth -= 1
+        for part in found.parts[start:] if self._places else ():
+            part.scope += "".join(self._places.values())
         if self._apply_rules:
             own = [part for part in found.parts[start:] if not part.settled]
             if not own:
@@ -109,6 +117,14 @@ class Session:
             subcommands = call.label.split(" ")[1:] or call.operands if call else []
             self._apply_rules(words, words.index(subcommands[0], 1) if subcommands else 1, own)
             self._disown(start)
+
+    def assign(self, assignments: list[str]) -> None:
+        self.settings += assignments
+        for name, _, value in (word.partition("=") for word in assignments):
+            if _PLACE_VARIABLE.fullmatch(name):
+                # A URL may hold a password before its host, or in its query.
+                place = value.partition("?")[0].rpartition("@")[2][-MAX_NAME_CHARS:]
+                self._places[name] = f" {name}:{place}"
 
     def _disown(self, start: int) -> None:
         """Keep a rule for an outer command from reaching the parts of those that it runs."""
@@ -184,6 +200,10 @@ class Session:
         judge()
         found.directory = directory
         if not any(part.tier >= T4 and not part.basis.unclassified for part in found.parts[start:]):
+            # An approval of `wrapper git commit` must not cover `wrapper git clean`.
+            for does, target in {p.describe(): 0 for p in found.parts[start:] if p.tier >= T3}:
+                found.parts[start - 1].detail += f" which {does}"
+                found.parts[start - 1].scope += f" {target}"
             del found.parts[start:]
             found.operations, found.hosts, found.reads, found.writes = before
 

@@ -173,7 +173,7 @@ def print_(step: Step) -> None:
 def variables(step: Step) -> None:
     """`printenv NAME`, `export NAME=value`, and the forms of them that list everything."""
     operands, call = step.call.operands, step.call
-    step.session.settings += filter(ASSIGNMENT.match, operands)
+    step.session.assign(list(filter(ASSIGNMENT.match, operands)))
     shown = operands if call.label == "printenv" or call.has("-p") else []
     after = step.command.downstream.words if step.command.downstream else []
     if not operands and after[:1] in (["grep"], ["egrep"], ["rg"]) and "-v" not in after:
