@@ -5,21 +5,22 @@ from __future__ import annotations
 import json
 import time
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tierwatch.api.transport import Transport, TransportError
-from tierwatch.core.assessor import Assessor
 from tierwatch.core.decision import Policies
-from tierwatch.hooks.notes import Notes, write_privately
+from tierwatch.core.in_force import policies_in_force
+from tierwatch.hooks.notes import Notes
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.project import is_manifest, local_files
 from tierwatch.policy import snapshot
+from tierwatch.policy.cache import PolicyCache, ServedPolicy
 
 if TYPE_CHECKING:
     from tierwatch.policy.model import Policy, Zones
 
-_DEFAULTS = "{}"
 _FETCH_TIMEOUT = 1.5
 # After a fetch that timed out, only the courier tries again for this long.
 _RESPITE = 60.0
@@ -53,16 +54,18 @@ def local_rules(given: Path | None, root: Path, notes: Notes) -> LocalRules:
 
 class ServerPolicy:
     def __init__(self, transport: Transport, spool: Path, notes: Notes) -> None:
-        self._transport = transport
+        self._cache = PolicyCache(transport, spool)
         self._notes = notes
-        # The library keeps its copy in the same place.
-        self._file = spool / "policy.json"
-        self._text: str | None = None
-        with suppress(OSError, ValueError):
-            self._text = self._file.read_text()
-        self.is_current = False
-        # A token's agent has that agent's limits, whatever the hook was told to call it.
-        self.agent: str = notes.read("agent") or ""
+        self._fetched: ServedPolicy | None = None
+
+    @property
+    def is_current(self) -> bool:
+        return self._fetched is not None
+
+    @property
+    def agent(self) -> str:
+        """A token's agent has that agent's limits, whatever the hook was told to call it."""
+        return "" if self._served is None else self._served.agent
 
     def fetch_unless_stalled(self) -> None:
         if not 0 <= time.time() - (self._notes.read("stalled") or 0) < _RESPITE:
@@ -70,39 +73,33 @@ class ServerPolicy:
 
     def fetch(self) -> None:
         try:
-            answer = self._transport.json("GET", "/api/v1/policy", timeout=_FETCH_TIMEOUT)
-            text, agent = json.dumps(answer["policy"]), answer.get("agent", "")
-        except (TransportError, KeyError, TypeError) as error:
+            self._fetched = self._cache.fetch(_FETCH_TIMEOUT)
+        except TransportError as error:
             if isinstance(error.__cause__, TimeoutError):
                 self._notes.write(time.time(), "stalled")
-            return
-        self._notes.take("stalled")
-        if text != self._text:
-            write_privately(self._file, text)
-        if agent != self.agent:
-            self._notes.write(agent, "agent")
-        self._text, self.agent, self.is_current = text, agent, True
+        else:
+            self._notes.take("stalled")
 
     def last_seen(self) -> Policy | None:
         """None too for a policy that this release cannot read."""
         try:
-            return None if self._text is None else self._parsed(self._text)
+            return None if self._served is None else self._parsed(self._served.text)
         except ValueError:
             return None
 
     def together_with(self, own: Policy | None, root: Path) -> Policies:
-        def assessor(policy: Policy, assumed: bool) -> Assessor:
-            environment = variable("ENVIRONMENT")
-            return Assessor(policy, environment=environment, workspace=str(root), assumed=assumed)
-
-        seen = self.last_seen()
-        servers = None if seen is None else assessor(seen, not self.is_current)
-        ours = servers if own is None else assessor(own, False)
-        return Policies(
-            ours or assessor(self._parsed(_DEFAULTS), True),
-            servers,
-            unreadable=self.is_current and seen is None,
+        environment = variable("ENVIRONMENT")
+        return policies_in_force(
+            own, self._served, self._parsed, environment=environment, workspace=str(root)
         )
+
+    @property
+    def _served(self) -> ServedPolicy | None:
+        return self._fetched or self._recalled
+
+    @cached_property
+    def _recalled(self) -> ServedPolicy | None:
+        return self._cache.recall()
 
     def _parsed(self, text: str) -> Policy:
         cache = self._notes.path("policy", text)

@@ -2,17 +2,15 @@
 
 import json
 import logging
-import os
 import threading
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from tierwatch.api.transport import Transport, TransportError
 from tierwatch.core.assessor import Assessor
 from tierwatch.core.decision import Policies
-from tierwatch.export.folders import make_private
+from tierwatch.core.in_force import policies_in_force
 from tierwatch.library.settings import Settings
+from tierwatch.policy.cache import PolicyCache, ServedPolicy
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Mode
 
@@ -29,8 +27,8 @@ class PolicyWatch:
     def __init__(self, settings: Settings) -> None:
         """With no server, the caller's own policy or the default one is all there is."""
         self._settings = settings
-        self._own = None if settings.policy is None else self._assessor(settings.policy)
-        only = self._own or self._assessor(_DEFAULT_POLICY)
+        policy = settings.policy or _DEFAULT_POLICY
+        only = Assessor(policy, environment=settings.environment, workspace=settings.workspace)
         self.current = Policies(only, only)
         self.version = ""
         # Set once the server has been asked, whatever came of it.
@@ -38,27 +36,29 @@ class PolicyWatch:
         self.asked.set()
         self._stopped = threading.Event()
         self._adopting = threading.Lock()
-        self._server: tuple[Transport, Path] | None = None
+        self._cache: PolicyCache | None = None
+        self._served: ServedPolicy | None = None
 
     def follow(self, transport: Transport, folder: Path) -> None:
-        self._server = transport, folder / "policy.json"
+        self._cache = PolicyCache(transport, folder)
         self.asked.clear()
         # An outage must not lift the limits, or the masks, that the server had set.
-        last_seen, agent = self._recall(folder)
-        servers = None if last_seen is None else self._assessor(last_seen, assumed=True)
-        ours = self._own or servers or self._assessor(_DEFAULT_POLICY, assumed=True)
-        self.current = Policies(ours, servers, token_agent=agent)
+        self._adopt(self._cache.recall())
         self.start()
 
     def start(self) -> None:
         """Also after a fork, which leaves no thread behind and may leave a lock held."""
-        if self._server is None or self._stopped.is_set():
+        if self._cache is None or self._stopped.is_set():
             return
         was_asked, self.asked = self.asked.is_set(), threading.Event()
         if was_asked:
             self.asked.set()
         self._stopped, self._adopting = threading.Event(), threading.Lock()
-        threading.Thread(target=self._watch, name="tierwatch-policy", daemon=True).start()
+        try:
+            threading.Thread(target=self._watch, name="tierwatch-policy", daemon=True).start()
+        except RuntimeError:  # From Python 3.12, no thread can start while the interpreter exits.
+            self.stop()
+            self._watch()
 
     def await_first_answer(self) -> None:
         self.asked.wait(2 * FETCH_TIMEOUT)
@@ -67,21 +67,18 @@ class PolicyWatch:
         self._stopped.set()
 
     def refresh(self) -> None:
-        if self._server is None:
+        if self._cache is None:
             return
-        transport, file = self._server
         try:
-            answer = transport.json("GET", "/api/v1/policy", timeout=FETCH_TIMEOUT)
-            version, content = answer["version"], answer["policy"]
-        except (TransportError, KeyError, TypeError) as error:
+            served = self._cache.fetch(FETCH_TIMEOUT)
+        except TransportError as error:
             enforcing_blind = self._settings.mode is Mode.ENFORCE and not self.asked.is_set()
             level = logging.WARNING if enforcing_blind else logging.DEBUG
             log.log(level, "tierwatch could not fetch the server's policy: %s", error)
             return
         with self._adopting:
-            if version != self.version:
-                self._adopt(content, answer.get("agent", ""), file)
-                self.version = version
+            if served != self._served:
+                self._adopt(served)
 
     def _watch(self) -> None:
         while True:
@@ -92,30 +89,13 @@ class PolicyWatch:
             if self._stopped.wait(REFRESH_SECONDS if self.version else _RETRY_SECONDS):
                 return
 
-    def _adopt(self, content: Any, agent: str, file: Path) -> None:
-        try:
-            servers = self._assessor(Policy.model_validate(content))
-        except ValueError as error:
-            log.warning("tierwatch cannot read the server's policy; is it newer? %s", error)
-            ours = self._own or self._assessor(self.current.ours.policy, assumed=True)
-            self.current = Policies(ours, unreadable=True)
-            return
-        self.current = Policies(self._own or servers, servers, token_agent=agent)
-        with suppress(OSError):
-            make_private(file.parent)
-            draft = file.with_suffix(f".{os.urandom(4).hex()}")
-            draft.touch(mode=0o600)
-            draft.write_text(json.dumps({"policy": content, "agent": agent}))
-            draft.replace(file)
-
-    def _recall(self, folder: Path) -> tuple[Policy | None, str]:
-        try:
-            make_private(folder)
-            kept = json.loads((folder / "policy.json").read_text())
-            return Policy.model_validate(kept["policy"]), kept["agent"]
-        except (OSError, ValueError, KeyError, TypeError):
-            return None, ""
-
-    def _assessor(self, policy: Policy, *, assumed: bool = False) -> Assessor:
-        environment, workspace = self._settings.environment, self._settings.workspace
-        return Assessor(policy, environment=environment, workspace=workspace, assumed=assumed)
+    def _adopt(self, served: ServedPolicy | None) -> None:
+        self.current = policies_in_force(
+            self._settings.policy,
+            served,
+            lambda text: Policy.model_validate(json.loads(text)),
+            environment=self._settings.environment,
+            workspace=self._settings.workspace,
+            stand_in=self.current.ours.policy,
+        )
+        self._served, self.version = served, "" if served is None else served.version

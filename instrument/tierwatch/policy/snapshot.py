@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
+from tierwatch.digests import text_digest
 from tierwatch.policy.globs import Globs
 from tierwatch.vocabulary import ApprovalMode, Decision, Operation, Outcome, Tier
 
@@ -48,14 +49,17 @@ def save(policy: Policy, cache: Path, sources: dict[str, str] | None = None) -> 
     cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamps = _stamps([_MODEL]) | (sources or {})
     with tempfile.NamedTemporaryFile("w", dir=cache.parent, delete=False) as file:
-        file.write(f"{json.dumps(stamps)}\n{dumps(policy)}")
+        body = dumps(policy)
+        file.write(f"{json.dumps(stamps)}\n{body}\n{text_digest(body)}")
     Path(file.name).replace(cache)
 
 
 def load(cache: Path, source: Path = _MODEL) -> Policy | None:
     """The saved policy, unless it is absent, damaged, outdated or not made from `source`."""
     try:
-        header, body = cache.read_text().split("\n")
+        header, body, checksum = cache.read_text().split("\n")
+        if checksum != text_digest(body):
+            return None
         stamps = json.loads(header)
         if {str(source), str(_MODEL)} <= stamps.keys() and stamps == _stamps([*map(Path, stamps)]):
             return loads(body)

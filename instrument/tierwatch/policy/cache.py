@@ -1,0 +1,105 @@
+"""The server's policy and the token's agent: fetched, kept on disk, and recalled in an outage.
+
+The library, the proxy and the hook share one file. This module does not import pydantic.
+"""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tierwatch.api.transport import Transport, Unreachable
+from tierwatch.digests import digest, text_digest
+from tierwatch.export.folders import make_private
+from tierwatch.log import logger
+
+
+class ServedPolicy(NamedTuple):
+    # The policy as JSON. It is empty if the cache is damaged, and then parses as no policy.
+    text: str
+    # The agent that the token names, if any.
+    agent: str = ""
+    # The server's version of the policy. A policy that was recalled from disk has none.
+    version: str = ""
+
+
+class PolicyCache:
+    def __init__(self, transport: Transport, spool: Path) -> None:
+        self._transport = transport
+        self._file = spool / "policy.json"
+        self._warned_of_disk = False
+
+    def fetch(self, timeout: float) -> ServedPolicy:
+        """Ask the server, and store its answer. Raises TransportError."""
+        answer = self._transport.json("GET", "/api/v1/policy", timeout=timeout)
+        try:
+            policy, agent, version = answer["policy"], answer.get("agent", ""), answer["version"]
+        except (KeyError, TypeError) as error:
+            raise Unreachable(f"{self._transport.url} did not answer with a policy") from error
+        text = json.dumps(policy)
+        self._store(json.dumps({"policy": policy, "agent": agent, "sum": _checksum(text, agent)}))
+        return ServedPolicy(text, agent, version)
+
+    def recall(self) -> ServedPolicy | None:
+        """What was last stored. None only if nothing ever was."""
+        try:
+            make_private(self._file.parent)
+            return self._parse(self._file.read_bytes())
+        except (OSError, ValueError) as error:
+            if not os.path.lexists(self._file):
+                return None
+            logger().warning(
+                "tierwatch cannot read its copy of the server's policy, %s (%s). Until the server "
+                "answers, enforcing refuses every call.",
+                self._file,
+                error,
+            )
+            return ServedPolicy("")
+
+    def _parse(self, data: bytes) -> ServedPolicy:
+        match kept := json.loads(data):
+            case {"policy": policy, "agent": str(agent), **rest}:
+                text = json.dumps(policy)
+                # The library of release 0.1.0 stored no checksum.
+                if rest == {"sum": _checksum(text, agent)} or (policy and not rest):
+                    return ServedPolicy(text, agent)
+            case {"tool_policy": _}:
+                # The hook of release 0.1.0 stored the bare policy, and the agent in a note.
+                note = self._file.parent.with_suffix(".hook") / digest(["agent"])
+                agent = json.loads(note.read_bytes()) if note.exists() else ""
+                return ServedPolicy(json.dumps(kept), agent)
+        raise ValueError("it is damaged")
+
+    def _store(self, content: str) -> None:
+        with suppress(OSError):
+            if self._file.read_bytes() == content.encode():
+                return
+        try:
+            make_private(self._file.parent)
+            _replace(self._file, content)
+        except OSError as error:
+            if not self._warned_of_disk:
+                self._warned_of_disk = True
+                logger().warning("tierwatch cannot keep the policy for an outage: %s", error)
+
+
+def _replace(file: Path, content: str) -> None:
+    draft = file.with_suffix(f".{os.urandom(4).hex()}")
+    try:
+        draft.touch(mode=0o600)
+        with draft.open("w") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        # The older policy may be looser, so an outage must find it unreadable.
+        with suppress(FileNotFoundError):
+            os.truncate(file, 0)
+        raise
+
+
+def _checksum(text: str, agent: str) -> str:
+    return text_digest(text + agent)
