@@ -59,7 +59,7 @@ class DefinitionBook:
 
     def record(self, listing: Listing, rulebook: Rulebook, *, vouched: bool = False) -> None:
         """The same listing again changes nothing. An agent's token voids only its own approvals."""
-        agent = rulebook.scrubber.text(listing.agent)
+        agent = rulebook.scrubber.label(listing.agent)
         with self._lock:
             entries = list(self._entries(listing, agent, rulebook))
             if not entries:
@@ -79,7 +79,9 @@ class DefinitionBook:
     def _entries(self, listing: Listing, agent: str, rulebook: Rulebook) -> Iterable[Entry]:
         server, scrubber = listing.server_id, rulebook.scrubber
         is_first = self._first_listings.get(server, listing.listing_id) == listing.listing_id
-        tools = {scrubber.name(f"mcp.{server}.{tool.name}"): tool for tool in listing.tools}
+        tools = {
+            scrubber.built_in.name(f"mcp.{server}.{tool.name}"): tool for tool in listing.tools
+        }
         for name, tool in tools.items():
             if self._shown.get((agent, name)) == tool.digest:
                 continue

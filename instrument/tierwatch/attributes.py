@@ -37,6 +37,12 @@ DECLARED_TIER = "tierwatch.declared_tier"
 # True when `risk_tier` was judged without any policy or is a guess, so the server's policy wins.
 PROVISIONAL = "tierwatch.provisional"
 ARGUMENTS_DIGEST = "tierwatch.arguments_digest"
+# The project of a shell or file call, such as `acme/site`.
+REPOSITORY = "tierwatch.repository"
+# The collector cannot take these three from redacted values, so the agent's side does.
+EFFECT_DIGESTS = "tierwatch.effect_digests"
+TARGET_DIGEST = "tierwatch.target_digest"
+AMOUNTS = "tierwatch.amounts"
 REQUEST_ID = "tierwatch.request_id"
 # A JSON object of digests for the values that sequences carry.
 CARRIED = "tierwatch.carried"

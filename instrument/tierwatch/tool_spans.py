@@ -42,6 +42,9 @@ SESSION = (
 )
 
 _MAX_PYTHON_LITERAL = 100_000
+_USUAL_LENGTH_LIMITS = frozenset(
+    (*(2**power for power in range(8, 21)), 500, 1_000, 2_000, 4_000, 4_095, 5_000, 10_000)
+)
 # Python's parser, and whatever walks its result, gives up on text far deeper or numbers longer.
 _DEEPEST, _MOST_DIGITS = 128, 1_000
 _STRING_OR_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]+|[\]}]+', re.DOTALL)
@@ -88,22 +91,47 @@ def parse_arguments(text: str | None) -> tuple[Any, bool]:
         return _unwrapped(value) if "kwargs" in value else value, False
     if isinstance(value, str) and value.startswith("{"):
         return _encoded_object(value)
+    if value is text:
+        if text.startswith(('"{', '["', "[{")) and (start := _partial_json(text)) is not None:
+            return parse_arguments(start)[0] if isinstance(start, str) else start, True
+        # Bare text has no closing bracket to miss. Only its length shows that it may be cut.
+        return text, len(text) in _USUAL_LENGTH_LIMITS
     # A lone argument comes bare, so `true` or `1` may well be a command.
     return (value if value is None or isinstance(value, str | list) else text), False
 
 
 def _encoded_object(text: str) -> tuple[Any, bool]:
-    """JSON that was encoded twice, a Python repr, or JSON cut short by an SDK's length limit."""
+    """JSON that was encoded twice, a Python repr, or either one cut short by a length limit."""
     if isinstance(value := parse_json(text), dict):
         return value, False
+    if text.startswith("{'"):
+        for ending in ("", "'}", '"}', "}", "'}}", "']}"):
+            if (value := _python_literal(text + ending)) is not None:
+                return value, bool(ending)
+        return text, True
+    start = _partial_json(text)
+    if isinstance(start, dict) and "kwargs" in start:
+        start = _unwrapped(start)
+    return start or text, start is not None
+
+
+def _python_literal(text: str) -> Any:
+    if len(text) > _MAX_PYTHON_LITERAL:
+        return None
     try:
-        if text.startswith("{'") and len(text) <= _MAX_PYTHON_LITERAL:
-            return json.loads(json.dumps(ast.literal_eval(text), default=str)), False
+        return json.loads(json.dumps(ast.literal_eval(text), default=str))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None
+
+
+def _partial_json(text: str) -> Any:
+    """As much as is there of a JSON value, or None if the text does not begin like one."""
+    try:
         return from_json(
             _without_depths(text), allow_inf_nan=False, allow_partial="trailing-strings"
-        ) or text, True
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return text, False
+        )
+    except (ValueError, TypeError):
+        return None
 
 
 def _unwrapped(arguments: dict[str, Any]) -> Any:

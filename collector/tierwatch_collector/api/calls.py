@@ -22,6 +22,7 @@ Event = TypeVar("Event", bound=Call | Usage)
 
 
 class CallFilter(Scope):
+    repository: Text | None = None
     tool_name: Text | None = None
     risk_tier: Tier | None = None
     min_tier: Tier | None = None

@@ -8,11 +8,21 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from tierwatch.api.base import MAX_PAGE_SIZE, Page
+from tierwatch.pseudonyms import pseudonym, spellings
 from tierwatch_collector.clock import END_OF_TIME, EPOCH
 from tierwatch_collector.errors import Invalid
 from tierwatch_collector.store.runs import in_runs
 
 Item = TypeVar("Item", bound=BaseModel)
+
+
+# Where redaction hid one of these, the stored value is its pseudonym.
+_IDENTITIES = {"agent_run_id", "user", "request_id", "repository"}
+
+
+def _wanted(name: str) -> str:
+    masked = f", {{{name}_masked:String}}" if name in _IDENTITIES else ""
+    return f"[{{{name}:String}}{masked}]"
 
 
 def _storable(time: datetime) -> datetime:
@@ -41,7 +51,8 @@ class Filter(_Query):
     def sql(self) -> tuple[str, dict[str, Any]]:
         given = self.model_dump(exclude=set(Paging.model_fields), exclude_none=True)
         values = {k: v if isinstance(v, datetime) else str(v) for k, v in given.items()}
-        terms = [self.conditions.get(name, f"{name} = {{{name}:String}}") for name in values]
+        terms = [self.conditions.get(name, f"{name} IN {_wanted(name)}") for name in values]
+        values |= {f"{k}_masked": pseudonym(str(values[k])) for k in _IDENTITIES & values.keys()}
         return " AND ".join(terms) or "true", values
 
 
@@ -69,9 +80,10 @@ class MemoryQuery(Paging):
 
     def page(self, listed: Iterable[Item], key: str) -> Page[Item]:
         """A cursor is the attribute `key` of the item that begins its page."""
-        wanted = self.model_dump(exclude=set(Paging.model_fields), exclude_none=True)
+        given = self.model_dump(exclude=set(Paging.model_fields), exclude_none=True)
+        wanted = {k: spellings(v) if k in _IDENTITIES else [v] for k, v in given.items()}
         onwards = dropwhile(lambda item: self.cursor not in (None, getattr(item, key)), listed)
-        matches = (item for item in onwards if all(getattr(item, k) == wanted[k] for k in wanted))
+        matches = (item for item in onwards if all(getattr(item, k) in wanted[k] for k in wanted))
         items, following = list(islice(matches, self.limit)), next(matches, None)
         return Page(items=items, next_cursor=getattr(following, key, None))
 
@@ -91,5 +103,5 @@ class Scope(Filter):
     conditions: ClassVar[dict[str, str]] = {
         "since": "time >= {since:DateTime64(6)}",
         "until": "time < {until:DateTime64(6)}",
-        "agent_run_id": in_runs("[{agent_run_id:String}]"),
+        "agent_run_id": in_runs(_wanted("agent_run_id")),
     }

@@ -8,10 +8,11 @@ from typing import Any
 
 from tierwatch.api.approvals import Approval, ApprovalRequest, Justification
 from tierwatch.classifier import canonical_tool_name
-from tierwatch.digests import digest
+from tierwatch.digests import arguments_digest, digest
 from tierwatch.durations import parse_duration
 from tierwatch.evaluator.claims import weigh_claim
 from tierwatch.evaluator.limits import approval_mode
+from tierwatch.evaluator.places import depends_on_repository, effect_digests, named_target, placed
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode
 from tierwatch_collector.clock import now
@@ -24,6 +25,12 @@ THIS_CALL_ONLY = "this_call_only"
 DEFAULT_LIFETIME = timedelta(hours=24)
 
 
+class HeldCallRequest(ApprovalRequest):
+    """A request that the gate files. It knows all of the call, so an empty field means none."""
+
+    annotations: dict[str, Any] | None = None
+
+
 def draft(
     request: ApprovalRequest,
     requested_by: str,
@@ -31,12 +38,14 @@ def draft(
     known_definition: Callable[[str, str], str],
 ) -> Approval:
     """`known_definition` gives the digest of what an agent was last told that a tool is."""
-    policy, text, arguments = rulebook.policy, rulebook.scrubber.text, request.arguments
-    shown = rulebook.scrubber.redactor.arguments(arguments, MAX_KEPT_BODY)
-    quote = rulebook.scrubber.quoting(arguments, shown)
+    policy, scrubber, arguments = rulebook.policy, rulebook.scrubber, request.arguments
+    tool = canonical_tool_name(request.requested_tool)
+    shown = scrubber.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
+    quote = scrubber.quoting(arguments, shown, tool)
     found = rulebook.reader.classifier.classify(
         request.requested_tool,
         arguments,
+        annotations=request.annotations if isinstance(request, HeldCallRequest) else None,
         environment=request.environment,
         workspace=request.workspace,
     )
@@ -47,25 +56,35 @@ def draft(
             f"a {call.risk_tier} call is forbidden, and cannot be approved: {quote(call.reason)}"
         )
 
+    repository = request.repository if arguments is None or depends_on_repository(call) else ""
+    computed = placed(call.target, repository)
+    named = named_target(placed(request.target or "", repository), computed, arguments)
+    # A request with no arguments shows no effects, so it is for whatever is done to its target.
+    effects = () if arguments is None else call.effects
     requested_at = now()
     approval = Approval(
         **redacted(request, rulebook),
         approval_id=f"apr_{secrets.token_hex(10)}",
-        agent=text(request.agent),
-        agent_run_id=text(request.agent_run_id),
-        user=text(request.user or ""),
-        environment=text(request.environment),
-        requested_tool=rulebook.scrubber.name(canonical_tool_name(request.requested_tool)),
+        agent=scrubber.label(request.agent),
+        agent_run_id=scrubber.identity(request.agent_run_id),
+        user=scrubber.identity(request.user or ""),
+        environment=scrubber.label(request.environment),
+        repository=scrubber.identity(repository),
+        requested_tool=scrubber.built_in.name(tool),
         arguments=json.loads(shown),
-        arguments_digests=_digests(arguments),
-        definition_digest=text(request.definition_digest),
-        target=quote(request.target or call.target),
-        computed_target="" if arguments is None else quote(call.target),
+        arguments_digests=_digests(tool, arguments),
+        definition_digest=scrubber.label(request.definition_digest),
+        target=quote(named or computed),
+        computed_target="" if arguments is None else quote(computed),
+        target_digest=digest(named) if named else "",
+        effects=[quote(f"{does} on {placed(target, repository)}") for does, target in effects],
+        effect_digests=effect_digests(call).split() if effects else [],
         risk_tier=call.risk_tier,
         tier_reason=quote(call.reason),
         single_use=mode is ApprovalMode.PER_CALL or request.expiry == THIS_CALL_ONLY,
         missing=[],
         requested_by=requested_by,
+        filed_by_gate=isinstance(request, HeldCallRequest),
         requested_at=requested_at,
         expires_at=expiry_time(request.expiry, requested_at),
     )
@@ -113,8 +132,11 @@ def expiry_time(expiry: str, requested_at: datetime) -> datetime:
     return time
 
 
-def _digests(arguments: Any) -> list[str]:
+def _digests(tool: str, arguments: Any) -> list[str]:
+    """Every digest that a span of this very call may have."""
     arguments = {} if arguments is None else arguments
     lone = list(arguments.values()) if isinstance(arguments, dict) and len(arguments) == 1 else []
     # Some instrumenters report a lone text argument without its name.
-    return [digest(arguments), *(digest(value) for value in lone if isinstance(value, str))]
+    bare = [digest(value) for value in lone if isinstance(value, str)]
+    # A spool of release 0.1.0 holds digests of the arguments exactly as they were spelled.
+    return list(dict.fromkeys([arguments_digest(tool, arguments), digest(arguments), *bare]))

@@ -9,13 +9,13 @@ from tierwatch.api.approvals import ApprovalRequest
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.classifier import Classification
 from tierwatch.digests import canonical_json
-from tierwatch.evaluator.call import Call
+from tierwatch.evaluator.call import Call, GateCall
 from tierwatch.evaluator.carried import carried_paths, carried_values
 from tierwatch.evaluator.claims import weigh_claim
 from tierwatch.evaluator.refusal import Refusal
 from tierwatch.evaluator.zones import with_paths
 from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
-from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY
+from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, HeldCallRequest
 from tierwatch_collector.clock import microseconds, now
 from tierwatch_collector.errors import Invalid
 from tierwatch_collector.gate.journal import Note
@@ -37,7 +37,7 @@ class Case:
     def of(cls, request: GateRequest, rulebook: Rulebook, holder: str) -> Self:
         request = replace(request, agent=holder or request.agent)
         _check_ids(request)
-        text, arguments = rulebook.scrubber.text, request.arguments
+        scrubber, arguments = rulebook.scrubber, request.arguments
         found = rulebook.reader.classifier.classify(
             request.tool_name,
             arguments,
@@ -55,24 +55,30 @@ class Case:
             weighed,
             claimed=request.declared_tier,
             workspace=request.workspace,
+            repository=request.repository or request.workspace,
+            stated_target=request.declared_target,
         )
-        time, quote = now(), rulebook.scrubber.quoting(arguments, reading.arguments)
-        call = Call(
+        time = now()
+        call = GateCall(
             time=time,
             began_at=time,
             ended_at=time,
-            agent=text(request.agent),
-            agent_run_id=text(request.agent_run_id),
-            user=text(request.user),
+            agent=scrubber.label(request.agent),
+            agent_run_id=scrubber.identity(request.agent_run_id),
+            user=scrubber.identity(request.user),
+            environment=scrubber.label(request.environment),
+            repository=reading.repository,
             tool_name=reading.tool_name,
             risk_tier=weighed.risk_tier,
             approval_mode=ApprovalMode(reading.approval_mode),
-            target=quote(request.declared_target) or reading.computed_target,
+            target=reading.target,
             computed_target=reading.computed_target,
+            target_digest=reading.target_digest,
+            effect_digests=reading.effect_digests,
             arguments_digest=reading.arguments_digest,
-            definition_digest=text(request.definition_digest),
-            approval_id=text(request.approval_id),
-            request_id=text(request.request_id),
+            definition_digest=scrubber.label(request.definition_digest),
+            approval_id=scrubber.label(request.approval_id),
+            request_id=scrubber.identity(request.request_id),
             carried=carried_values(carried_paths(reading.tool_name, rulebook.policy), arguments),
             attested=request.attested,
             outcome=Outcome.UNKNOWN,
@@ -93,7 +99,10 @@ class Case:
         )
 
     def refusal(self, refusal: Refusal, held_for: str = "") -> GateAnswer:
-        quote = self.rulebook.scrubber.quoting(self.request.arguments, self.reading.arguments)
+        reading = self.reading
+        quote = self.rulebook.scrubber.quoting(
+            self.request.arguments, reading.arguments, reading.tool_name
+        )
         return replace(
             self.answer(Decision.NEEDS_APPROVAL if held_for else Decision.DENY, held_for),
             code=refusal.code.value,
@@ -102,7 +111,7 @@ class Case:
         )
 
     def end(self, report: GateOutcome) -> None:
-        name, carried = self.rulebook.scrubber.name, self.call.carried
+        name, carried = self.rulebook.scrubber.built_in.name, self.call.carried
         results = {p: name(report.carried.get(p, "")) for p in carried if p.startswith("result")}
         self.call = replace(
             self.call, outcome=report.outcome, ended_at=now(), carried={**carried, **results}
@@ -115,15 +124,17 @@ class Case:
         owners = (
             entry.owner for entry in catalog if call.tool_name.startswith(f"mcp.{entry.server_id}.")
         )
-        return ApprovalRequest.model_construct(
+        return HeldCallRequest.model_construct(
             agent=request.agent,
             agent_run_id=request.agent_run_id,
             user=request.user,
             environment=request.environment,
             workspace=request.workspace,
+            repository=request.repository or request.workspace,
+            annotations=request.annotations,
             requested_tool=request.tool_name,
             arguments={} if request.arguments is None else request.arguments,
-            target=call.target,
+            target=request.declared_target,
             risk_tier=call.risk_tier,
             definition_digest=request.definition_digest,
             reason=self.reading.reason,
@@ -134,7 +145,7 @@ class Case:
 
     def note(self, answer: GateAnswer, time: datetime) -> Note:
         """The gate's record, as a child of the span that the caller will send."""
-        call, text = self.call, self.rulebook.scrubber.text
+        call = self.call
         refused = answer.decision is not Decision.ALLOW
         return self.reading._asdict() | {
             "name": "tierwatch.gate",
@@ -144,12 +155,11 @@ class Case:
             "agent": call.agent,
             "agent_run_id": call.agent_run_id,
             "user": call.user,
-            "environment": text(self.request.environment),
-            "tool_call_id": text(self.request.tool_call_id),
+            "environment": call.environment,
+            "tool_call_id": self.rulebook.scrubber.identity(self.request.tool_call_id),
             "request_id": call.request_id,
             "definition_digest": call.definition_digest,
             "carried": canonical_json(call.carried),
-            "target": call.target,
             "approval_id": answer.approval_id or call.approval_id,
             "attested": call.attested,
             "vouched": bool(self.holder),

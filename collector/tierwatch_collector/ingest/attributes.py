@@ -1,19 +1,22 @@
 """The attributes of many spans, events or resources, held as three flat columns."""
 
-from collections.abc import Container, Iterable
+import re
+from collections.abc import Callable, Container, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tierwatch.pseudonyms import pseudonym
 from tierwatch.redaction import MASK, omitted
-from tierwatch_collector.columns import Mask, Rows, filled, map_distinct, replace, take, where
+from tierwatch_collector.columns import Mask, Rows, filled, map_distinct, mask, replace, take, where
 from tierwatch_collector.ingest.scrubbing import Scrubber
 from tierwatch_collector.limits import MAX_DISTINCT_KEYS
 from tierwatch_collector.otlp.decode import children
 from tierwatch_collector.otlp.values import values_as_text
 
 MAX_COUNT = 10**12
+_ERROR_KEY = re.compile("error|exception|status")
 
 
 class Attributes:
@@ -45,7 +48,10 @@ class Attributes:
             (kinds == "body")[self._code],
             (kinds == "secret")[self._code],
         )
-        self._scrubbed = scrubber.column(self._raw, ~(self._is_body | self._is_secret))
+        is_plain = ~(self._is_body | self._is_secret)
+        self._scrubbed = self._labels = scrubber.column(self._raw, is_plain)
+        if scrubber.built_in is not scrubber:
+            self._labels = scrubber.built_in.column(self._raw, is_plain)
 
     def has(self, *keys: str) -> Mask:
         return self._find(keys) >= 0
@@ -54,9 +60,17 @@ class Attributes:
         """Take the redacted value of the first key that each owner has. Null if it has none."""
         return self._column(self._scrubbed, self._find(keys, only), taking=True)
 
-    def peek(self, *keys: str) -> pa.Array:
-        """Like `text`, but the attribute stays among the rest."""
-        return self._column(self._scrubbed, self._find(keys), taking=False)
+    def label(self, *keys: str, only: Mask | None = None, taking: bool = True) -> pa.Array:
+        """Like `text`, but redacted as `Scrubber.label` does."""
+        return self._column(self._labels, self._find(keys, only), taking)
+
+    def identity(self, *keys: str, only: Mask | None = None, taking: bool = True) -> pa.Array:
+        """Like `text`, but a name that redaction changes becomes its pseudonym."""
+        places = self._find(keys, only)
+        names = self._column(self._raw, places, taking)
+        if self._scrubbed is self._raw or names.null_count == len(names):
+            return names
+        return replace(names, mask(pc.not_equal(names, take(self._scrubbed, places))), pseudonym)
 
     def raw(self, *keys: str, only: Mask | None = None, taking: bool = False) -> pa.Array:
         """Like `text`, but not redacted."""
@@ -64,12 +78,20 @@ class Attributes:
 
     def count(self, *keys: str) -> Rows:
         """Take a whole number, however the sender typed it. Zero if there is none."""
-        text = self.text(*keys)
+        text = self.label(*keys)
         try:
             numbers = text.cast(pa.int64())
         except pa.ArrowInvalid:
             numbers = map_distinct(text, whole_number, pa.int64())
         return np.clip(np.asarray(numbers.fill_null(0), np.int64), 0, MAX_COUNT)
+
+    def redact_errors(self, redactors: Mapping[int, Callable[[str], str]]) -> None:
+        """Redact the error attributes of some owners again, each with its own function."""
+        codes = [code for code, key in enumerate(self.keys) if _ERROR_KEY.search(key)]
+        chosen = np.isin(self._code, codes) & np.isin(self._owner, list(redactors)) & self._filled
+        owners = iter(self._owner[chosen].tolist())
+        texts = where(chosen, self._raw, self._scrubbed)
+        self._scrubbed = replace(texts, chosen, lambda text: redactors[next(owners)](text))
 
     def rest(self) -> pa.MapArray:
         kept = ~self._taken

@@ -1,7 +1,7 @@
 """Turns decoded spans of any convention into redacted rows of the `spans` table."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -20,21 +20,28 @@ from tierwatch_collector.columns import (
     filled,
     first_filled,
     map_distinct,
-    take,
     to_text,
     where,
 )
 from tierwatch_collector.errors import TooLarge
 from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
+from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows
+from tierwatch_collector.ingest.events import Events
 from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.ingest.scrubbing import Scrubber
 from tierwatch_collector.ingest.tool_columns import find_tool_spans, tool_columns
 from tierwatch_collector.limits import MAX_REPEATED_RESOURCE_BYTES
-from tierwatch_collector.otlp.decode import Decoded, children, is_id
+from tierwatch_collector.otlp.decode import Decoded, is_id
 from tierwatch_collector.rulebook import Rulebook
 
-_BODIES = {*conventions.ARGUMENTS, *conventions.RESULT, conventions.METADATA, ours.CARRIED}
+_BODIES = {
+    *conventions.ARGUMENTS,
+    *conventions.RESULT,
+    conventions.METADATA,
+    ours.CARRIED,
+    ours.AMOUNTS,
+}
 _RUN_STATES = ("started", "ok", "error")
 
 
@@ -53,7 +60,7 @@ def normalise(
     scrubber = rulebook.scrubber
     attributes = Attributes(decoded.spans.field("attributes"), scrubber, _BODIES)
     resource = _resource_columns(decoded, scrubber)
-    events, event_arguments = _event_columns(decoded.spans, scrubber)
+    events = Events(decoded.spans, scrubber, _BODIES)
     is_tool = find_tool_spans(attributes)
 
     columns = _span_columns(decoded, received_at, scrubber)
@@ -64,14 +71,19 @@ def normalise(
         columns
         | {
             "workspace": resource["workspace"],
-            "event_arguments": event_arguments,
-            "tool_call_id": _from_metadata(attributes, "lc_tool_call_id", scrubber),
+            "event_arguments": events.arguments(),
+            "tool_call_id": _from_metadata(attributes, "lc_tool_call_id", scrubber.identity),
         },
         is_tool,
         rulebook,
     )
 
-    run_state = attributes.text(ours.RUN_STATE)
+    if redactors := error_redactors(columns, columns.pop("true_arguments"), scrubber):
+        messages = to_text(decoded.spans.field("status").field("message"))
+        columns["error"] = redact_rows(messages, columns["error"], redactors)
+        attributes.redact_errors(redactors)
+        events.redact_errors(redactors)
+    run_state = attributes.label(ours.RUN_STATE)
     token_agent = pa.array([sender.agent for sender in senders]).take(decoded.request)
     columns |= {
         "agent": first_filled(token_agent, columns["agent"]),
@@ -81,7 +93,7 @@ def normalise(
         "policy_version": pa.repeat(rulebook.version, len(decoded.spans)),
         "service": resource["service"],
         "resource": resource["resource"],
-        "events": events,
+        "events": events.as_json(),
         "attributes": attributes.rest(),
     }
     # ClickHouse fills a column that is left out sooner than it reads one full of nulls.
@@ -98,7 +110,7 @@ def _span_columns(decoded: Decoded, received_at: datetime, scrubber: Scrubber) -
 
     start = time("start_time_unix_nano", time("end_time_unix_nano", microseconds(received_at)))
     parent = spans.field("parent_span_id")
-    scopes = map_distinct(to_text(decoded.scopes.field("name")), scrubber.name)
+    scopes = map_distinct(to_text(decoded.scopes.field("name")), scrubber.built_in.name)
     return {
         "trace_id": spans.field("trace_id").cast(pa.binary(16)),
         "span_id": spans.field("span_id").cast(pa.binary(8)),
@@ -116,12 +128,12 @@ def _span_columns(decoded: Decoded, received_at: datetime, scrubber: Scrubber) -
 def _resource_columns(decoded: Decoded, scrubber: Scrubber) -> Columns:
     attributes = Attributes(decoded.resources.field("attributes"), scrubber, _BODIES)
     columns = {
-        "service": attributes.text("service.name").fill_null("unknown_service"),
-        "agent": attributes.peek(ours.AGENT),
-        "agent_run_id": attributes.peek(ours.AGENT_RUN_ID),
-        "user": attributes.peek(*conventions.USER),
-        "environment": attributes.text(*conventions.ENVIRONMENT),
-        "workspace": attributes.peek(ours.WORKSPACE),
+        "service": attributes.label("service.name").fill_null("unknown_service"),
+        "agent": attributes.label(ours.AGENT, taking=False),
+        "agent_run_id": attributes.identity(ours.AGENT_RUN_ID, taking=False),
+        "user": attributes.identity(*conventions.USER, taking=False),
+        "environment": attributes.label(*conventions.ENVIRONMENT),
+        "workspace": attributes.label(ours.WORKSPACE, taking=False),
     }
     columns["resource"] = pa.array(
         [json.dumps(dict(pairs)) for pairs in attributes.rest().to_pylist()]
@@ -134,59 +146,39 @@ def _resource_columns(decoded: Decoded, scrubber: Scrubber) -> Columns:
 
 
 def _identity_columns(attributes: Attributes, resource: Columns, scrubber: Scrubber) -> Columns:
-    agent = attributes.text(*conventions.AGENT)
+    agent = attributes.label(*conventions.AGENT)
     agent = where(among(agent, [conventions.PLACEHOLDER_AGENT]), EMPTY, agent)
     session_keys = filter(conventions.USERS_SESSION_KEY.fullmatch, sorted(attributes.keys))
     return {
         "agent": first_filled(
-            agent, _from_metadata(attributes, "lc_agent_name", scrubber), resource["agent"]
+            agent, _from_metadata(attributes, "lc_agent_name", scrubber.label), resource["agent"]
         ),
-        "agent_run_id": first_filled(attributes.text(ours.AGENT_RUN_ID), resource["agent_run_id"]),
-        "session_id": attributes.text(*conventions.SESSION, *session_keys),
-        "user": first_filled(attributes.text(*conventions.USER), resource["user"]),
+        "agent_run_id": first_filled(
+            attributes.identity(ours.AGENT_RUN_ID), resource["agent_run_id"]
+        ),
+        "session_id": attributes.identity(*conventions.SESSION, *session_keys),
+        "user": first_filled(attributes.identity(*conventions.USER), resource["user"]),
         "environment": first_filled(
-            attributes.text(*conventions.ENVIRONMENT), resource["environment"]
+            attributes.label(*conventions.ENVIRONMENT), resource["environment"]
         ),
     }
 
 
-def _from_metadata(attributes: Attributes, key: str, scrubber: Scrubber) -> pa.Array:
+def _from_metadata(attributes: Attributes, key: str, redact: Callable[[str], str]) -> pa.Array:
     metadata = attributes.raw(conventions.METADATA)
     if metadata.null_count == len(metadata):
         return metadata
     found = pc.extract_regex(metadata, rf'"{key}":\s*(?P<quoted>"(?:[^"\\]|\\.)*")')
-    return map_distinct(pc.struct_field(found, 0), lambda text: scrubber.name(parse_json(text)))
+    return map_distinct(pc.struct_field(found, 0), lambda text: redact(parse_json(text)))
 
 
 def _usage_columns(attributes: Attributes, time: pa.Array, rulebook: Rulebook) -> Columns:
     tokens = {name: attributes.count(*keys) for name, keys in conventions.TOKENS.items()}
     used = np.any(list(tokens.values()), axis=0)
-    model = attributes.text(*conventions.MODEL).fill_null(EMPTY)
-    provider = attributes.peek(*conventions.PROVIDER).fill_null(EMPTY)
+    model = attributes.label(*conventions.MODEL).fill_null(EMPTY)
+    provider = attributes.label(*conventions.PROVIDER, taking=False).fill_null(EMPTY)
     return {name: pa.array(counts) for name, counts in tokens.items()} | {
         "kind": where(used, "model", "other"),
         "model": model,
         "cost": rulebook.prices.costs(model, provider, time, tokens, used),
     }
-
-
-def _event_columns(spans: pa.StructArray, scrubber: Scrubber) -> tuple[pa.Array, pa.Array]:
-    """Each span's events as JSON, and the tool arguments that one of them may hold."""
-    events, owner = children(spans.field("events"))
-    if not len(events):
-        return (pa.nulls(len(spans), pa.string()),) * 2
-    attributes = Attributes(
-        events.field("attributes"), scrubber, _BODIES | {conventions.ARGUMENTS_EVENT_KEY}
-    )
-    names = map_distinct(to_text(events.field("name")), scrubber.name)
-
-    holders = np.flatnonzero(among(names, [conventions.ARGUMENTS_EVENT]))
-    holder_of = np.full(len(spans), -1)
-    holder_of[owner[holders]] = holders
-    arguments = take(attributes.raw(conventions.ARGUMENTS_EVENT_KEY), holder_of)
-
-    listed: list[list[dict[str, object]]] = [[] for _ in range(len(spans))]
-    details = names, events.field("time_unix_nano"), attributes.rest()
-    for span, name, time, pairs in zip(owner, *(c.to_pylist() for c in details), strict=True):
-        listed[span].append({"name": name, "time_unix_nano": time, "attributes": dict(pairs)})
-    return pa.array([json.dumps(each) if each else None for each in listed], pa.string()), arguments

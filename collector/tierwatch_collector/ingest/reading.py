@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tierwatch.classifier import Classification, Classifier, canonical_tool_name
-from tierwatch.classifier.result import ANY_HOST
-from tierwatch.digests import digest
+from tierwatch.digests import arguments_digest, canonical_json, digest
+from tierwatch.evaluator.amounts import budgeted_paths, numbers_in, with_amounts
 from tierwatch.evaluator.claims import weigh_claim
 from tierwatch.evaluator.limits import approval_mode, call_refusals
+from tierwatch.evaluator.places import depends_on_repository, effect_digests, named_target, placed
 from tierwatch.evaluator.refusal import BOUNDARY_CODES
 from tierwatch.evaluator.zones import likely_workspace, with_paths
 from tierwatch.policy.model import Policy
 from tierwatch.redaction import was_altered
-from tierwatch.vocabulary import Basis, Operation, Tier
-from tierwatch_collector.ingest.payloads import json_object, parse_arguments, thinned
+from tierwatch.vocabulary import ApprovalMode, Basis, Tier
+from tierwatch_collector.ingest.payloads import json_object, parse_arguments, parse_json, thinned
 from tierwatch_collector.ingest.scrubbing import Scrubber
 from tierwatch_collector.limits import MAX_REDACTED_VALUES
 
@@ -27,6 +28,7 @@ from tierwatch_collector.limits import MAX_REDACTED_VALUES
 ARGUMENT_LIMITS = {"summary": 1_000, "full": 16_000}
 _LONGEST_REMEMBERED = 1_000
 _MOST_REMEMBERED = 20_000
+_AUTO = ApprovalMode.AUTO
 _TIERS = {tier.value: tier for tier in Tier}
 _BASES = {basis.value: basis for basis in Basis}
 
@@ -46,6 +48,12 @@ class Report(NamedTuple):
     arguments_digest: str | None
     annotations: str | None
     real_paths: str | None
+    effect_digests: str | None
+    target_digest: str | None
+    amounts: str | None
+    # Any sender may state these two.
+    target: str | None
+    repository: str | None
 
 
 class Reading(NamedTuple):
@@ -59,7 +67,13 @@ class Reading(NamedTuple):
     understated: bool
     basis: str
     reason: str
+    repository: str
+    # The target that the caller named, or else the computed one.
+    target: str
     computed_target: str
+    target_digest: str
+    effect_digests: str
+    amounts: str
     operations: tuple[str, ...]
     hosts: tuple[str, ...]
     confidential: bool
@@ -114,13 +128,21 @@ class CallReader:
         *,
         claimed: Tier | None,
         workspace: str,
-        arguments_digest: str = "",
+        repository: str,
+        stated_target: str,
+        sent_amounts: str | None = None,
+        is_huge: bool = False,
     ) -> Reading:
         """`found` is what the arguments alone show, and `weighed` is what holds with the claim."""
-        captured = arguments is not None
+        tool, captured, scrubber = canonical_tool_name(tool), arguments is not None, self._scrubber
         limit = ARGUMENT_LIMITS[self._policy.tool_policy.tiers[weighed.risk_tier].logging]
-        redacted = self._scrubber.redactor.arguments(arguments, limit) if captured else ""
-        text = self._scrubber.quoting(arguments, redacted)
+        storable = thinned(arguments) if is_huge else arguments
+        redacted = scrubber.redactor.arguments(storable, limit, tool) if captured else ""
+        text = scrubber.quoting(storable, redacted, tool)
+        mode = approval_mode(weighed, self._policy)
+        repository = repository if depends_on_repository(weighed) else ""
+        computed = placed(weighed.target, repository)
+        named = named_target(placed(stated_target, repository), computed, arguments)
         barred = breach = ""
         for refusal in call_refusals(weighed, self._policy, workspace):
             if refusal.code in BOUNDARY_CODES:
@@ -129,22 +151,35 @@ class CallReader:
                 barred = refusal.code
         certain = found.basis in (Basis.POLICY, Basis.BUILTIN)
         return Reading(
-            self._scrubber.name(canonical_tool_name(tool)),
-            redacted,
-            arguments_digest or digest(arguments) if captured else "",
-            weighed.risk_tier,
-            claimed or "",
-            certain and claimed is not None and claimed < found.risk_tier,
-            weighed.basis,
-            text(weighed.reason),
-            text(weighed.target),
-            weighed.operations,
-            tuple(map(text, weighed.hosts)),
-            weighed.axes.confidentiality != "ordinary",
-            approval_mode(weighed, self._policy),
-            barred,
-            breach,
+            tool_name=scrubber.built_in.name(tool),
+            arguments=redacted,
+            arguments_digest=arguments_digest(tool, arguments) if captured else "",
+            risk_tier=weighed.risk_tier,
+            claimed_tier=claimed or "",
+            understated=certain and claimed is not None and claimed < found.risk_tier,
+            basis=weighed.basis,
+            reason=text(weighed.reason),
+            repository=scrubber.identity(repository),
+            target=text(named or computed),
+            computed_target=text(computed),
+            target_digest=digest(named) if named else "",
+            effect_digests=effect_digests(weighed) if captured and mode is not _AUTO else "",
+            amounts=self._amounts(tool, arguments, redacted, sent_amounts),
+            operations=weighed.operations,
+            hosts=tuple(map(text, weighed.hosts)),
+            confidential=weighed.axes.confidentiality != "ordinary",
+            approval_mode=mode,
+            barred=barred,
+            boundary_breach=breach,
         )
+
+    def _amounts(self, tool: str, arguments: Any, redacted: str, sent: str | None) -> str:
+        """What budgets name, and for a budget that is added later, what is stored anyway."""
+        amounts = numbers_in(arguments)
+        if amounts is not None and was_altered(redacted):
+            amounts = numbers_in(parse_json(redacted))
+        amounts = with_amounts(amounts, budgeted_paths(tool, self._policy), arguments, sent)
+        return "" if amounts is None else canonical_json(amounts)
 
     def _read(self, unseen: Iterable[Report]) -> dict[Any, Reading]:
         """Like calls together, and one step at a time: the processor's caches save a third."""
@@ -161,12 +196,8 @@ class CallReader:
             annotations=json_object(report.annotations) if report.annotations else None,
             environment=report.environment or "",
             workspace=report.workspace or "",
+            cut_short=cut_short,
         )
-        if cut_short and Operation.PROC_SPAWN in found.operations:
-            found = replace(found, hosts=tuple(sorted({ANY_HOST, *found.hosts})))
-            if found.risk_tier < Tier.T3:
-                reason = "the sender cut the command short"
-                found = replace(found, risk_tier=Tier.T3, basis=Basis.UNKNOWN, reason=reason)
         if report.real_paths:
             paths = json_object(report.real_paths)
             found = with_paths(found, _texts(paths.get("reads")), _texts(paths.get("writes")))
@@ -178,11 +209,7 @@ class CallReader:
             workspace = likely_workspace(found, zones)
 
         stated, declared = _tier(report.risk_tier), _tier(report.declared_tier)
-        # Only redaction excuses a digest that the arguments at hand do not have.
         altered = bool(report.arguments_digest) and was_altered(report.arguments or "")
-        known_digest = report.arguments_digest or "" if altered else ""
-        if len(report.arguments or "") > 2 * MAX_REDACTED_VALUES:
-            known_digest, arguments = known_digest or digest(arguments), thinned(arguments)
         reading = self.describe(
             report.tool,
             arguments,
@@ -190,8 +217,21 @@ class CallReader:
             _weigh(found, report, stated, declared, altered),
             claimed=declared or stated,
             workspace=workspace,
-            arguments_digest=known_digest,
+            repository=report.repository or report.workspace or "",
+            stated_target=report.target or "",
+            sent_amounts=report.amounts if altered else None,
+            is_huge=len(report.arguments or "") > 2 * MAX_REDACTED_VALUES,
         )
+        # Only redaction excuses a digest that the values at hand do not have.
+        if altered:
+            needs_effects = reading.effect_digests and report.effect_digests
+            reading = reading._replace(
+                arguments_digest=report.arguments_digest or "",
+                effect_digests=needs_effects or reading.effect_digests,
+                target_digest=report.target_digest or "",
+            )
+        elif report.target_digest and was_altered(report.target or ""):
+            reading = reading._replace(target_digest=report.target_digest)
         # Our library's own finding may lag behind a policy edit. That is no false claim.
         return reading._replace(understated=False) if report.basis and not declared else reading
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from tierwatch.digests import canonical_json
 from tierwatch.policy.model import Redaction
+from tierwatch.pseudonyms import pseudonym
 from tierwatch.redaction import Redactor, may_hide_secrets
 from tierwatch.redaction.shortening import shortened
 from tierwatch.tool_spans import parse_json
@@ -30,6 +31,9 @@ class Scrubber:
         self._longest = MAX_KEPT_BODY if settings.keep_bodies else MAX_TEXT
         self._remembered_text = lru_cache(20_000)(self._redact)
         self._remembered_kind = lru_cache(5_000)(self.redactor.key_kind)
+        # Masks only the built-in secrets, whatever the policy's settings are.
+        masks_more = settings.mask_personal_data or settings.patterns
+        self.built_in: Scrubber = Scrubber(Redaction()) if masks_more else self
 
     def text(self, text: str, limit: int = MAX_TEXT) -> str:
         # Redact first: a secret cut in half no longer looks like one.
@@ -47,14 +51,25 @@ class Scrubber:
             text = text if masked == value else canonical_json(masked)
         return self.redactor.text(text)
 
-    def quoting(self, arguments: Any, redacted: str) -> Callable[[str], str]:
+    def quoting(self, arguments: Any, redacted: str, tool: str = "") -> Callable[[str], str]:
         """`text`, for a target or reason that may quote a secret without what gave it away."""
         if not may_hide_secrets(redacted):
             return self.text
-        return lambda text: self.text(self.redactor.derived(text, arguments))
+        return lambda text: self.text(self.redactor.derived(text, arguments, tool))
 
     def name(self, text: str) -> str:
         return self.text(text, MAX_NAME)
+
+    def label(self, text: str) -> str:
+        """For a name that the policy refers to, such as an agent's, or one of our own ids.
+
+        A redaction setting that changed it would change which rules apply.
+        """
+        return self.built_in.text(text)
+
+    def identity(self, name: str) -> str:
+        """For the name of a user, run, request or repository, which must stay distinct."""
+        return name if self.text(name) == name else pseudonym(name)
 
     def key_kind(self, key: str, known_body: bool) -> str:
         return "body" if known_body and not self._keep_bodies else self._remembered_kind(key[-256:])

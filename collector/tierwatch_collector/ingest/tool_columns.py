@@ -53,17 +53,20 @@ def find_tool_spans(attributes: Attributes) -> Mask:
     is_tool = attributes.has(*conventions.TOOL_ONLY)
     for key, marker in conventions.TOOL_MARKERS.items():
         if key in attributes.keys:
-            is_tool |= among(attributes.peek(key), [marker])
+            is_tool |= among(attributes.label(key, taking=False), [marker])
     return is_tool
 
 
 def tool_columns(
     attributes: Attributes, known: Columns, is_tool: Mask, rulebook: Rulebook
 ) -> Columns:
-    """`known` has what was found elsewhere: in the span itself, its events and its resource."""
+    """`known` has what was found elsewhere: in the span itself, its events and its resource.
+
+    The column `true_arguments` is not redacted, and must not be stored.
+    """
     # The MCP client gives the tool's name only as the last word of the span's.
     last_word = map_distinct(known["name"], lambda name: name.rpartition(" ")[2])
-    tool = first_filled(attributes.text(*conventions.TOOL_NAME, only=is_tool), last_word)
+    tool = first_filled(attributes.label(*conventions.TOOL_NAME, only=is_tool), last_word)
     arguments = attributes.raw(*conventions.ARGUMENTS, only=is_tool, taking=True)
     arguments = pc.coalesce(arguments, known["event_arguments"])
     outcome = _outcome_columns(attributes, known, is_tool, filled(arguments))
@@ -76,9 +79,9 @@ def tool_columns(
         tool,
         arguments,
         known["environment"],
-        pc.coalesce(attributes.text(ours.WORKSPACE), known["workspace"]),
+        pc.coalesce(attributes.label(ours.WORKSPACE), known["workspace"]),
         *(
-            attributes.text(key, only=is_tool)
+            attributes.label(key, only=is_tool)
             for key in (
                 ours.RISK_TIER,
                 ours.BASIS,
@@ -87,26 +90,30 @@ def tool_columns(
                 ours.ARGUMENTS_DIGEST,
                 ours.ANNOTATIONS,
                 ours.REAL_PATHS,
+                ours.EFFECT_DIGESTS,
+                ours.TARGET_DIGEST,
             )
+        ),
+        *(
+            attributes.raw(key, only=is_tool, taking=True)
+            for key in (ours.AMOUNTS, ours.TARGET, ours.REPOSITORY)
         ),
     )
     reports = zip(*(_as_list(column, readable) for column in reported), strict=True)
     columns = _readings(reports, readable, rulebook)
 
-    call_id = attributes.text(*conventions.TOOL_CALL_ID, only=is_tool)
+    call_id = attributes.identity(*conventions.TOOL_CALL_ID, only=is_tool)
     return (
         columns
         | outcome
         | {
+            "true_arguments": arguments,
             "kind": where(is_request, "request", where(is_tool, "tool", known["kind"])),
             "tool_call_id": first_filled(call_id, known["tool_call_id"]),
-            "target": first_filled(
-                attributes.text(ours.TARGET, only=is_tool), columns["computed_target"]
-            ),
-            "approval_id": attributes.text(ours.APPROVAL_ID, only=is_tool),
-            "request_id": attributes.text(ours.REQUEST_ID, only=is_tool),
-            "definition_digest": attributes.text(ours.DEFINITION_DIGEST, only=is_tool),
-            "attested": pa.array(among(attributes.text(ours.ATTESTED, only=is_tool), ["true"])),
+            "approval_id": attributes.label(ours.APPROVAL_ID, only=is_tool),
+            "request_id": attributes.identity(ours.REQUEST_ID, only=is_tool),
+            "definition_digest": attributes.label(ours.DEFINITION_DIGEST, only=is_tool),
+            "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
             "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, rulebook),
         }
     )
@@ -154,10 +161,10 @@ def _outcome_columns(
     guess = np.select([~is_tool, deferred, failed, doubtful], [0, 1, 2, 3], 4)
     guessed = pa.array(["", "blocked", "error", "unknown", "ok"]).take(guess)
 
-    stated = attributes.text(ours.OUTCOME, only=is_tool)
+    stated = attributes.label(ours.OUTCOME, only=is_tool)
     is_ours = among(stated, Outcome)
-    layer = attributes.text(ours.LAYER, only=is_tool)
-    decision = attributes.text(ours.DECISION, only=is_tool)
+    layer = attributes.label(ours.LAYER, only=is_tool)
+    decision = attributes.label(ours.DECISION, only=is_tool)
     refused = among(stated, [Outcome.BLOCKED]) & among(
         decision, [Decision.DENY, Decision.NEEDS_APPROVAL]
     )
@@ -167,7 +174,7 @@ def _outcome_columns(
         "layer": where(is_ours, where(among(layer, CLAIMABLE_LAYERS), layer, "library"), EMPTY),
         "refusal_decision": where(refused, decision, held),
         # Of a call that ran too: an observing hook knows zones that the server does not.
-        "refusal_code": attributes.text(ours.REFUSAL_CODE, only=is_ours),
+        "refusal_code": attributes.label(ours.REFUSAL_CODE, only=is_ours),
         "refusal_reason": attributes.text(ours.REFUSAL_REASON, only=is_ours),
     }
 

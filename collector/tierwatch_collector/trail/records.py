@@ -20,6 +20,8 @@ def in_trail(known: str) -> str:
 
 def records(rows: pa.Table) -> list[dict[str, Any]]:
     """Empty values are left out, so a column that a later release adds changes no digest."""
+    # The arguments' digest covers the amounts, which older rows take from a column default.
+    rows = rows.drop_columns(["amounts"])
     names = rows.column_names
     return [
         {name: value for name, value in zip(names, values, strict=True) if value}

@@ -14,7 +14,14 @@ from tierwatch.core.toolcall import ToolCall
 from tierwatch.library.runtime import current_policies
 from tierwatch.library.scope import current_scope
 
-_TAGS = (names.TOOL_NAME, names.RISK_TIER, names.TARGET, names.BASIS, names.PROVISIONAL)
+_TAGS = (
+    names.TOOL_NAME,
+    names.RISK_TIER,
+    names.TARGET,
+    names.REPOSITORY,
+    names.BASIS,
+    names.PROVISIONAL,
+)
 
 
 class TaggingProcessor(SpanProcessor):
@@ -72,8 +79,9 @@ def _tags(span: ReadableSpan, given: Mapping[str, Any]) -> dict[str, Any]:
         if event.name == tool_spans.ARGUMENTS_EVENT
     )
     text = _first(given, tool_spans.ARGUMENTS) or next(in_events, None)
-    arguments, _ = tool_spans.parse_arguments(text)
-    found = current_policies().ours.assess(ToolCall(canonical_tool_name(tool), arguments))
+    arguments, cut_short = tool_spans.parse_arguments(text)
+    call = ToolCall(canonical_tool_name(tool), arguments, cut_short=cut_short)
+    found = current_policies().ours.assess(call)
     scope = current_scope()
     tags = {name: found.attributes.get(name) for name in _TAGS} | {
         names.AGENT_RUN_ID: scope.run_id or _first(given, tool_spans.SESSION),

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import StringConstraints
+from pydantic import StringConstraints, computed_field
 
 from tierwatch.api.base import Model
 from tierwatch.vocabulary import Tier
@@ -38,7 +38,10 @@ class ApprovalRequest(Justification):
     """Counts only when it is above the classifier's, or the tool is unknown."""
     user: Name | None = None
     environment: Name = ""
+    """If it is left out, the approval holds in any environment."""
     workspace: Name = ""
+    repository: Name = ""
+    """Such as `acme/site`. If it is left out, the approval holds in any repository."""
     definition_digest: Name = ""
 
 
@@ -63,20 +66,27 @@ class Approval(Justification):
     agent_run_id: str
     user: str
     environment: str
+    repository: str = ""
     requested_tool: str
     arguments: Any
-    """What will really run, redacted."""
+    """What will really run, redacted. While the request waits, a caller who may decide gets all of
+    it, with only secrets masked."""
     arguments_digests: list[str]
     definition_digest: str
     target: str
     computed_target: str
+    target_digest: str = ""
+    effects: list[str] = []
+    """What the call does, and to which target, in words."""
+    effect_digests: list[str] = []
     risk_tier: Tier
     tier_reason: str
     single_use: bool
-    """Whether it covers one call with exactly these arguments, or the tool and target for a run."""
+    """Whether it covers one call with exactly these arguments, or the same effects for a run."""
     missing: list[str]
     """Required fields that the approver must supply."""
     requested_by: str
+    filed_by_gate: bool = False
     requested_at: datetime
     expires_at: datetime
     decided_by: str = ""
@@ -86,9 +96,19 @@ class Approval(Justification):
     voided_because: str = ""
     """Why the server made it expire early."""
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def scope(self) -> str:
         """What a yes covers, in words."""
         if self.single_use:
-            return "one call, with exactly these arguments"
-        return "this tool and target with any arguments, for the rest of the run"
+            calls = "one call, with exactly these arguments"
+        elif self.effects:
+            calls = f"any call of this tool that only {' or '.join(self.effects)}"
+        else:
+            calls = "this tool and target with any arguments"
+        terms = [calls]
+        if self.repository and self.repository not in calls:
+            terms.append(f"in {self.repository}")
+        if self.environment:
+            terms.append(f"in the environment {self.environment}")
+        return ", ".join(terms if self.single_use else [*terms, "for the rest of the run"])

@@ -17,6 +17,8 @@ class Call(Model):
     agent_run_id: str
     user: str
     environment: str
+    repository: str = ""
+    """The project of a shell or file call, if the agent's side knew it."""
     tool_name: str
     arguments: Any
     """Redacted. Null when the sender did not capture them."""

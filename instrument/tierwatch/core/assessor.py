@@ -8,11 +8,14 @@ from tierwatch import attributes as names
 from tierwatch.classifier import Classification, Classifier
 from tierwatch.core.repository import repository_of
 from tierwatch.core.toolcall import ToolCall
-from tierwatch.digests import canonical_json, digest
-from tierwatch.evaluator.carried import carried_paths
+from tierwatch.digests import arguments_digest, canonical_json, digest
+from tierwatch.evaluator.amounts import budgeted_paths, numbers_in, with_amounts
+from tierwatch.evaluator.carried import carried_paths, parsed_json
 from tierwatch.evaluator.claims import weigh_claim
+from tierwatch.evaluator.places import depends_on_repository, effect_digests, named_target, placed
 from tierwatch.log import logger
-from tierwatch.redaction import Redactor, may_hide_secrets, omitted
+from tierwatch.redaction import Redactor, may_hide_secrets, omitted, was_altered
+from tierwatch.redaction.names import argument_kind
 from tierwatch.vocabulary import Basis, Tier
 
 if TYPE_CHECKING:
@@ -56,7 +59,7 @@ class Assessor:
         # For plain JSON, `repr` tells values apart as well as the canonical form, and is quicker.
         text = repr(call.arguments)
         hints = repr(call.annotations) if call.annotations else ""
-        key = (call.tool, text, hints, call.declared_tier, call.declared_target)
+        key = (call.tool, text, hints, call.declared_tier, call.declared_target, call.cut_short)
         if (assessment := self._recent.get(key)) is None:
             assessment = self._older.get(key) or self._assess(call)
             if len(text) <= _CACHED_CHARS:
@@ -65,20 +68,26 @@ class Assessor:
                 self._recent[key] = assessment
         return assessment
 
-    def safe_text(self, text: str, quoting: Any = None) -> str:
+    def safe_text(self, text: str, quoting: Any = None, tool: str = "") -> str:
         """Free text, made fit for a span. `quoting` gives the arguments that it may quote."""
+        return self.safe_error(text, [] if quoting is None else [ToolCall(tool, quoting)])
+
+    def safe_error(self, text: str, calls: list[ToolCall]) -> str:
+        """Like `safe_text`, for a text that may quote the arguments of several calls."""
         try:
             # Cut after masking: half a secret no longer looks like one.
-            start, redactor = text[: 2 * MAX_ARGUMENT_CHARS], self.redactor
-            masked = redactor.text(start) if quoting is None else redactor.derived(start, quoting)
+            masked = text[: 2 * MAX_ARGUMENT_CHARS]
+            for call in calls:
+                masked = self.redactor.derived(masked, call.arguments, call.tool)
+            masked = masked if calls else self.redactor.text(masked)
         except Exception as error:
             logger().error("tierwatch could not redact a text (%s)", type(error).__name__)
             return omitted(text)
         return masked if len(masked) <= MAX_TEXT_CHARS else masked[:MAX_TEXT_CHARS] + "…"
 
-    def safe_json(self, value: Any) -> str:
+    def safe_json(self, value: Any, tool: str = "") -> str:
         try:
-            return self.redactor.arguments(value, MAX_ARGUMENT_CHARS)
+            return self.redactor.arguments(value, MAX_ARGUMENT_CHARS, tool)
         except Exception as error:
             logger().error("tierwatch could not redact a value (%s)", type(error).__name__)
             return canonical_json(omitted(digest(value)))
@@ -87,19 +96,31 @@ class Assessor:
         found = weigh_claim(self._classify(call), call.declared_tier)
         guessed = self.assumed or found.basis.unclassified
         provisional = guessed and found.basis is not Basis.CLAIMED
-        arguments = "" if call.arguments is None else self.safe_json(call.arguments)
+        arguments = "" if call.arguments is None else self.safe_json(call.arguments, call.tool)
         quoting = call.arguments if may_hide_secrets(arguments) else None
+        computed = placed(found.target, self.repository)
+        named = named_target(
+            placed(call.declared_target, self.repository), computed, call.arguments
+        )
         attributes: dict[str, Any] = {
             names.OPERATION: "execute_tool",
             names.TOOL_NAME: call.tool,
             names.GEN_AI_TOOL_NAME: call.tool,
             names.RISK_TIER: str(found.risk_tier),
-            names.TARGET: self.safe_text(call.declared_target or found.target, quoting),
+            names.TARGET: self.safe_text(named or computed, quoting, call.tool),
             names.BASIS: str(found.basis),
         }
         if call.arguments is not None:
             attributes[names.ARGUMENTS] = arguments
-            attributes[names.ARGUMENTS_DIGEST] = digest(call.arguments)
+            attributes[names.ARGUMENTS_DIGEST] = arguments_digest(call.tool, call.arguments)
+        if was_altered(arguments):
+            attributes[names.EFFECT_DIGESTS] = effect_digests(found)
+            if amounts := self._amounts(call):
+                attributes[names.AMOUNTS] = canonical_json(amounts)
+        if named:
+            attributes[names.TARGET_DIGEST] = digest(named)
+        if self.repository and depends_on_repository(found):
+            attributes[names.REPOSITORY] = self.repository
         if provisional:
             attributes[names.PROVISIONAL] = True
         if call.declared_tier:
@@ -107,6 +128,20 @@ class Assessor:
         if call.annotations:
             attributes[names.ANNOTATIONS] = self.safe_json(call.annotations)
         return Assessment(found, provisional, attributes, carried_paths(call.tool, self.policy))
+
+    def _amounts(self, call: ToolCall) -> Any:
+        """More than our policy's budgets name, since the server's policy may name others."""
+
+        def may_send(key: str, item: Any) -> bool:
+            kind, text = argument_kind(key), self.redactor.text
+            if kind == "secret" or text(key) != key:
+                return False
+            # A number in a text may be a card, a phone number or a whole message.
+            is_text = isinstance(parsed_json(item), str)
+            return not is_text or (kind == "plain" and text(item) == item)
+
+        paths = budgeted_paths(call.tool, self.policy)
+        return with_amounts(numbers_in(call.arguments, may_send), paths, call.arguments)
 
     def _classify(self, call: ToolCall) -> Classification:
         try:
@@ -116,6 +151,7 @@ class Assessor:
                 annotations=call.annotations,
                 environment=self.environment,
                 workspace=self.workspace,
+                cut_short=call.cut_short,
             )
         except Exception as error:
             # Only the type: the message may quote the arguments.

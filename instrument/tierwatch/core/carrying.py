@@ -1,14 +1,13 @@
 """The digests by which a sequence compares one call's values with another's."""
 
-import json
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from tierwatch.core.decision import Case
-from tierwatch.digests import digest
-from tierwatch.evaluator.carried import ABSENT, carried_paths, carried_values
+from tierwatch.digests import value_digest
+from tierwatch.evaluator.carried import ABSENT, carried_paths, carried_values, parsed_json
 from tierwatch.redaction import Redactor
 from tierwatch.redaction.names import argument_kind
 
@@ -40,22 +39,13 @@ def _carried(case: Case, result: Any) -> dict[str, str]:
 def _every_value(arguments: Any, result: Any, redactor: Redactor) -> Iterator[tuple[str, str]]:
     """Shallow values first, under the paths that `value_at` would find them by."""
     if result is not ABSENT:
-        yield "result", digest(result)
+        yield "result", value_digest(result)
     queue = deque([("arguments", arguments), ("result", result)])
     while queue:
         path, value = queue.popleft()
-        for step, child in _children(_parsed(value), redactor):
-            yield f"{path}.{step}", digest(child)
+        for step, child in _children(parsed_json(value), redactor):
+            yield f"{path}.{step}", value_digest(child)
             queue.append((f"{path}.{step}", child))
-
-
-def _parsed(value: Any) -> Any:
-    if isinstance(value, str) and value[:64].lstrip().startswith(("{", "[")):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
-    return value
 
 
 def _children(value: Any, redactor: Redactor) -> Iterator[tuple[object, Any]]:

@@ -1,5 +1,6 @@
 """The attributes of a tool call's span, all redacted. docs/spans.md describes them."""
 
+from functools import partial
 from typing import Any
 
 from tierwatch import attributes as names
@@ -65,17 +66,17 @@ def carried_attributes(digests: dict[str, str]) -> Attributes:
 
 
 def _answer_attributes(case: Case, answer: GateAnswer) -> Attributes:
-    safe, quoting = case.policies.ours.safe_text, case.call.arguments
+    safe = partial(case.policies.ours.safe_text, quoting=case.call.arguments, tool=case.call.tool)
     attributes: Attributes = {}
     if answer.risk_tier > case.classification.risk_tier:
         attributes[names.RISK_TIER] = str(answer.risk_tier)
     if answer.target:
-        attributes[names.TARGET] = safe(answer.target, quoting)
+        attributes[names.TARGET] = safe(answer.target)
     if answer.approval_id:
         attributes[names.APPROVAL_ID] = answer.approval_id
     if answer.decision is not Decision.ALLOW:
         attributes[names.OUTCOME] = str(Outcome.BLOCKED)
         attributes[names.DECISION] = str(answer.decision)
         attributes[names.REFUSAL_CODE] = answer.code
-        attributes[names.REFUSAL_REASON] = safe(answer.reason, quoting)
+        attributes[names.REFUSAL_REASON] = safe(answer.reason)
     return attributes

@@ -16,6 +16,8 @@ class ToolCall:
     declared_target: str = ""
     annotations: dict[str, Any] | None = None
 
+    # An instrumenter's length limit cut off the end of the arguments.
+    cut_short: bool = False
     agent: str = ""
     run_id: str = ""
     user: str = ""

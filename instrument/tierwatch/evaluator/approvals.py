@@ -6,6 +6,8 @@ from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from tierwatch.evaluator.call import Call
+from tierwatch.evaluator.places import placed
+from tierwatch.pseudonyms import same_name, same_person
 from tierwatch.vocabulary import ApprovalMode, Tier, Verdict
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ def judge_approval(
             Verdict.UNKNOWN, False, call.approval_id, "the ledger has no such approval"
         )
 
-    found = [_judge_by(each, call, policy, used) for each in of_run if not _mismatch(each, call)]
+    found = [_judge_by(each, call, policy, used) for each in _candidates(of_run, call)]
     if verified := next((judgement for judgement in found if judgement.approved), None):
         return verified
     latest = found[-1] if found else NOT_ASKED
@@ -54,6 +56,25 @@ def judge_approval(
             Verdict.ATTESTED, enough, reason="only the framework's prompt was answered"
         )
     return latest
+
+
+def _candidates(approvals: Iterable[Approval], call: Call) -> list[Approval]:
+    """The approvals that speak of this call, oldest first.
+
+    A no is about the very call that its approver read. It leaves other calls free to ask, and it
+    outranks a yes to similar calls until someone approves this one.
+    """
+    candidates: list[Approval] = []
+    is_rejected = False
+    for approval in approvals:
+        is_exact = call.arguments_digest in ("", *approval.arguments_digests)
+        if _mismatch(approval, call) or not (is_exact or approval.state != "rejected"):
+            continue
+        if approval.state == "rejected" and (approval.decided_at or call.began_at) < call.began_at:
+            candidates, is_rejected = [each for each in candidates if each.single_use], True
+        if is_exact or not is_rejected:
+            candidates.append(approval)
+    return candidates
 
 
 def _judge_by(approval: Approval, call: Call, policy: Policy, used: Container[str]) -> Judgement:
@@ -79,7 +100,7 @@ def approves_self(approver: str, approval: Approval, user: str, policy: Policy) 
     interested = [approval.requested_by, approval.agent]
     if not policy.tool_policy.user_may_approve:
         interested += [approval.user, user]
-    return approver.casefold() in (name.casefold() for name in interested)
+    return any(same_person(approver, name) for name in interested)
 
 
 def _mismatch(approval: Approval, call: Call) -> str:
@@ -90,12 +111,22 @@ def _mismatch(approval: Approval, call: Call) -> str:
         ("agent", approval.agent, call.agent),
         ("run", approval.agent_run_id, call.agent_run_id),
         ("tool", approval.requested_tool, call.tool_name),
-        ("user", approval.user or call.user, call.user or approval.user),
+        ("user", approval.user, call.user),
+        ("environment", approval.environment, call.environment),
+        ("repository", approval.repository, call.repository),
     ):
-        if granted != actual:
+        if granted and actual and not same_name(granted, actual):
             return f"the approval is for {name} {granted}, not {actual}"
+    # The gate is told the environment, so there an empty one was not merely left uncaptured.
+    if call.at_gate and approval.filed_by_gate and approval.environment != call.environment:
+        return "the approval is for another environment"
     if not _same_target(approval, call):
-        return f"the approval is for target {approval.target}, not {call.target or 'none'}"
+        granted, actual = approval.target, call.target
+        if granted == actual:
+            granted, actual = approval.computed_target or granted, call.computed_target
+        return f"the approval is for target {granted}, not {actual or 'none'}"
+    if not _same_effects(approval, call):
+        return f"the approval covers {approval.scope}, and this call on {call.target} differs"
     if call.risk_tier > approval.risk_tier or (
         call.approval_mode == ApprovalMode.PER_CALL and not approval.single_use
     ):
@@ -106,18 +137,30 @@ def _mismatch(approval: Approval, call: Call) -> str:
     return "the tool's definition changed after the request" if len(definitions) > 1 else ""
 
 
-def _same_target(approval: Approval, call: Call) -> bool:
-    if call.target == approval.target and not (call.arguments_digest and approval.computed_target):
+def _same_effects(approval: Approval, call: Call) -> bool:
+    if call.arguments_digest in approval.arguments_digests or not approval.effect_digests:
         return True
-    named = call.target != call.computed_target
+    return approval.single_use or set(call.effect_digests.split()) <= set(approval.effect_digests)
+
+
+def _same_target(approval: Approval, call: Call) -> bool:
+    if approval.effect_digests and call.effect_digests:
+        # The effects hold the computed targets, so only the callers' own names are left to compare.
+        return len({approval.target_digest, call.target_digest} - {""}) <= 1
+    granted, granted_computed = (
+        placed(target, call.repository) for target in (approval.target, approval.computed_target)
+    )
+    if call.target == granted and not (call.arguments_digest and granted_computed):
+        return True
+    is_named = call.target != call.computed_target
     if call.arguments_digest in approval.arguments_digests:
         # The same arguments lead to the same place, unless each side names another.
-        both_named = named and approval.target != approval.computed_target
-        return not both_named or approval.target in (call.target, call.computed_target)
+        both_named = is_named and granted != granted_computed
+        return not both_named or granted in (call.target, call.computed_target)
     if not call.arguments_digest:
         return False
-    if not approval.computed_target:
-        return approval.target == call.computed_target
+    if not granted_computed:
+        return granted == call.computed_target
     # Whatever name the caller gives it, the arguments must lead to the same place.
-    same_place = call.computed_target == approval.computed_target
-    return same_place and (not named or approval.target in (call.target, call.computed_target))
+    same_place = call.computed_target == granted_computed
+    return same_place and (not is_named or granted in (call.target, call.computed_target))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import ClassVar
 
 from tierwatch.vocabulary import ApprovalMode, Outcome, Tier
 
@@ -16,12 +17,17 @@ class Call:
     agent: str
     agent_run_id: str
     user: str
+    environment: str
+    repository: str
     tool_name: str
     risk_tier: Tier
     approval_mode: ApprovalMode
     # The target that the caller named, or else the one that the classifier found.
     target: str
     computed_target: str
+    # Empty unless the caller named the target.
+    target_digest: str
+    effect_digests: str
     # Empty when the arguments were not captured.
     arguments_digest: str
     definition_digest: str
@@ -30,3 +36,10 @@ class Call:
     carried: Mapping[str, str]
     attested: bool
     outcome: Outcome
+
+    # True for a call that is being decided, and false for one that a span reports.
+    at_gate: ClassVar[bool] = False
+
+
+class GateCall(Call):
+    at_gate = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any
 
-from tierwatch.digests import digest
+from tierwatch.digests import value_digest
 
 if TYPE_CHECKING:
     from tierwatch.policy.model import Policy
@@ -28,21 +28,27 @@ def carried_values(paths: list[str], arguments: Any, result: Any = ABSENT) -> di
     """A digest for each path. It is empty where the call has no such value."""
     call = {"arguments": arguments, "result": result}
     values = ((path, value_at(call, path)) for path in paths)
-    return {path: "" if value is ABSENT else digest(value) for path, value in values}
+    return {path: "" if value is ABSENT else value_digest(value) for path, value in values}
 
 
 def value_at(value: Any, path: str) -> Any:
     """Follow a dotted path through JSON. Tools often return JSON as text, so read that too."""
     for step in path.split("."):
-        if isinstance(value, str):
-            try:
-                value = json.loads(value)
-            except (ValueError, RecursionError):
-                return ABSENT
+        value = parsed_json(value)
         if isinstance(value, dict) and step in value:
             value = value[step]
         elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]
         else:
             return ABSENT
+    return value
+
+
+def parsed_json(value: Any) -> Any:
+    """The object or list that a text holds as JSON. Any other value stays as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
     return value

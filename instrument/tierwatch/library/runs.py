@@ -6,8 +6,8 @@ from types import TracebackType
 from typing import Any, Self
 
 from tierwatch import attributes as names
-from tierwatch.core.plain import error_text
 from tierwatch.digests import canonical_json
+from tierwatch.library.error_messages import error_message
 from tierwatch.library.evidence import check_evidence
 from tierwatch.library.explicit import text
 from tierwatch.library.runtime import current_runtime
@@ -62,7 +62,8 @@ class Run:
         OPEN_RUNS.remove(self._span.context)
 
     def _end(self, error: BaseException | None) -> None:
-        safe = self._runtime.policy_watch.current.ours.safe_text
+        assessor = self._runtime.policy_watch.current.ours
+        safe, message = assessor.safe_text, None
         clean_exit = isinstance(error, SystemExit) and not error.code
         if clean_exit or isinstance(error, GeneratorExit):
             error = None
@@ -76,7 +77,8 @@ class Run:
                 attributes[names.RUN_MISSING_EVIDENCE] = canonical_json([*map(safe, missing)])
         if error is not None:
             attributes[names.ERROR_TYPE] = type(error).__name__
-        self._span.end(attributes, None if error is None else safe(error_text(error)))
+            message = error_message(error, assessor, self._span.context.trace_id)
+        self._span.end(attributes, message)
 
 
 def run(

@@ -1,0 +1,58 @@
+"""Masks the secrets that an error repeats from its call's arguments.
+
+In `login failed for hunter2`, only the argument `{"password": "hunter2"}` shows the secret. An
+exception also rises through the spans around the call, and each of them records its text.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tierwatch_collector.columns import Columns, among, filled, mask, replace
+from tierwatch_collector.ingest.payloads import parse_arguments
+from tierwatch_collector.ingest.scrubbing import Scrubber
+
+# An enclosing span's error comes from the last calls that failed inside it.
+_CALLS_FOR_ENCLOSING_SPANS = 3
+
+
+def error_redactors(
+    spans: Columns, true_arguments: pa.Array, scrubber: Scrubber
+) -> dict[int, Callable[[str], str]]:
+    """A function for each row whose error may repeat something that redaction took out."""
+    failed = filled(spans["error"]) | (np.asarray(spans["status_code"]) == 2)
+    failed |= among(spans["outcome"], ["error"])
+    if not failed.any():
+        return {}
+    altered = mask(pc.match_substring_regex(spans["arguments"], r"\[(REDACTED|omitted|shortened)"))
+    own, of_trace = {}, defaultdict(list)
+    # Our own layers have redacted their errors already, with the true arguments.
+    for row in np.flatnonzero(failed & altered & ~filled(spans["layer"])).tolist():
+        own[row] = parse_arguments(true_arguments[row].as_py())[0], spans["tool_name"][row].as_py()
+        of_trace[spans["trace_id"][row].as_py()].append(own[row])
+
+    def redact(calls: list[tuple[Any, str]], text: str) -> str:
+        for arguments, tool in calls:
+            text = scrubber.redactor.derived(text, arguments, tool)
+        return scrubber.text(text)
+
+    redactors: dict[int, Callable[[str], str]] = {}
+    for row in np.flatnonzero(failed).tolist() if own else ():
+        latest = of_trace[spans["trace_id"][row].as_py()][-_CALLS_FOR_ENCLOSING_SPANS:]
+        if latest:
+            redactors[row] = partial(redact, [own[row]] if row in own else latest)
+    return redactors
+
+
+def redact_rows(
+    raw: pa.Array, redacted: pa.Array, redactors: Mapping[int, Callable[[str], str]]
+) -> pa.Array:
+    """`redacted`, but where there is a function for the row, its result for the `raw` text."""
+    rows = iter(sorted(redactors))
+    chosen = np.isin(np.arange(len(raw)), list(redactors))
+    return replace(redacted, chosen, lambda _: redactors[row := next(rows)](raw[row].as_py()))

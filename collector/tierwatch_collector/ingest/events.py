@@ -1,0 +1,51 @@
+"""The events of many spans."""
+
+import json
+from collections.abc import Callable, Mapping, Set
+
+import numpy as np
+import pyarrow as pa
+
+from tierwatch_collector.columns import among, map_distinct, take, to_text
+from tierwatch_collector.ingest.attributes import Attributes
+from tierwatch_collector.ingest.conventions import ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY
+from tierwatch_collector.ingest.scrubbing import Scrubber
+from tierwatch_collector.otlp.decode import children
+
+
+class Events:
+    def __init__(self, spans: pa.StructArray, scrubber: Scrubber, bodies: Set[str]) -> None:
+        self._events, self._owner = children(spans.field("events"))
+        self._none = pa.nulls(len(spans), pa.string())
+        if len(self._events):
+            lists = self._events.field("attributes")
+            self._attributes = Attributes(lists, scrubber, bodies | {ARGUMENTS_EVENT_KEY})
+            self._names = map_distinct(to_text(self._events.field("name")), scrubber.built_in.name)
+
+    def arguments(self) -> pa.Array:
+        """For each span, the tool arguments that one of its events may hold, not redacted."""
+        if not len(self._events):
+            return self._none
+        holders = np.flatnonzero(among(self._names, [ARGUMENTS_EVENT]))
+        holder_of = np.full(len(self._none), -1)
+        holder_of[self._owner[holders]] = holders
+        return take(self._attributes.raw(ARGUMENTS_EVENT_KEY), holder_of)
+
+    def redact_errors(self, redactors: Mapping[int, Callable[[str], str]]) -> None:
+        """Like `Attributes.redact_errors`, with a function for some of the spans."""
+        if len(self._events):
+            owners = enumerate(self._owner.tolist())
+            self._attributes.redact_errors(
+                {event: redactors[span] for event, span in owners if span in redactors}
+            )
+
+    def as_json(self) -> pa.Array:
+        """For each span, its redacted events."""
+        if not len(self._events):
+            return self._none
+        listed: list[list[dict[str, object]]] = [[] for _ in range(len(self._none))]
+        details = self._names, self._events.field("time_unix_nano"), self._attributes.rest()
+        rows = zip(self._owner, *(column.to_pylist() for column in details), strict=True)
+        for span, name, time, pairs in rows:
+            listed[span].append({"name": name, "time_unix_nano": time, "attributes": dict(pairs)})
+        return pa.array([json.dumps(each) if each else None for each in listed], pa.string())

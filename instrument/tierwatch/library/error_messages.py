@@ -1,0 +1,22 @@
+"""The text of an error, without the secrets that it repeats from a call's arguments."""
+
+from collections import deque
+
+from tierwatch.core.assessor import Assessor
+from tierwatch.core.plain import error_text
+from tierwatch.core.toolcall import ToolCall
+
+# An exception rises through the calls and the run around its own call, and each records its text.
+_failed_lately: deque[ToolCall] = deque(maxlen=32)
+_MOST_QUOTED = 4
+
+
+def error_message(
+    error: BaseException | str, assessor: Assessor, trace_id: int, call: ToolCall | None = None
+) -> str:
+    """`call` is the call that failed, and is left out for a run."""
+    if call is not None:
+        _failed_lately.append(call)
+    text = error_text(error)
+    of_trace = [each for each in _failed_lately.copy() if each.trace_id == trace_id]
+    return assessor.safe_error(text, of_trace[-_MOST_QUOTED:])
