@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from tierwatch.api.base import PROXY_HEADERS
-from tierwatch_collector.errors import Forbidden, Unauthenticated
+from tierwatch_collector.errors import Forbidden, Unauthenticated, Unavailable
 from tierwatch_collector.tokens import Role, Tokens
 
 
@@ -61,14 +61,21 @@ class Access:
             token = token.strip() if scheme.lower() == "bearer" and token.isascii() else ""
             is_owner = bool(token) and secrets.compare_digest(token, self._owner_token or "")
             if not is_owner:
-                holder = self._tokens.holder_of(token)
-                if holder is None:
-                    raise Unauthenticated("the token is not known here, or was revoked")
-                return Caller(holder.name, holder.role)
+                return self._named(token)
         # A proxy on this host would make every remote caller a local one.
         if not self.trusts_loopback or not PROXY_HEADERS.isdisjoint(headers):
             raise Unauthenticated("this server needs a token: see `tierwatch token create`")
         return Caller(is_owner=is_owner)
+
+    def _named(self, token: str) -> Caller:
+        try:
+            holder = self._tokens.holder_of(token)
+        except OSError as error:
+            # Senders retry this answer, and would drop their spans on a 401 or a 500.
+            raise Unavailable(f"the server cannot read its tokens: {error.strerror}") from error
+        if holder is None:
+            raise Unauthenticated("the token is not known here, or was revoked")
+        return Caller(holder.name, holder.role)
 
     def check(self, headers: Mapping[str, str], permission: Permission) -> Caller:
         action, roles, local = permission.value

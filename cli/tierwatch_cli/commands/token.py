@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tierwatch_cli.errors import BadInput
+from tierwatch_cli.errors import BadInput, Failed
 from tierwatch_cli.options import DEFAULT_DATA, Data, Json
 from tierwatch_cli.output import print_error, print_json, print_line, print_table
 from tierwatch_collector.tokens import Role, Tokens
@@ -33,13 +33,16 @@ def create(name: Name, role: Annotated[Role, typer.Option()], data: Data = DEFAU
 
 @app.command("list")
 def list_tokens(data: Data = DEFAULT_DATA, as_json: Json = False) -> None:
-    """Show who holds a token."""
-    holders = _existing(data).holders()
+    """Show who holds a token. Exits 1 if the file of tokens is damaged."""
+    tokens = _existing(data)
+    holders = tokens.holders()
     if as_json:
         for holder in holders:
             print_json(asdict(holder))
     else:
         print_table(("NAME", "ROLE", "CREATED"), ((h.name, h.role, h.created_at) for h in holders))
+    if damage := tokens.damage():
+        raise Failed("; ".join(damage))
 
 
 @app.command()

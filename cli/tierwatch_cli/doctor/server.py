@@ -45,6 +45,9 @@ class ServerExam:
         answered = time.time()
         yield Finding("endpoint", "ok", f"{url} is tierwatch {checkup.version}")
         yield _token(checkup)
+        for damage in checkup.token_damage:
+            fix = "On the server, mend or delete that, and check `tierwatch token list`."
+            yield Finding("token file", "problem", damage, fix)
         yield _clock(checkup.time.timestamp(), asked, answered)
         checks = {"policy": self._policy, "arguments": self._arguments}
         if checkup.token_role in ("", "agent", "admin"):

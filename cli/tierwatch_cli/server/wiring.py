@@ -73,6 +73,7 @@ def wire(settings: Settings, cleanup: ExitStack) -> Parts:
     loops = Loops()
     cleanup.callback(loops.stop)
     loops.start("policy", policies.refresh, every=0.25)
+    loops.start("tokens", tokens.check, every=1)
 
     routers: list[APIRouter] = []
     if settings.controls:
@@ -82,7 +83,7 @@ def wire(settings: Settings, cleanup: ExitStack) -> Parts:
         if not settings.clickhouse:
             drop_copies(database)
             loops.start("backup", lambda: answer_backup_requests(control, settings.data), every=0.5)
-        routers += _control_routes(control, settings, loops)
+        routers += _control_routes(control, settings, loops, tokens)
 
     pipeline = None
     if settings.ingests:
@@ -92,7 +93,9 @@ def wire(settings: Settings, cleanup: ExitStack) -> Parts:
     return Parts(create_app(database, access, routers), access, pipeline, lease)
 
 
-def _control_routes(control: Control, settings: Settings, loops: Loops) -> list[APIRouter]:
+def _control_routes(
+    control: Control, settings: Settings, loops: Loops, tokens: Tokens
+) -> list[APIRouter]:
     engine = Engine(control, RULES)
     engine.start(loops)
     dashboard = settings.url(settings.dashboard_port) if settings.dashboard_port else ""
@@ -104,7 +107,7 @@ def _control_routes(control: Control, settings: Settings, loops: Loops) -> list[
     loops.start("heartbeat", watchdog.beat, every=0.5)
     return [
         gate_routes(control),
-        doctor_routes(control, settings.data),
+        doctor_routes(control, settings.data, tokens),
         call_routes(control),
         activity_routes(control),
         timeline_routes(control),

@@ -14,6 +14,7 @@ from tierwatch_collector.api.callers import Follower, needs
 from tierwatch_collector.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.store.runs import in_runs
+from tierwatch_collector.tokens import Tokens
 
 _RECENT_RUNS = "(SELECT agent_run_id FROM changes ORDER BY revision DESC LIMIT 500)"
 # Only a tool's latest call counts, so that a fault is gone as soon as it is mended.
@@ -35,7 +36,7 @@ _SCOPES = f"""
 """
 
 
-def doctor_routes(control: Control, data_folder: Path) -> APIRouter:
+def doctor_routes(control: Control, data_folder: Path, tokens: Tokens) -> APIRouter:
     router = APIRouter(prefix="/api/v1/doctor", tags=["Health"])
     release, database = version("tierwatch"), control.database
 
@@ -47,6 +48,7 @@ def doctor_routes(control: Control, data_folder: Path) -> APIRouter:
             token_name=caller.name,
             token_role=caller.role or "",
             data_folder=str(data_folder.absolute()),
+            token_damage=tokens.damage(),
         )
 
     @router.get("/traces/{trace_id}")

@@ -12,6 +12,8 @@ class Checkup(Model):
     token_role: str
     data_folder: str
     """Where the server keeps its tokens, on its own machine."""
+    token_damage: list[str] = []
+    """What cannot be read in the file of tokens."""
 
 
 class Receipt(Model):
