@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from tierwatch.api.client import Client
 from tierwatch.api.transport import Transport
 
 
-def test_the_demo_shows_all_four_alerts_and_leaves_nothing_behind(tmp_path):
+def test_the_demo_shows_all_four_alerts_and_leaves_nothing_behind(tmp_path, visit):
     ports = free_ports(3)
     options = zip(("--port", "--grpc-port", "--dashboard-port"), ports, strict=True)
     with subprocess.Popen(
@@ -25,7 +26,9 @@ def test_the_demo_shows_all_four_alerts_and_leaves_nothing_behind(tmp_path):
     ) as demo:
         try:
             said = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
-            assert f"http://127.0.0.1:{ports[2]}" in said
+            (link,) = re.findall(rf"http://127.0.0.1:{ports[2]}\S*", said)
+            visitor = visit(f"http://127.0.0.1:{ports[2]}", link)
+            visitor.sees("unapproved_t4", "t5_attempt", "budget_overrun", "tier_drift")
             client = Client(Transport(f"http://127.0.0.1:{ports[0]}", said.split()[-1], 60))
             assert client.status().demo
 
