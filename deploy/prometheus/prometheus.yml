@@ -4,5 +4,6 @@ scrape_configs:
   - job_name: tierwatch
     static_configs:
       - targets: ["127.0.0.1:4318"]
-    # On any address but loopback, /metrics needs a viewer's token:
-    # authorization: {credentials_file: /etc/prometheus/tierwatch-token}
+    # Save the output of `tierwatch token create prometheus --role viewer` in this file, beside
+    # the configuration.
+    authorization: {credentials_file: tierwatch-token}

@@ -12,9 +12,11 @@ FOLDER = Path(__file__).parents[2] / "deploy" / "prometheus"
 @pytest.mark.parametrize(
     "check", ["check config prometheus.yml", "test rules tierwatch.rules.test.yml"]
 )
-def test_promtool_passes(check):
+def test_promtool_passes(check, tmp_path):
+    shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "tierwatch-token").write_text("tw_made-up")
     result = subprocess.run(
-        ["promtool", *check.split()], cwd=FOLDER, capture_output=True, text=True
+        ["promtool", *check.split()], cwd=tmp_path, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
 

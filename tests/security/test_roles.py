@@ -73,6 +73,7 @@ def test_the_reference_names_every_route_with_its_roles(guarded):
     documented = dict(re.findall(r"^\| `([A-Z]+ /\S+)` \| (\w+) \|", text, re.MULTILINE))
     meanings = {
         "any": ROLES,
+        "own": ROLES,
         "report": {"agent", "admin"},
         "request": ROLES - {"viewer"},
         "read": ROLES - {"agent"},
