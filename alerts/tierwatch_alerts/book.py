@@ -135,7 +135,7 @@ class AlertBook:
         # Every change up to this one is stored. It is the `updated_at` of the last.
         self.revision = microseconds(latest)
         self._revisions = Revisions(self.revision)
-        self.silences = Silences(self._ledger)
+        self.silences = Silences(self._ledger, self.by_id)
         self._silences_followed = None
         for entry in filter(None, map(self._ledger.latest, steps.PEOPLES_KINDS)):
             alert = self.by_id([entry.subject]).get(entry.subject)

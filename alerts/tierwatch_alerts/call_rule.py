@@ -1,4 +1,7 @@
-"""The usual kind of rule: it picks calls, and those of one agent, run and tool share an alert."""
+"""The usual kind of rule, which picks calls.
+
+Those of one agent, run, tool, environment, repository and user share an alert.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -62,9 +65,11 @@ def _sure_at(calls: LikeCalls, scene: Scene) -> datetime:
 
 
 def _finding(rule: str, calls: LikeCalls, fault: Fault, sure_at: datetime) -> Finding:
+    what = [calls.agent, calls.agent_run_id, calls.tool_name]
     return Finding(
         rule=rule,
-        key=json.dumps([calls.agent, calls.agent_run_id, calls.tool_name]),
+        key=json.dumps([*what, calls.environment, calls.repository, calls.user]),
+        former_key=json.dumps(what),
         severity=Severity.CRITICAL if fault.critical else Severity.WARNING,
         summary=fault.summary,
         reason=fault.reason,
@@ -72,6 +77,7 @@ def _finding(rule: str, calls: LikeCalls, fault: Fault, sure_at: datetime) -> Fi
         agent_run_id=calls.agent_run_id,
         user=calls.user,
         environment=calls.environment,
+        repository=calls.repository,
         tool_name=calls.tool_name,
         targets=[calls.target] if calls.target else [],
         command=calls.last_arguments,

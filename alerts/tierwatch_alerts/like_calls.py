@@ -20,6 +20,7 @@ class LikeCalls:
     agent_run_id: str
     user: str
     environment: str
+    repository: str
     tool_name: str
     target: str
     risk_tier: str

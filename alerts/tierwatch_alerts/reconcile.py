@@ -2,9 +2,10 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import eq
 from typing import Any, NamedTuple, Self
 
 from tierwatch.api.alerts import Alert, AlertState, Facts, Severity
@@ -15,6 +16,8 @@ from tierwatch_collector.clock import EPOCH
 MAX_TARGETS = 100
 _MAX_TRACES = 20
 _TOLD = (*Facts.model_fields, "key")
+# Begins the mark of one of a finding's `places`.
+_PLACE = "@"
 
 
 class StoredAlert(Alert):
@@ -48,34 +51,67 @@ class _Earlier(NamedTuple):
     def leaves(self, findings: Sequence[Finding]) -> list[Finding]:
         # A late span can be a new occurrence though it is older than the resolved ones.
         known = set(self.marks)
-        fresh = [f for f in findings if f.last_seen > self.until or not _marks(f) <= known]
+        fresh = [f for f in findings if f.last_seen > self.until or not within(_marks(f), known)]
         return fresh or list(findings)
 
 
 def reconcile(sweep: Sweep, stored: Iterable[StoredAlert], now: datetime) -> Iterator[StoredAlert]:
     """Yields the new and changed alerts. `stored` is what the sweep examined, oldest first."""
+    latest = {alert.key: alert for alert in stored if alert.state is not AlertState.WITHDRAWN}
     found: dict[str, list[Finding]] = defaultdict(list)
     for finding in sweep.findings:
+        if finding.key not in latest and _belongs_to(latest.get(finding.former_key), finding):
+            finding = finding.model_copy(update={"key": finding.former_key})
         found[finding.key].append(finding)
-    latest = {alert.key: alert for alert in stored if alert.state is not AlertState.WITHDRAWN}
     unfounded = {
         key: alert for key, alert in latest.items() if key not in found and sweep.withdraws
     }
-    left_behind = {trace: key for key, alert in unfounded.items() for trace in alert.trace_ids}
+    left_behind: dict[str, list[str]] = defaultdict(list)
+    for key, each in unfounded.items():
+        for trace in each.trace_ids:
+            left_behind[trace].append(key)
 
     for key, findings in found.items():
         alert = latest.get(key)
         if alert is None:
             # An agent or run that is learnt late moves the alert, and opens no second one.
             traces = (trace for finding in findings for trace in finding.trace_ids)
-            former = next((left_behind[t] for t in traces if left_behind.get(t) in unfounded), None)
-            alert = unfounded.pop(former) if former else None
+            moved = [unfounded[k] for trace in traces for k in left_behind[trace] if k in unfounded]
+            if moved:
+                alert = unfounded.pop(max(moved, key=partial(_agreement, findings[0])).key)
         if (revised := _revised(alert, sweep.family, findings, now)) != alert:
             yield revised
 
     for alert in unfounded.values():
         if alert.state is not AlertState.RESOLVED:
             yield alert.model_copy(update={"state": AlertState.WITHDRAWN})
+
+
+def within(marks: Set[str], known: Set[str]) -> bool:
+    """Whether `marks` holds nothing new. Release 0.1.0 stored no marks for places."""
+    if not (new := marks - known):
+        return True
+    has_places = any(mark.startswith(_PLACE) for mark in known)
+    return not has_places and all(mark.startswith(_PLACE) for mark in new)
+
+
+def _place(facts: Facts) -> tuple[str, str, str]:
+    return facts.environment, facts.repository, facts.user
+
+
+def _belongs_to(old: StoredAlert | None, finding: Finding) -> bool:
+    """An alert of release 0.1.0 keeps the calls that it had, and gains only those of its place."""
+    if old is None:
+        return False
+    known = {*old.marks, *old.earlier_marks}
+    had_it = finding.last_seen <= old.last_seen and _marks(finding) <= known
+    return _place(old) == _place(finding) or (had_it and not finding.repository)
+
+
+def _agreement(finding: Finding, alert: StoredAlert) -> int:
+    """One trace can have several alerts, and each should move with its own calls."""
+    same_place = sum(map(eq, _place(finding), _place(alert)))
+    return same_place + (finding.tool_name == alert.tool_name)
 
 
 def _revised(
@@ -105,7 +141,7 @@ def _news(alert: StoredAlert, facts: dict[str, Any], findings: list[Finding]) ->
     if alert.imported and live:
         return "opened"
     seen = set(alert.marks)
-    if all(_marks(finding) <= seen for finding in live):
+    if all(within(_marks(finding), seen) for finding in live):
         return ""
     graver = alert.severity is Severity.WARNING and facts["severity"] is Severity.CRITICAL
     return "escalated" if graver else "new target"
@@ -149,9 +185,9 @@ def _fold(findings: Sequence[Finding], earlier: _Earlier) -> dict[str, Any]:
 def _marks(finding: Finding) -> set[str]:
     """Having no target is a target of its own, and a severity includes the one below."""
     severities = {Severity.WARNING, finding.severity}
-    return {
-        _mark(target, severity) for target in finding.targets or [""] for severity in severities
-    }
+    targets = finding.targets or [""]
+    marks = {_mark(target, severity) for target in targets for severity in severities}
+    return marks | {_PLACE + digest(place)[:16] for place in finding.places}
 
 
 @lru_cache(maxsize=4096)

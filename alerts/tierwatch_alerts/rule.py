@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 class Finding(Facts):
     # Findings with the same key share an alert.
     key: str
+    # The key that release 0.1.0 stored for these calls, where that is another.
+    former_key: str = ""
+    # For an alert that may span several: each environment, repository and user of its calls.
+    places: list[str] = []
     # A few of the calls' traces. By them an alert follows calls that move to another run.
     trace_ids: list[str] = []
     # Whether more of the same, after the alert was resolved, is a new occurrence.

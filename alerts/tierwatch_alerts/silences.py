@@ -1,15 +1,21 @@
 """All silences, as the ledger's entries leave them."""
 
 import secrets
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from tierwatch.api.alerts import AlertState, Silence
-from tierwatch_alerts.reconcile import StoredAlert
+from tierwatch_alerts.reconcile import StoredAlert, within
 from tierwatch_collector.clock import now
 from tierwatch_collector.errors import NotFound
 from tierwatch_collector.ledger import Entry, Ledger
 
 CREATED, ENDED = "silence.created", "silence.ended"
+# An alert must agree with a silence in each of these. An empty value matches only an empty one.
+_SAME = ("family", "agent", "tool_name", "environment", "repository", "user")
+_BUDGET = "budget_overrun."
 
 
 class StoredSilence(Silence):
@@ -20,9 +26,8 @@ class StoredSilence(Silence):
     @classmethod
     def of(cls, alert: StoredAlert, reason: str, actor: str, until: datetime) -> "StoredSilence":
         return cls(
-            **alert.model_dump(
-                include={"rule", "family", "agent", "tool_name", "targets", "severity", "marks"}
-            ),
+            **alert.model_dump(include={*_SAME, "rule", "targets", "severity", "marks"}),
+            scope=_scope(alert),
             id=f"sil_{secrets.token_hex(10)}",
             alert_id=alert.id,
             reason=reason,
@@ -32,16 +37,23 @@ class StoredSilence(Silence):
         )
 
     def covers(self, alert: StoredAlert) -> bool:
-        same = (self.family, self.agent, self.tool_name)
-        return same == (alert.family, alert.agent, alert.tool_name) and set(alert.marks) <= set(
-            self.marks
-        )
+        same = all(getattr(self, name) == getattr(alert, name) for name in _SAME)
+        # A budget's total is still the same overrun when another user or environment adds to it.
+        same_total = alert.id == self.alert_id and alert.family.startswith(_BUDGET)
+        return (same or same_total) and within(set(alert.marks), set(self.marks))
 
 
 class Silences:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(
+        self, ledger: Ledger, alerts_by_id: Callable[[Iterable[str]], Mapping[str, StoredAlert]]
+    ) -> None:
         self._by_id: dict[str, StoredSilence] = {}
-        for entry in ledger.entries(CREATED, ENDED):
+        entries = list(ledger.entries(CREATED, ENDED))
+        old = {e.subject: e.body for e in entries if e.kind == CREATED and "scope" not in e.body}
+        alerts = alerts_by_id(body["alert_id"] for body in old.values())
+        for entry in entries:
+            if body := old.get(entry.subject):
+                entry = replace(entry, body=_with_place(body, alerts.get(body["alert_id"])))
             self.apply(entry)
 
     def apply(self, entry: Entry) -> None:
@@ -65,6 +77,22 @@ class Silences:
         return [
             s for s in list(self._by_id.values()) if s.state == "active" and s.expires_at > time
         ]
+
+
+def _scope(alert: StoredAlert) -> str:
+    if alert.family.startswith(_BUDGET):
+        return f"budget {alert.family.removeprefix(_BUDGET)}: {alert.silence_scope}"
+    return alert.silence_scope
+
+
+def _with_place(body: Mapping[str, Any], alert: StoredAlert | None) -> dict[str, Any]:
+    """Release 0.1.0 stored no environment or user in a silence, so it takes its alert's."""
+    place = {"environment": "", "repository": "", "user": ""}
+    if alert is None:
+        return {**body, **place, "marks": [], "scope": "nothing, since its alert has been deleted"}
+    place |= {"environment": alert.environment, "user": alert.user}
+    as_silenced = {name: body[name] for name in ("agent", "tool_name", "targets", "severity")}
+    return {**body, **place, "scope": _scope(alert.model_copy(update=as_silenced | place))}
 
 
 def under(silences: list[StoredSilence], alert: StoredAlert) -> StoredAlert:

@@ -80,7 +80,8 @@ def _show_facts(alert_id: str, in_brief: bool) -> None:
     )
     if in_brief:
         runbook = link("Details, notifications and runbook →", "alerts", alert=alert.id)
-        show(heading, tag("div", alert.summary, css="lead brief"), below(runbook))
+        where = below(alert.environment, alert.repository, alert.user)
+        show(heading, tag("div", alert.summary, css="lead brief"), where, below(runbook))
         return
     more = len(alert.targets) - _TARGETS_SHOWN
     details = {
@@ -88,6 +89,7 @@ def _show_facts(alert_id: str, in_brief: bool) -> None:
         "Run": link(alert.agent_run_id, "run", run=alert.agent_run_id),
         "User": alert.user,
         "Environment": alert.environment,
+        "Repository": alert.repository,
         "Tool": alert.tool_name,
         "Calls": alert.call_count and f"{alert.call_count:,}",
         "First seen": moment(alert.first_seen),
@@ -132,7 +134,7 @@ def _show_actions(alert: Alert) -> None:
             st.popover("Silence", disabled=locked, key=f"silencing.{stage}"),
             st.form(f"silence.{alert.id}", border=False, width=340),
         ):
-            st.caption("Covers this rule, agent, tool and these targets, in any run.")
+            show(below(f"Covers {alert.silence_scope}."))
             st.text_input("Reason", key=f"reason.{alert.id}", required=True)
             st.radio("For", _SILENCES, key=f"expiry.{alert.id}", horizontal=True)
             st.form_submit_button("Silence it", on_click=act, args=(alert.id, silence))
@@ -167,4 +169,5 @@ def _state(alert: Alert) -> Markup:
 
 
 def _context(alert: Alert) -> Markup:
-    return below(alert.rule, alert.environment, alert.user, "history" if alert.imported else "")
+    source = "history" if alert.imported else ""
+    return below(alert.rule, alert.environment, alert.repository, alert.user, source)

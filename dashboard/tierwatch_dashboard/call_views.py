@@ -40,6 +40,7 @@ def what_was_called(call: Call) -> Markup:
         "Operations": ", ".join(call.operations),
         "User": call.user,
         "Environment": call.environment,
+        "Repository": call.repository,
         "Took": length(call.ended_at - call.time),
         "Request id": call.request_id,
         "Trace id": call.trace_id,

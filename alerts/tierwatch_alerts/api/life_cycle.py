@@ -38,7 +38,7 @@ def life_cycle_routes(book: AlertBook, policies: PolicySource, addresses: Addres
 
     @router.post("/alerts/{alert_id}/silence")
     def silence(alert_id: Text, caller: Decider, body: SilenceRequest) -> Alert:
-        """Covers like alerts in other runs too, but no new target and no higher severity."""
+        """Covers like alerts in other runs too. The silence's `scope` says which, in words."""
         until = _silence_end(body.expiry.strip())
         return addresses.linked(book.silence(alert_id, caller.name, scrubbed(body.reason), until))
 

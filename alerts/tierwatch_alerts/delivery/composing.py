@@ -73,9 +73,9 @@ class Composer:
 
 
 def _news_first(notices: Iterable[AlertNotice]) -> list[AlertNotice]:
-    """One alert for each set of targets, the latest to appear first, and then the repeats."""
-    alike: dict[frozenset[str], list[AlertNotice]] = defaultdict(list)
+    """One alert for each user and set of targets, the latest first, and then the repeats."""
+    alike: dict[tuple[str, frozenset[str]], list[AlertNotice]] = defaultdict(list)
     for notice in notices:
-        alike[frozenset(notice.alert.targets)].append(notice)
+        alike[notice.alert.user, frozenset(notice.alert.targets)].append(notice)
     kinds = list(reversed(alike.values()))
     return [kind[0] for kind in kinds] + [notice for kind in kinds for notice in kind[1:]]

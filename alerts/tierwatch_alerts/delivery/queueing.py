@@ -24,7 +24,11 @@ def for_alert(
         told_anew = {
             n for n in routed_to(alert, alerting) if (n, alert.notice, "firing") not in known
         }
-    likeness = [alert.family, alert.agent, alert.environment, alert.tool_name, alert.severity]
+    where = [alert.environment, alert.repository]
+    likeness = [alert.family, alert.agent, *where, alert.tool_name, alert.severity]
+    # Another user's alert is news, like a new target. It is paced like one too, since an agent
+    # with a fault may serve thousands of users.
+    marks = {digest([mark, alert.user])[:16] if alert.user else mark for mark in alert.marks}
     for name in sorted(told_anew):
         told = {mark for each in queued if each.receiver == name for mark in each.marks}
         yield StoredDelivery(
@@ -33,7 +37,7 @@ def for_alert(
             subject=alert.id,
             notice=alert.notice,
             likeness=digest(likeness),
-            marks=sorted(set(alert.marks) - told),
+            marks=sorted(marks - told),
             labels=labels_of(alert, alert.notice),
             queued_at=now,
             due_at=now,
@@ -58,12 +62,13 @@ def for_alert(
 def for_approval(
     approval: Approval, queued: Sequence[StoredDelivery], alerting: Alerting, now: datetime
 ) -> Iterator[StoredDelivery]:
+    likeness = [approval.agent, approval.environment, approval.repository, approval.requested_tool]
     for name in sorted(routed_to(approval, alerting) - {each.receiver for each in queued}):
         yield StoredDelivery(
             receiver=name,
             event="approval",
             subject=approval.approval_id,
-            likeness=digest([approval.agent, approval.environment, approval.requested_tool]),
+            likeness=digest(likeness),
             queued_at=now,
             due_at=now,
         )
@@ -76,6 +81,8 @@ def labels_of(alert: Alert, notice: int) -> dict[str, str]:
         "severity": alert.severity,
         "agent": alert.agent,
         "environment": alert.environment,
+        "repository": alert.repository,
+        "user": alert.user,
         "tool": alert.tool_name,
         "alert_id": alert.id,
         "notice": str(notice),

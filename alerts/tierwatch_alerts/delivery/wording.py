@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from tierwatch.api.alerts import Alert, AlertState
-from tierwatch.plain_text import arguments_text, command_text, printable
+from tierwatch.api.approvals import Approval
+from tierwatch.plain_text import arguments_text, command_text, place_text, printable
 from tierwatch_alerts.delivery.notification import AlertNotice, ApprovalNotice, Notification
 
 MAX_VALUE = 400
@@ -39,12 +40,12 @@ def title(notification: Notification) -> str:
     if notification.approvals:
         approval = notification.approvals[0].approval
         wish = inert(f"{approval.agent} wants to run {approval.requested_tool}")
-        return f"Approval needed: {wish}{_and_more(len(notification.approvals))}"
+        return f"Approval needed: {wish}{_where(approval)}{_and_more(len(notification.approvals))}"
     alert, news, _ = notification.alerts[0]
     status = f"{alert.severity.capitalize()}{'' if news == 'opened' else f', {news}'}"
     if notification.event != "firing":
         status = "Test" if notification.event == "test" else alert.state.capitalize()
-    return f"{status}: {inert(alert.summary)}{_and_more(len(notification.alerts))}"
+    return f"{status}: {inert(alert.summary)}{_where(alert)}{_and_more(len(notification.alerts))}"
 
 
 def body(notification: Notification) -> str:
@@ -64,6 +65,7 @@ def describe(alert: Alert) -> str:
         "Agent": alert.agent,
         "User": alert.user,
         "Environment": alert.environment,
+        "Repository": alert.repository,
         "Run": alert.agent_run_id,
         "Target": ", ".join(alert.targets[:_LISTED]) + (f" and {more} more" if more > 0 else ""),
         "Command": command_text(alert.command),
@@ -75,6 +77,12 @@ def describe(alert: Alert) -> str:
     return _lines(facts, {name.capitalize(): url for name, url in alert.links})
 
 
+def _where(subject: Alert | Approval) -> str:
+    """A pager may show nothing but the title."""
+    names = place_text(subject.environment, subject.repository)
+    return f" ({inert(names)})" if names else ""
+
+
 def _by(alert: Alert) -> str:
     return f"by {alert.handled_by}" if alert.handled_by else "by the server"
 
@@ -83,7 +91,9 @@ def _others(notices: list[AlertNotice]) -> Iterator[str]:
     if notices:
         targets = dict.fromkeys(t for notice in notices for t in notice.alert.targets)
         on = f", on {inert(', '.join(targets))}" if targets else ""
-        yield f"Like alerts: {len(notices):,}{on}"
+        users = dict.fromkeys(notice.alert.user for notice in notices if notice.alert.user)
+        for_users = f", for {inert(', '.join(users))}" if users else ""
+        yield f"Like alerts: {len(notices):,}{on}{for_users}"
 
 
 def _approval(notice: ApprovalNotice) -> str:
@@ -92,9 +102,11 @@ def _approval(notice: ApprovalNotice) -> str:
         "Tier": f"{approval.risk_tier} {approval.risk_tier.meaning}",
         "User": approval.user,
         "Environment": approval.environment,
+        "Repository": approval.repository,
         "Run": approval.agent_run_id,
         "Target": approval.target,
         "Command": arguments_text(approval.arguments),
+        "A yes covers": approval.scope,
         "Reason": approval.reason,
         "Expires": f"{approval.expires_at:%Y-%m-%d %H:%M:%S %Z}",
     }

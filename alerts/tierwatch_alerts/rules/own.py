@@ -32,7 +32,7 @@ _TESTS = {
     "outcome": "outcome = {outcome:String}",
 }
 # The calls of one alert may differ in these. Each is shown only if they do not.
-_SHARED = ("agent", "agent_run_id", "user", "environment", "tool_name")
+_SHARED = ("agent", "agent_run_id", "user", "environment", "repository", "tool_name")
 
 
 def sweep(scene: Scene) -> Iterator[Sweep]:
@@ -72,6 +72,7 @@ def find(
                any(imported) AS history,
                arrayDistinct(arrayMap(pair -> pair.2, arrayReverseSort(
                    groupArrayIf((time, target), target != '')))) AS targets,
+               groupUniqArray(toJSONString((environment, repository, user))) AS places,
                count() AS call_count, min(time) AS first_seen, max(time) AS last_seen,
                argMax(arguments, time) AS command, {shared},
                multiIf(countIf(outcome IN ('ok', 'error')) > 0, 'executed',

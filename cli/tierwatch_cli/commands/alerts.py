@@ -13,7 +13,9 @@ from tierwatch.api.alerts import (
     Severity,
     SilenceRequest,
 )
-from tierwatch.plain_text import command_text
+from tierwatch.api.base import MAX_PAGE_SIZE
+from tierwatch.api.client import Client, every
+from tierwatch.plain_text import command_text, place_text
 from tierwatch_cli.api import client, request_body
 from tierwatch_cli.filters import Agent, Run
 from tierwatch_cli.listing import DEFAULT_LIMIT, Limit, first, print_list, runs_subcommand
@@ -22,7 +24,7 @@ from tierwatch_cli.output import print_fields, print_line, print_model, print_ta
 
 app = typer.Typer(subcommand_metavar="[COMMAND]")
 
-_HEADINGS = ("ID", "LAST SEEN", "SEVERITY", "STATE", "RULE", "SUMMARY")
+_HEADINGS = ("ID", "LAST SEEN", "SEVERITY", "STATE", "RULE", "WHERE", "SUMMARY")
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `tierwatch alerts`.")]
 
 
@@ -51,7 +53,7 @@ def show(alert_id: Id, url: Url = DEFAULT_URL, token: Token = None, as_json: Jso
     """Show what happened, what was done about it, and who was told."""
     server = client(url, token)
     alert = server.alert(alert_id)
-    _print(alert, as_json)
+    _print(server, alert, as_json)
     if as_json:
         return
     history = server.alert_history(alert_id)
@@ -77,9 +79,8 @@ def acknowledge(
     as_json: Json = False,
 ) -> None:
     """Say that you are on it. A new target or a higher severity opens it again."""
-    _print(
-        client(url, token).acknowledge(alert_id, request_body(Acknowledgement, note=note)), as_json
-    )
+    server = client(url, token)
+    _print(server, server.acknowledge(alert_id, request_body(Acknowledgement, note=note)), as_json)
 
 
 @app.command()
@@ -93,9 +94,10 @@ def silence(
     token: Token = None,
     as_json: Json = False,
 ) -> None:
-    """Stop notifications for this rule, agent, tool and targets, in any run, for a while."""
+    """Stop notifications for like alerts of this environment, repository and user, for a while."""
     request = request_body(SilenceRequest, reason=reason, expiry=expiry)
-    _print(client(url, token).silence(alert_id, request), as_json)
+    server = client(url, token)
+    _print(server, server.silence(alert_id, request), as_json)
 
 
 @app.command()
@@ -109,21 +111,33 @@ def resolve(
 ) -> None:
     """Close it. If it happens again, that is a new alert."""
     resolution = request_body(Resolution, disposition=disposition, note=note)
-    _print(client(url, token).resolve(alert_id, resolution), as_json)
+    server = client(url, token)
+    _print(server, server.resolve(alert_id, resolution), as_json)
 
 
 def _row(alert: Alert) -> tuple[object, ...]:
-    return alert.id, stamp(alert.last_seen), alert.severity, alert.state, alert.rule, alert.summary
+    place = place_text(alert.environment, alert.repository)
+    return (
+        alert.id,
+        stamp(alert.last_seen),
+        alert.severity,
+        alert.state,
+        alert.rule,
+        place,
+        alert.summary,
+    )
 
 
-def _print(alert: Alert, as_json: bool) -> None:
+def _print(server: Client, alert: Alert, as_json: bool) -> None:
     if as_json:
         print_model(alert)
         return
+    silences = every(server.silences, MAX_PAGE_SIZE, state="active") if alert.silence_id else ()
     print_fields(
         {
             "Alert": f"{alert.id} ({alert.rule}, {alert.severity})",
             "State": f"{alert.state} by {alert.handled_by}" if alert.handled_by else alert.state,
+            "Silence covers": next((s.scope for s in silences if s.id == alert.silence_id), ""),
             "Disposition": alert.disposition,
             "Summary": alert.summary,
             "Execution": alert.execution,
@@ -132,6 +146,7 @@ def _print(alert: Alert, as_json: bool) -> None:
             "Run": alert.agent_run_id,
             "User": alert.user,
             "Environment": alert.environment,
+            "Repository": alert.repository,
             "Tool": alert.tool_name,
             "Targets": ", ".join(alert.targets),
             "Command": command_text(alert.command),

@@ -5,17 +5,17 @@ from typing import Annotated
 import typer
 
 from tierwatch.api.approvals import Approval, ApprovalState, Consent, Justification, Rejection
-from tierwatch.plain_text import arguments_text
+from tierwatch.plain_text import argument_fields, arguments_text, place_text
 from tierwatch_cli.api import client, option_for, request_body
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.filters import Agent, Run
 from tierwatch_cli.listing import DEFAULT_LIMIT, Limit, first, print_list, runs_subcommand
 from tierwatch_cli.options import DEFAULT_URL, Json, Note, Token, Url
-from tierwatch_cli.output import print_fields, print_model, stamp
+from tierwatch_cli.output import print_fields, print_line, print_model, stamp
 
 app = typer.Typer(subcommand_metavar="[COMMAND]")
 
-_HEADINGS = ("ID", "ASKED", "STATE", "TIER", "AGENT", "TOOL", "TARGET", "WILL RUN")
+_HEADINGS = ("ID", "ASKED", "STATE", "TIER", "AGENT", "WHERE", "TOOL", "TARGET", "WILL RUN")
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `tierwatch approvals`.")]
 Lacking = Annotated[str, typer.Option(metavar="TEXT", help="If the request lacks it.")]
 
@@ -84,7 +84,11 @@ def approve(
         raise BadInput(
             f"not approved: a {request.risk_tier} approval also needs {', '.join(lacking)}"
         )
-    _print(server.approve(approval_id, consent), as_json)
+    approved = server.approve(approval_id, consent)
+    if not as_json:
+        # The server has now deleted the whole arguments, so this is the last sight of them.
+        approved.arguments = request.arguments
+    _print(approved, as_json)
 
 
 @app.command()
@@ -106,6 +110,7 @@ def _row(approval: Approval) -> tuple[object, ...]:
         approval.state,
         approval.risk_tier,
         approval.agent,
+        place_text(approval.environment, approval.repository),
         approval.requested_tool,
         approval.target,
         arguments_text(approval.arguments),
@@ -124,8 +129,8 @@ def _print(approval: Approval, as_json: bool) -> None:
             "State": approval.state,
             "Decided": decision if approval.decided_by else "",
             "Note": approval.note,
+            "Voided": approval.voided_because,
             "Tool": approval.requested_tool,
-            "Will run": arguments_text(approval.arguments) or "(the request does not say)",
             "Target": approval.target,
             "But the arguments lead to": approval.computed_target if renamed else "",
             "Tier": f"{approval.risk_tier}: {approval.tier_reason}",
@@ -134,6 +139,7 @@ def _print(approval: Approval, as_json: bool) -> None:
             "Run": approval.agent_run_id,
             "User": approval.user,
             "Environment": approval.environment,
+            "Repository": approval.repository,
             "Asked": f"by {approval.requested_by} at {stamp(approval.requested_at)}",
             "Expires": stamp(approval.expires_at),
         }
@@ -143,3 +149,17 @@ def _print(approval: Approval, as_json: bool) -> None:
         }
         | {"Still needs": ", ".join(map(option_for, approval.missing))}
     )
+    print_line()
+    if approval.arguments is None:
+        print_line("The request does not say with what arguments the tool will run.")
+        return
+    print_line("Will run with")
+    for path, value in argument_fields(approval.arguments):
+        label = f"  {path or 'arguments'}:"
+        if "\n" not in value:
+            print_line(f"{label} {value}")
+            continue
+        print_line(label)
+        # The bar keeps a line of the text from passing for another argument.
+        for line in value.split("\n"):
+            print_line(f"    | {line}")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tierwatch.api.calls import Call
-from tierwatch.plain_text import arguments_text
+from tierwatch.plain_text import arguments_text, place_text
 from tierwatch.vocabulary import Outcome, Tier, Verdict
 from tierwatch_cli.api import client
 from tierwatch_cli.filters import Agent, Run, When, period
@@ -13,7 +13,18 @@ from tierwatch_cli.listing import DEFAULT_LIMIT, Limit, first, print_list
 from tierwatch_cli.options import DEFAULT_URL, Json, Token, Url
 from tierwatch_cli.output import stamp
 
-_HEADINGS = ("TIME", "TIER", "AGENT", "RUN", "TOOL", "APPROVAL", "OUTCOME", "TARGET", "ARGUMENTS")
+_HEADINGS = (
+    "TIME",
+    "TIER",
+    "AGENT",
+    "RUN",
+    "WHERE",
+    "TOOL",
+    "APPROVAL",
+    "OUTCOME",
+    "TARGET",
+    "ARGUMENTS",
+)
 
 
 def calls(
@@ -63,6 +74,7 @@ def _row(call: Call) -> tuple[object, ...]:
         call.risk_tier,
         call.agent,
         call.agent_run_id,
+        place_text(call.environment, call.repository),
         call.tool_name,
         call.approval_verdict,
         call.outcome,

@@ -42,7 +42,8 @@ def approval_routes(control: Control) -> APIRouter:
             raise Forbidden(f"the token of {caller.agent} cannot speak for another agent")
         rulebook, definitions = control.policies.current, control.definitions
         whole = whole_arguments(request, rulebook)
-        approval = draft(request, caller.name or request.agent, rulebook, definitions.digest_for)
+        requested_by = caller.name or rulebook.scrubber.label(request.agent)
+        approval = draft(request, requested_by, rulebook, definitions.digest_for)
         if approval.missing:
             raise Invalid(
                 f"a {approval.risk_tier} request must state: {', '.join(approval.missing)}"

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tierwatch.api.activity import Timeline, Usage
 from tierwatch.api.calls import Call
+from tierwatch.pseudonyms import spellings
 from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.calls import CallQuery, as_call, page_of, rows_in_order
@@ -21,11 +22,12 @@ _RUN = f"""
            arraySort(groupUniqArrayIf(20)(agent, agent != '')) AS agents,
            arraySort(groupUniqArrayIf(20)(user, user != '')) AS users,
            arraySort(groupUniqArrayIf(20)(environment, environment != '')) AS environments,
+           arraySort(groupUniqArrayIf(20)(repository, repository != '')) AS repositories,
            argMaxIf(run_state, (ended_at, run_state != 'started'), run_state != '') AS state
     FROM (
-        SELECT {_WHO}, ended_at, '' AS run_state FROM calls WHERE {in_runs()}
-        UNION ALL SELECT {_WHO}, time, '' FROM usage WHERE {in_runs()}
-        UNION ALL SELECT {_WHO}, ended_at, run_state FROM run_events
+        SELECT {_WHO}, ended_at, '' AS run_state, repository FROM calls WHERE {in_runs()}
+        UNION ALL SELECT {_WHO}, time, '', '' FROM usage WHERE {in_runs()}
+        UNION ALL SELECT {_WHO}, ended_at, run_state, '' FROM run_events
                   WHERE agent_run_id IN {{runs:Array(String)}}
     )
 """
@@ -42,7 +44,7 @@ def timeline_routes(control: Control) -> APIRouter:
     @router.get("/timeline")
     def timeline(query: Annotated[TimelineQuery, Query()]) -> Timeline:
         control.settler.catch_up()
-        run = database.row(_RUN, runs=[query.agent_run_id])
+        run = database.row(_RUN, runs=list(spellings(query.agent_run_id)))
         if not run["events"]:
             raise NotFound("there is no run with that id")
         oldest_first = CallQuery(**query.model_dump(), order="oldest")

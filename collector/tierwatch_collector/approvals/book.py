@@ -101,7 +101,7 @@ class ApprovalBook:
             # This voids a request that nobody can read, so that nobody approves it blind.
             self.in_full(approval_id)
             approval = self._pending(approval_id)
-            approver = rulebook.scrubber.text(consent.decided_by) or actor
+            approver = rulebook.scrubber.identity(consent.decided_by) or actor
             # A system that relays a person's answer may also have relayed the request.
             _refuse_self_approval(approver, approval, rulebook.policy)
             stated = redacted(consent, rulebook)
@@ -124,13 +124,11 @@ class ApprovalBook:
     def reject(
         self, approval_id: str, rejection: Rejection, actor: str, rulebook: Rulebook
     ) -> Approval:
-        text = rulebook.scrubber.text
+        person = rulebook.scrubber.identity(rejection.decided_by) or actor
         with self._lock:
             self._pending(approval_id)
-            changes = {"note": text(rejection.reason)}
-            return self._decide(
-                REJECTED, approval_id, actor, text(rejection.decided_by) or actor, changes
-            )
+            changes = {"note": rulebook.scrubber.text(rejection.reason)}
+            return self._decide(REJECTED, approval_id, actor, person, changes)
 
     def mark_used(self, approval_ids: Iterable[str]) -> None:
         with self._lock:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tierwatch.api.approvals import Approval, ApprovalRequest
+from tierwatch.classifier import canonical_tool_name
 from tierwatch.digests import canonical_json
 from tierwatch.redaction.markers import was_altered
 from tierwatch_collector.errors import TooLarge
@@ -30,7 +31,7 @@ def whole_arguments(request: ApprovalRequest, rulebook: Rulebook) -> bytes:
             "which is more than an approver can be shown"
         )
     redactor = rulebook.scrubber.redactor.secrets_only
-    return _encoded(redactor.masked(request.arguments, tool=request.requested_tool))
+    return _encoded(redactor.masked(request.arguments, canonical_tool_name(request.requested_tool)))
 
 
 def is_abridged(approval: Approval) -> bool:
@@ -62,10 +63,10 @@ class PrivateFiles(MutableMapping[str, bytes]):
         (self._folder / name).unlink(missing_ok=True)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(os.listdir(self._folder))
+        return (path.name for path in self._folder.iterdir())
 
     def __len__(self) -> int:
-        return len(os.listdir(self._folder))
+        return sum(1 for _ in self)
 
 
 def _encoded(value: Any) -> bytes:

@@ -44,10 +44,9 @@ def _show_silences() -> None:
         section("Silences in force")
     for silence in silences:
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            covered = joined([silence.rule, silence.agent, silence.tool_name, *silence.targets[:3]])
             until = joined(["until", moment(silence.expires_at)], " ")
             show(
-                link(covered, "alerts", alert=silence.alert_id),
+                link(silence.scope, "alerts", alert=silence.alert_id),
                 below(silence.reason, silence.created_by, until),
             )
             st.button(

@@ -6,7 +6,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from tierwatch.api.approvals import Approval, ApprovalState, Consent, Rejection
-from tierwatch.plain_text import arguments_text
+from tierwatch.plain_text import argument_fields
 from tierwatch_dashboard import filters
 from tierwatch_dashboard.call_views import preview
 from tierwatch_dashboard.layout import section, title
@@ -52,19 +52,20 @@ def draw() -> None:
         state = filters.switch("State", "state", [*get_args(ApprovalState), "all"], "pending")
         wanted = filters.from_url("agent", "agent_run_id")
         wanted |= {} if state == "all" else {"state": state}
-        export_button("approvals", api().approvals, **wanted)
+        # A saved file would outlast the request, so it gets no whole arguments.
+        export_button("approvals", api().approvals, **wanted, redacted="true")
     filters.show_others("approvals", ["agent", "agent_run_id"])
     _show_list(wanted)
 
 
 @live(OFTEN)
 def _show_list(wanted: dict[str, str]) -> None:
-    listed = api().approvals(**wanted, **page_in_url())
+    listed = api().approvals(**wanted, **page_in_url(), redacted="true")
     is_inbox = wanted.get("state") == "pending"
     empty = "Nobody is waiting for an approval." if is_inbox else "No requests match."
     show(_table(listed.items, empty), pager("approvals", listed))
     if is_inbox:
-        latest = api().approvals(**wanted | {"state": None}, limit=20).items
+        latest = api().approvals(**wanted | {"state": None}, limit=20, redacted="true").items
         if answered := [approval for approval in latest if approval.state != "pending"]:
             section("Lately closed")
             show(_table(answered[:5], ""))
@@ -77,7 +78,7 @@ def _table(approvals: list[Approval], empty: str) -> Markup:
             joined(
                 [tag("b", each.requested_tool), preview(each.arguments), below(each.target)], " "
             ),
-            joined([each.agent, below(each.user, each.environment)], ""),
+            joined([each.agent, below(each.user, each.environment, each.repository)], ""),
             ago(each.requested_at),
             joined([chip(each.state, _TONES.get(each.state, "")), below(each.decided_by)], ""),
             link(
@@ -107,6 +108,8 @@ def _show_request(approval: Approval) -> None:
             show(
                 notice(joined([f"{verb} by {approval.decided_by}", said], ""), _TONES[verb.lower()])
             )
+        elif approval.voided_because:
+            show(notice(f"It was voided: {approval.voided_because}.", "warn"))
         else:
             show(notice("It expired before anybody answered.", "warn"))
 
@@ -119,14 +122,16 @@ def _show_facts(approval_id: str) -> None:
         "Target": approval.target,
         "But the arguments lead to": renamed and tag("b", approval.computed_target),
         "Why this tier": approval.tier_reason,
-        "A yes covers": approval.scope,
+        "A yes covers": approval.state != "pending" and approval.scope,
         "Run": link(approval.agent_run_id, "run", run=approval.agent_run_id),
-        "User": approval.user,
-        "Environment": approval.environment,
         "Asked by": joined([approval.requested_by, ago(approval.requested_at)]),
         "Expires": moment(approval.expires_at),
     }
-    really = code_block(arguments_text(approval.arguments, 2))
+    where = {
+        "Environment": approval.environment,
+        "Repository": approval.repository,
+        "User": approval.user,
+    }
     show(
         row(
             tier_chip(approval.risk_tier),
@@ -134,15 +139,27 @@ def _show_facts(approval_id: str) -> None:
             muted(approval.approval_id),
         ),
         tag("div", f"{approval.agent} asks to run {approval.requested_tool}", css="lead"),
-        muted("What will really run") + really
-        if really
-        else notice("The request does not say with what arguments.", "warn"),
+        facts(where),
+        _arguments(approval),
         facts(bound_to),
     )
     stated = {label: getattr(approval, name) for name, label in _STATED.items()}
     if any(stated.values()):
         section("Stated, and not checked")
         show(facts(stated))
+
+
+def _arguments(approval: Approval) -> Markup:
+    if approval.arguments is None:
+        return notice("The request does not say with what arguments.", "warn")
+    heading = "What will really run"
+    if approval.state != "pending" or not may_decide():
+        heading += " (bodies are shown only to an approver, while the request waits)"
+    fields = (
+        tag("div", tag("b", path), code_block(value))
+        for path, value in argument_fields(approval.arguments)
+    )
+    return tag("div", muted(heading), *fields, css="arguments")
 
 
 def _show_forms(approval: Approval) -> None:
@@ -158,6 +175,7 @@ def _show_forms(approval: Approval) -> None:
     def reject() -> None:
         api().reject(approval_id, Rejection(reason=typed("refusal")))
 
+    show(notice(joined([tag("b", "A yes covers"), f"{approval.scope}."], " ")))
     if locked:
         st.caption("To answer, sign in with an approver's token.")
     # Enter in a field must not be what lets a deployment through.

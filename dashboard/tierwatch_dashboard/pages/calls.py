@@ -65,10 +65,11 @@ def _show_list(wanted: dict[str, Any]) -> None:
             tier_chip(call.risk_tier),
             what_was_called(call),
             joined([call.agent, below(link(call.agent_run_id, "run", run=call.agent_run_id))], ""),
+            joined([call.environment, below(call.repository)], ""),
             approval_of(call),
             outcome_of(call),
         )
         for call in listed.items
     )
-    headings = ("Time", "Tier", "Call", "Agent and run", "Approval", "Outcome")
+    headings = ("Time", "Tier", "Call", "Agent and run", "Where", "Approval", "Outcome")
     show(table(headings, rows, empty="No calls match."), pager("calls", listed))

@@ -62,10 +62,17 @@ def _show_latest_runs() -> None:
     for call in listed.items:
         latest.setdefault(call.agent_run_id, call)
     rows = (
-        (link(run, "run", run=run), call.agent, call.user, call.environment, ago(call.time))
+        (
+            link(run, "run", run=run),
+            call.agent,
+            call.user,
+            call.environment,
+            call.repository,
+            ago(call.time),
+        )
         for run, call in latest.items()
     )
-    headings = ("Latest runs", "Agent", "User", "Environment", "Last call")
+    headings = ("Latest runs", "Agent", "User", "Environment", "Repository", "Last call")
     older = link("Find an older run by one of its calls →", "calls")
     show(
         table(headings, rows, numbers=("Last call",), empty="No run has been recorded yet."),
@@ -86,6 +93,7 @@ def _show_heading(run: str) -> None:
             tag("b", joined(timeline.agents, ", ")),
             timeline.users and joined([muted("for"), ", ".join(timeline.users)], " "),
             timeline.environments and joined([muted("in"), ", ".join(timeline.environments)], " "),
+            timeline.repositories and joined([muted("on"), ", ".join(timeline.repositories)], " "),
             highest and joined([muted("reached"), tier_chip(highest)], " "),
             timeline.state in _STATES and chip(*_STATES[timeline.state]),
             css="heading",

@@ -79,6 +79,7 @@ class Timeline(Page[Call | Usage]):
     agents: list[str]
     users: list[str]
     environments: list[str]
+    repositories: list[str]
     first_seen: datetime
     last_seen: datetime
     state: str

@@ -10,6 +10,8 @@ from tierwatch.api.approvals import Name, Prose
 from tierwatch.api.base import Model
 from tierwatch.policy.alerting import AlertRule
 
+_TARGETS_NAMED = 5
+
 
 class Severity(StrEnum):
     WARNING = "warning"
@@ -41,6 +43,7 @@ class Facts(Model):
     agent_run_id: str = ""
     user: str = ""
     environment: str = ""
+    repository: str = ""
     tool_name: str = ""
     targets: list[str] = []
     """The latest first, up to 100."""
@@ -55,6 +58,27 @@ class Facts(Model):
     last_seen: datetime
     imported: bool = False
     """Found only in history that an admin imported. It pages nobody."""
+
+    @property
+    def silence_scope(self) -> str:
+        """What a silence on this alert covers, in words."""
+        targets = ", ".join(self.targets[:_TARGETS_NAMED])
+        if (more := len(self.targets) - _TARGETS_NAMED) > 0:
+            targets += f" and {more} more"
+        named = {
+            "agent": self.agent,
+            "tool": self.tool_name,
+            "target": targets,
+            "environment": self.environment,
+            "repository": self.repository,
+            "user": self.user,
+        }
+        given = "; ".join(f"{name} {value}" for name, value in named.items() if value)
+        scope = f"{self.rule} alerts up to {self.severity}, in any run"
+        scope += f", only with {given}" if given else ""
+        if unnamed := [name for name in ("environment", "repository", "user") if not named[name]]:
+            scope += f". Not those that name their {' or '.join(unnamed)}"
+        return scope
 
 
 class Links(Model):
@@ -105,16 +129,21 @@ class Resolution(Model):
 
 
 class Silence(Model):
-    """Covers this rule, agent and tool in any run, on these targets, up to this severity."""
+    """Covers the alerts of any run that agree with it in all that `scope` names."""
 
     id: str
     state: Literal["active", "expired", "ended"] = "active"
     alert_id: str
     rule: str
     agent: str
+    user: str
+    environment: str
+    repository: str
     tool_name: str
     targets: list[str]
     severity: Severity
+    scope: str
+    """What it covers, in words."""
     reason: str
     created_by: str
     created_at: datetime
