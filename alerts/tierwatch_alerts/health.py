@@ -74,6 +74,11 @@ class Watchdog(Collector):
             "1 while the policy file does not load.",
             bool(self._control.policies.error),
         )
+        yield GaugeMetricFamily(
+            "tierwatch_store_damaged",
+            "1 while the store lacks data that it once had.",
+            self._control.damage.found,
+        )
         # The rest of /metrics matters most when the store is down.
         with suppress(StoreUnavailable):
             receivers = self._dispatcher.receivers()
@@ -98,7 +103,7 @@ class Watchdog(Collector):
             problems.insert(0, f"Notifications have not been worked on for {stalled:,.0f} s.")
         return Health(
             time=now(),
-            problems=problems,
+            problems=self._control.damage.problems() + problems,
             ingest=self._ingest(),
             rule_lag_seconds=lag,
             lanes=lanes,

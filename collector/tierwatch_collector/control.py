@@ -9,6 +9,8 @@ from tierwatch_collector.ledger import Ledger
 from tierwatch_collector.ledger_check import ChainWatch
 from tierwatch_collector.loops import Loops
 from tierwatch_collector.policy_source import PolicyRecord, PolicySource
+from tierwatch_collector.rebuild.rebuilder import Rebuilder
+from tierwatch_collector.rebuild.watch import DamageWatch
 from tierwatch_collector.retention import Retention
 from tierwatch_collector.settle.settler import Settler
 from tierwatch_collector.store.database import Database
@@ -29,8 +31,16 @@ class Control:
         self.chain = ChainWatch(self.ledger)
         self.retention = Retention(database, self.ledger, self.settler)
         self.gate = Gate(database, policies, self.approvals, self.definitions, self.settler)
+        self.damage = DamageWatch(database, self.settler.missing)
+        self.rebuilder = Rebuilder(
+            database, self.ledger, self.approvals, self.settler, self.registrar, self.damage
+        )
 
     def start(self, loops: Loops) -> None:
+        # Before the rules start, which must not judge runs that are only half restored.
+        self.rebuilder.resume()
+        self.damage.problems()
+        loops.start("damage check", self.damage.problems, every=10)
         loops.start("settle", self._settle, every=0.5)
         loops.start("gate", self.gate.tidy, every=1)
         loops.start("policy record", self._policy_record.update, every=1)

@@ -64,4 +64,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: tierwatch's policy file does not load
-          description: An older version is in force, and a restart will fail. Run tierwatch policy check.
+          description: An older version is in force. Run tierwatch policy check.

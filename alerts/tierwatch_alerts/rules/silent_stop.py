@@ -63,7 +63,10 @@ def _unended_runs(scene: Scene) -> Sweep:
 
 def _missed_schedules(scene: Scene) -> Iterator[Finding]:
     rows = scene.rows(
-        "SELECT agent, fromUnixTimestamp64Micro(max(revision)) AS at FROM changes GROUP BY agent"
+        """
+        SELECT agent, fromUnixTimestamp64Micro(max(revision)) AS at FROM changes
+        WHERE agent != '' GROUP BY agent
+        """
     )
     (policy,) = scene.rows("SELECT max(time) AS since FROM ledger WHERE kind = 'policy.changed'")
     # An agent that was never heard from is expected from when the policy came into force.

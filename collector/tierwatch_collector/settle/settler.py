@@ -18,12 +18,14 @@ from tierwatch_collector.policy_source import PolicySource
 from tierwatch_collector.settle.derive import derive
 from tierwatch_collector.settle.history import judge_in_context
 from tierwatch_collector.settle.replay import depends_on_history
-from tierwatch_collector.settle.trace_reader import IN_BATCHES, Batch, TraceReader
+from tierwatch_collector.settle.trace_reader import TraceReader
 from tierwatch_collector.store.cursors import Cursors
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.database import Database, StaleRead
+from tierwatch_collector.store.missing_batches import IN_BATCHES, Batch, MissingBatches
 
 # Up to 512 spans each. This bounds the memory of one step.
-_BATCHES_IN_A_STEP = 64
+BATCHES_IN_A_STEP = 64
+_OWNERS = ["agent_run_id", "agent", "user"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Settler:
         self._approvals = approvals
         self.traces = TraceReader(database)
         self._cursors = Cursors(database, "settle")
+        self.missing = MissingBatches(database)
+        # The last revision that this process wrote to `changes`.
+        self._last_change = 0
         latest = database.row("SELECT max(revision) AS latest FROM changes")["latest"]
         self._revisions = Revisions(latest)
         # A step that failed may have left some of its rows, which the next must not build upon.
@@ -61,6 +66,11 @@ class Settler:
         """Every row of `changes` up to this one is complete."""
         return self._cursors["revision"]
 
+    @property
+    def settled(self) -> dict[int, int]:
+        """Each writer's last settled batch."""
+        return {int(name): at for name, at in self._cursors.positions.items() if name.isdecimal()}
+
     @contextmanager
     def paused(self) -> Iterator[int]:
         """Keeps `calls` still, at the revision that it yields."""
@@ -75,37 +85,68 @@ class Settler:
         version = self._database.version("spans")
         if version is None or version != self._settled_version:
             heads = self._heads()
-            while any(head > self._cursors[str(writer)] for writer, head in heads.items()):
+            while self._next_batches(heads):
                 with self._lock:
-                    self._step(heads)
+                    self._step(self._next_batches(heads))
+        late = self.missing.reappeared()
+        for start in range(0, len(late), BATCHES_IN_A_STEP):
+            with self._lock:
+                self._step(late[start : start + BATCHES_IN_A_STEP], are_late=True)
         self.caught_up_at, self._settled_version = began, version
+
+    def require_visible(self) -> None:
+        """Raises unless the store shows the last step. Call it before moving a cursor past that."""
+        expected = self._last_change
+        self._database.sync("changes", "runs", "call_revisions", "usage_revisions", "run_events")
+        sql = "SELECT 1 FROM changes WHERE revision >= {expected:Int64} LIMIT 1"
+        if expected and not self._database.rows(sql, expected=expected):
+            raise StaleRead("the store does not show the calls that were just written")
+
+    def restore(self, calls: pa.Table, usage: pa.Table) -> None:
+        """Writes rows that were derived again. The caller must have `paused` the settler."""
+        revision = self._revisions.next()
+        touched = pa.concat_tables(
+            [rows.select([*_OWNERS, "time"]) for rows in (calls, usage)], promote_options="default"
+        )
+        # The change names no agent or run, or the rules would take them to be active now.
+        nobody = {name: pa.repeat("", len(touched)) for name in _OWNERS}
+        self._note_changes(pa.table(nobody | {"time": touched["time"]}), revision, set())
+        self._store(calls, usage, revision)
+        self._finish(Step(revision, calls, touched))
+        self._cursors.advance({"revision": revision})
 
     def _heads(self) -> dict[int, int]:
         """Each writer's last batch."""
+        heads = self.traces.heads()
         self._database.sync("spans")
         rows = self._database.rows("SELECT writer, max(batch) AS batch FROM spans GROUP BY writer")
         # Again, since a replica may fetch a writer's batch before the one ahead of it.
         self._database.sync("spans")
-        return {row["writer"]: row["batch"] for row in rows}
+        return heads | {r["writer"]: max(r["batch"], heads.get(r["writer"], 0)) for r in rows}
 
-    def _step(self, heads: Mapping[int, int]) -> None:
+    def _next_batches(self, heads: Mapping[int, int]) -> list[Batch]:
         settled = {writer: self._cursors[str(writer)] for writer in heads}
         behind = [writer for writer in heads if heads[writer] > settled[writer]]
         batches: list[Batch] = []
         for writer in behind:
-            share = max(_BATCHES_IN_A_STEP // len(behind), 1)
+            share = max(BATCHES_IN_A_STEP // len(behind), 1)
             reach = min(heads[writer], settled[writer] + share)
             batches += [(writer, batch) for batch in range(settled[writer] + 1, reach + 1)]
+        return batches
+
+    def _step(self, batches: list[Batch], *, are_late: bool = False) -> None:
         if not batches:
             return
-
-        rewrite_all, self._last_step_failed = self._last_step_failed, True
+        # What is stored of a late batch's traces may have been derived with it or without it.
+        rewrite_all, self._last_step_failed = self._last_step_failed or are_late, True
         revision = self._revisions.next()
-        traces = self.traces.whole_traces(batches, settled)
+        unread: set[Batch] = set()
+        traces = self.traces.whole_traces(batches, self.settled, unread.update)
         if len(traces["is_new"]):
-            calls, touched = self._revise(traces, batches, revision, rewrite_all)
-            for listener in self.listeners:
-                listener(Step(revision, calls, touched))
+            self._finish(self._revise(traces, batches, revision, rewrite_all))
+        # Before the cursor moves, so that a crash cannot forget a batch that was passed over.
+        self.missing.add(unread)
+        self.missing.remove(set(batches) - unread)
         self._cursors.advance(
             {str(writer): last for writer, last in batches} | {"revision": revision}
         )
@@ -113,35 +154,47 @@ class Settler:
 
     def _revise(
         self, traces: Columns, batches: list[Batch], revision: int, rewrite_all: bool
-    ) -> tuple[pa.Table, pa.Table]:
+    ) -> Step:
         policy = self._policies.current.policy
         derived = derive(traces, policy, rewrite_all=rewrite_all)
         calls, touched = derived.calls, derived.touched
-        self._note_changes(touched, revision, self._runs_with_history(calls, policy))
+        self._note_changes(touched, revision, self.runs_with_history(calls, policy))
 
-        if runs := self._runs_to_replay(revision):
+        if runs := self._runs_to_replay(revision, len(touched["agent_run_id"].unique())):
             calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
             self._note_changes(moved.filter(~among(moved["agent_run_id"], runs)), revision, set())
             calls = pa.concat_tables([calls, moved])
+        self._store(calls, derived.usage, revision)
+        if derived.has_run_events:
+            self.copy_run_events(batches)
+        return Step(revision, calls, touched)
+
+    def _store(self, calls: pa.Table, usage: pa.Table, revision: int) -> None:
         # In one insert, so that no reader sees a call before its judgement.
         self._database.insert("call_revisions", _stamped(calls, revision))
-        self._database.insert("usage_revisions", _stamped(derived.usage, revision))
+        self._database.insert("usage_revisions", _stamped(usage, revision))
         ran = ~among(calls["outcome"], [Outcome.BLOCKED]) & ~mask(calls["superseded"])
         spent = ran & among(calls["approval_verdict"], [Verdict.VERIFIED])
         self._approvals.mark_used(calls["approval_id"].filter(spent).unique().to_pylist())
-        if derived.has_run_events:
-            self._database.execute(
-                f"""
-                INSERT INTO run_events
-                SELECT agent_run_id, trace_id, span_id, time, ended_at, received_at, imported,
-                       if(agent = '', service, agent), user, environment, run_state, attributes
-                FROM spans WHERE {IN_BATCHES} AND run_state != ''
-                """,
-                batches=batches,
-            )
-        return calls, touched
 
-    def _runs_with_history(self, calls: pa.Table, policy: Policy) -> set[str]:
+    def _finish(self, step: Step) -> None:
+        for listener in self.listeners:
+            listener(step)
+        if step.touched.num_rows:
+            self._last_change = step.revision
+
+    def copy_run_events(self, batches: list[Batch]) -> None:
+        self._database.execute(
+            f"""
+            INSERT INTO run_events
+            SELECT agent_run_id, trace_id, span_id, time, ended_at, received_at, imported,
+                   if(agent = '', service, agent), user, environment, run_state, attributes
+            FROM spans WHERE {IN_BATCHES} AND run_state != ''
+            """,
+            batches=batches,
+        )
+
+    def runs_with_history(self, calls: pa.Table, policy: Policy) -> set[str]:
         runs = calls["agent_run_id"]
         with_approvals = filter(self._approvals.has_run, runs.unique().to_pylist())
         return {
@@ -150,27 +203,29 @@ class Settler:
         }
 
     def _note_changes(self, touched: pa.Table, revision: int, with_history: set[str]) -> None:
-        keys = ["agent_run_id", "agent", "user"]
-        changes = touched.group_by(keys, use_threads=False).aggregate(
+        changes = touched.group_by(_OWNERS, use_threads=False).aggregate(
             [("time", "min"), ("time", "max")]
         )
-        changes = changes.rename_columns([*keys, "first_seen", "last_seen"])
+        changes = changes.rename_columns([*_OWNERS, "first_seen", "last_seen"])
         has_history = pa.array(among(changes["agent_run_id"], with_history))
         self._database.insert(
             "changes", _stamped(changes.append_column("has_history", has_history), revision)
         )
 
-    def _runs_to_replay(self, revision: int) -> set[str]:
-        rows = self._database.rows(
+    def _runs_to_replay(self, revision: int, changed_runs: int) -> set[str]:
+        row = self._database.row(
             """
-            SELECT DISTINCT agent_run_id FROM runs
-            WHERE has_history AND agent_run_id IN (
+            SELECT uniqExact(agent_run_id) AS found,
+                   groupUniqArrayIf(agent_run_id, has_history) AS with_history
+            FROM runs WHERE agent_run_id IN (
                 SELECT agent_run_id FROM changes WHERE revision = {revision:Int64}
             )
             """,
             revision=revision,
         )
-        return {row["agent_run_id"] for row in rows}
+        if row["found"] < changed_runs:
+            raise StaleRead("the store does not show the runs that were just written")
+        return set(row["with_history"])
 
 
 def _stamped(rows: pa.Table, revision: int) -> pa.Table:

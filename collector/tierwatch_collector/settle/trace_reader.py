@@ -1,19 +1,17 @@
 """Gives the settler the whole traces of new spans."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch_collector.columns import Columns, columns_of
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.database import Database, StaleRead
+from tierwatch_collector.store.missing_batches import IN_BATCHES, Batch
 
-# A writer, and one of its batch numbers.
-Batch = tuple[int, int]
-
-IN_BATCHES = "(writer, batch) IN {batches:Array(Tuple(Int64, Int64))}"
 _NEW_TRACES = (
     "(SELECT trace_id FROM spans WHERE (writer, batch) IN {new:Array(Tuple(Int64, Int64))})"
 )
@@ -48,33 +46,77 @@ class TraceReader:
             ):
                 self._remembered_bytes -= self._remembered.pop(next(iter(self._remembered)))[1]
 
-    def whole_traces(self, new: Sequence[Batch], settled: Mapping[int, int]) -> Columns:
-        """The spans of `new`, marked `is_new`, and those of their traces that are settled."""
+    def heads(self) -> dict[int, int]:
+        """Each writer's last batch, of those that this process has written lately."""
+        with self._lock:
+            return dict(self._remembered.keys())
+
+    def whole_traces(
+        self,
+        new: Sequence[Batch],
+        settled: Mapping[int, int],
+        note_missing: Callable[[set[Batch]], None] = lambda _: None,
+    ) -> Columns:
+        """The spans of `new`, marked `is_new`, and those of their traces that are settled.
+
+        `note_missing` is told of the batches that should have given spans and did not.
+        """
         arrived = self._read(new)
-        places = arrived.group_by(["trace_id", "writer", "batch"], use_threads=False).aggregate([])
+        places = _places(arrived)
         self._database.insert("trace_batches", places)
-        earlier = self._read(
-            self._earlier_batches(new, settled), f"trace_id IN {_NEW_TRACES}", new=new
-        )
-        earlier = earlier.filter(pc.is_in(earlier["trace_id"], places["trace_id"]))
+        found = _trace_counts(places)
+        expected = self._earlier_batches(new, settled, found)
+        earlier, short = self._read_earlier(expected, new, places)
+        if short:
+            # A call that lacks a layer can look like a violation, so this is worth a second try.
+            self._database.sync("spans")
+            earlier, short = self._read_earlier(expected, new, places)
+        note_missing(short | (set(new) - found.keys()))
         spans = columns_of(pa.concat_tables([arrived, earlier], promote_options="default"))
         is_new = np.arange(len(arrived) + len(earlier)) < len(arrived)
-        return {field.name: _as_stored(spans[field.name], field) for field in self._schema} | {
+        return {field.name: as_stored(spans[field.name], field) for field in self._schema} | {
             "is_new": pa.array(is_new)
         }
 
-    def _earlier_batches(self, new: Sequence[Batch], settled: Mapping[int, int]) -> list[Batch]:
+    def _earlier_batches(
+        self, new: Sequence[Batch], settled: Mapping[int, int], found: Counter[Batch]
+    ) -> Counter[Batch]:
+        """How many of the new spans' traces each settled batch has."""
+        self._database.sync("trace_batches")
         rows = self._database.rows(
             f"""
-            SELECT DISTINCT writer, batch FROM trace_batches
-            WHERE trace_id IN {_NEW_TRACES}
-              AND batch <= transform(writer, {{writers:Array(Int64)}}, {{ends:Array(Int64)}}, 0)
+            SELECT writer, batch, uniqExact(trace_id) AS traces FROM trace_batches
+            WHERE trace_id IN {_NEW_TRACES} GROUP BY writer, batch
             """,
             new=new,
-            writers=list(settled),
-            ends=list(settled.values()),
         )
-        return [(row["writer"], row["batch"]) for row in rows]
+        counts = Counter({(row["writer"], row["batch"]): row["traces"] for row in rows})
+        # The new batches were indexed a moment ago, so an answer without them is out of date.
+        if lacking := found - counts:
+            # If the store has really lost them, the next try must not get them from memory.
+            self._forget(lacking)
+            raise StaleRead("the store does not show the spans that were just written")
+        given = set(new)
+        return Counter(
+            {
+                batch: count
+                for batch, count in counts.items()
+                if batch not in given and batch[1] <= settled.get(batch[0], 0)
+            }
+        )
+
+    def _read_earlier(
+        self, expected: Counter[Batch], new: Sequence[Batch], places: pa.Table
+    ) -> tuple[pa.Table, set[Batch]]:
+        """The earlier spans, and the batches that gave fewer traces than expected."""
+        spans = self._read(list(expected), f"trace_id IN {_NEW_TRACES}", new=new)
+        spans = spans.filter(pc.is_in(spans["trace_id"], places["trace_id"]))
+        return spans, set(expected - _trace_counts(_places(spans)))
+
+    def _forget(self, batches: Iterable[Batch]) -> None:
+        with self._lock:
+            for batch in self._remembered.keys() & batches:
+                self._remembered_bytes -= self._remembered.pop(batch)[1]
 
     def _read(
         self, batches: Sequence[Batch], wanted: str = "true", **parameters: object
@@ -91,7 +133,16 @@ class TraceReader:
         return pa.concat_tables([self._schema.empty_table(), *tables], promote_options="default")
 
 
-def _as_stored(column: pa.Array, field: pa.Field) -> pa.Array:
+def _places(spans: pa.Table) -> pa.Table:
+    return spans.group_by(["trace_id", "writer", "batch"], use_threads=False).aggregate([])
+
+
+def _trace_counts(places: pa.Table) -> Counter[Batch]:
+    counts = places.group_by(["writer", "batch"], use_threads=False).aggregate([([], "count_all")])
+    return Counter({(row["writer"], row["batch"]): row["count_all"] for row in counts.to_pylist()})
+
+
+def as_stored(column: pa.Array, field: pa.Field) -> pa.Array:
     """ClickHouse stores a null as its column's empty value."""
     if column.null_count and not field.nullable:
         empty: object = (

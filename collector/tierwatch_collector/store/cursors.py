@@ -30,6 +30,10 @@ class Cursors:
     def __getitem__(self, name: str) -> int:
         return int(self._positions.get(name, 0))
 
+    @property
+    def positions(self) -> Mapping[str, int]:
+        return self._positions
+
     def advance(self, positions: Mapping[str, int]) -> None:
         moved = self._positions | {name: max(at, self[name]) for name, at in positions.items()}
         if time.monotonic() - self._saved_at >= self._save_every:

@@ -61,6 +61,10 @@ class StoreUnavailable(Exception):
     """ClickHouse did not do what was asked. Trying again later may work."""
 
 
+class StaleRead(StoreUnavailable):
+    """A read lacked rows that are known to be stored, as on a replica that is behind."""
+
+
 class Database:
     """Lends each caller a client of its own, so that no write waits behind a slow query."""
 

@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 
 from tierwatch.trail.format import CALLS_ENTERED, EnteredCall
 from tierwatch.vocabulary import Tier
+from tierwatch_collector.columns import mask
 from tierwatch_collector.ledger import Entry, Ledger
 from tierwatch_collector.settle.settler import Settler, Step
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.database import Database, StaleRead
 from tierwatch_collector.trail.records import in_trail, records
 
 _CALLS_IN_AN_ENTRY = 200
@@ -40,7 +41,10 @@ class Registrar:
         if candidates := step.calls["time"].filter(pc.or_(risky, perhaps_entered)):
             times = pc.min_max(candidates).as_py()
             within = "time BETWEEN {min:DateTime64(6)} AND {max:DateTime64(6)}"
-            self._enter(step.revision, within, **times)
+            standing = mask(step.calls["outermost"]) & ~mask(step.calls["superseded"])
+            due = step.calls.filter(mask(risky) & standing).num_rows
+            if self._enter(step.revision, within, **times) < due:
+                raise StaleRead("the store does not show the calls that were just written")
         self.revision = step.revision
 
     def _enter_leftovers(self, before: int) -> None:
@@ -56,7 +60,8 @@ class Registrar:
             self._enter(row["revision"], "true")
             self.revision = row["revision"]
 
-    def _enter(self, revision: int, within: str, **parameters: object) -> None:
+    def _enter(self, revision: int, within: str, **parameters: object) -> int:
+        """Gives the number of calls entered."""
         # Read back, so that the digest is of what the store holds and not of what it was sent.
         written = f"FROM call_revisions WHERE revision = {{revision:Int64}} AND {within}"
         rows = self._database.table(
@@ -65,7 +70,7 @@ class Registrar:
             **parameters,
         )
         if not rows.num_rows:
-            return
+            return 0
         self._newest = max(self._newest, pc.max(rows["received_at"]).as_py())
         keys = rows.select(["time", "trace_id", "span_id", "revision"])
         self._database.insert("entered_calls", keys)
@@ -76,3 +81,4 @@ class Registrar:
         self._ledger.append(
             *(Entry(CALLS_ENTERED, str(revision), "server", {"calls": group}) for group in groups)
         )
+        return len(calls)
