@@ -1,6 +1,7 @@
 """The parts that exactly one process owns: the ledger, and all that is judged by it."""
 
 import time
+from collections.abc import MutableMapping
 
 from tierwatch_collector.approvals.book import ApprovalBook
 from tierwatch_collector.definitions import DefinitionBook
@@ -18,13 +19,18 @@ from tierwatch_collector.trail.registrar import Registrar
 
 
 class Control:
-    def __init__(self, database: Database, policies: PolicySource) -> None:
+    def __init__(
+        self,
+        database: Database,
+        policies: PolicySource,
+        whole_arguments: MutableMapping[str, bytes] | None = None,
+    ) -> None:
         self.database = database
         self.policies = policies
         self.ledger = Ledger(database)
         self._policy_record = PolicyRecord(policies, self.ledger)
         self._policy_record.update()
-        self.approvals = ApprovalBook(self.ledger)
+        self.approvals = ApprovalBook(self.ledger, whole_arguments)
         self.definitions = DefinitionBook(self.ledger, self.approvals)
         self.settler = Settler(database, policies, self.approvals)
         self.registrar = Registrar(database, self.ledger, self.settler)
@@ -43,6 +49,7 @@ class Control:
         loops.start("damage check", self.damage.problems, every=10)
         loops.start("settle", self._settle, every=0.5)
         loops.start("gate", self.gate.tidy, every=1)
+        loops.start("approvals", self.approvals.tidy, every=1)
         loops.start("policy record", self._policy_record.update, every=1)
         loops.start("ledger check", self.chain.patrol, every=0.1)
         loops.start("retention", self.retention.expire, every=3600)

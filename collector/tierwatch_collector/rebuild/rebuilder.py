@@ -170,7 +170,9 @@ class Rebuilder:
         self._database.insert(
             "runs", runs.append_column("revision", pa.repeat(revision, len(runs)))
         )
-        sql = "SELECT agent_run_id FROM runs WHERE has_history AND agent_run_id IN {runs:Array(String)}"
+        sql = """
+            SELECT agent_run_id FROM runs WHERE has_history AND agent_run_id IN {runs:Array(String)}
+        """
         return {
             row["agent_run_id"]
             for chunk in chunks(runs["agent_run_id"].to_pylist())
