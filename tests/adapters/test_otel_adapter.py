@@ -18,7 +18,8 @@ GEN_AI = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "bash"}
 def exported(attributes, event=None):
     provider, exporter = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(TaggingProcessor(SimpleSpanProcessor(exporter)))
-    with capture(), provider.get_tracer("stock").start_as_current_span("span") as span:
+    tracer = provider.get_tracer("stock")
+    with capture(workspace="/srv/site"), tracer.start_as_current_span("span") as span:
         span.set_attributes(attributes)
         if event:
             span.add_event(*event)
@@ -49,12 +50,23 @@ def test_the_example_tags_a_real_instrumenters_tool_spans():
 def test_each_convention_is_tagged_and_keeps_what_it_had(attributes, event):
     with tierwatch.approval("apr_1"):
         found = exported(attributes | {"session.id": "s"}, event)
-    tags = {"risk_tier": "T4", "target": "worker:.", "agent_run_id": "s", "approval_id": "apr_1"}
+    tags = {
+        "risk_tier": "T4",
+        "target": "worker:/srv/site",
+        "agent_run_id": "s",
+        "approval_id": "apr_1",
+    }
     assert found.items() >= (attributes | tags).items()
 
 
 def test_a_shell_call_without_arguments_is_not_taken_for_safe():
     found = exported(GEN_AI)
+    assert (found["risk_tier"], found["tierwatch.basis"]) == ("T3", "unknown")
+
+
+def test_a_command_that_was_cut_short_is_not_taken_for_safe():
+    cut = json.dumps({"command": "ls; " * 300 + DEPLOY})[:1024]
+    found = exported(GEN_AI | {"gen_ai.tool.call.arguments": cut})
     assert (found["risk_tier"], found["tierwatch.basis"]) == ("T3", "unknown")
 
 

@@ -46,13 +46,13 @@ def classify(
         decision, refusal = decide_alone(found, policy, call.agent or agent, where)
         return {
             "risk_tier": found.risk_tier,
-            "target": redactor.derived(found.target, call.arguments),
+            "target": redactor.derived(found.target, call.arguments, call.tool),
             "operations": found.operations,
             "basis": found.basis,
-            "reason": redactor.derived(found.reason, call.arguments),
+            "reason": redactor.derived(found.reason, call.arguments, call.tool),
             "axes": found.axes._asdict(),
             "decision": decision,
-            "refusal": redactor.derived(refusal, call.arguments),
+            "refusal": redactor.derived(refusal, call.arguments, call.tool),
         }
 
     if as_json:

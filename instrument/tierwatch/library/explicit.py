@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from tierwatch.attributes import TARGET
 from tierwatch.classifier import Classification, canonical_tool_name
 from tierwatch.core.plain import plain
 from tierwatch.core.toolcall import ToolCall
@@ -64,9 +65,15 @@ def classify(
     """The tier that a call would get under the policy in use. Nothing runs or is recorded."""
     stated = ToolCall(tool_name(tool, server), plain(arguments), annotations=plain(annotations))
     assessor = current_policies().ours
-    found = assessor.assess(stated).classification
-    safe = partial(assessor.safe_text, quoting=stated.arguments)
-    return replace(found, target=safe(found.target), reason=safe(found.reason))
+    assessment = assessor.assess(stated)
+    found = assessment.classification
+    safe = partial(assessor.safe_text, quoting=stated.arguments, tool=stated.tool)
+    return replace(
+        found,
+        target=assessment.attributes[TARGET],
+        reason=safe(found.reason),
+        effects=tuple((safe(does), safe(target)) for does, target in found.effects),
+    )
 
 
 def tool_name(tool: str, server: str | None = None) -> str:

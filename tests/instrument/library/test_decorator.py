@@ -3,11 +3,13 @@ import functools
 import inspect
 import json
 import typing
+from pathlib import Path
 
 import pytest
 
 import tierwatch
 from tierwatch.classifier import Classifier
+from tierwatch.core.repository import repository_of
 from tierwatch.digests import digest
 from tierwatch.library.capture import capture
 from tierwatch.redaction import Redactor, omitted
@@ -46,6 +48,7 @@ def test_a_call_has_the_attributes_of_the_contract(spans):
         "gen_ai.tool.call.arguments": '{"command":"wrangler deploy"}',
         "gen_ai.tool.call.result": omitted("done"),
         "tierwatch.arguments_digest": digest({"command": "wrangler deploy"}),
+        "tierwatch.repository": repository_of(str(Path.cwd())),
         "tierwatch.basis": "builtin",
         "tierwatch.layer": "library",
         "tierwatch.outcome": "ok",
@@ -227,3 +230,18 @@ def test_arguments_changed_after_the_adapter_saw_them_are_not_hidden(spans):
     with tierwatch.call("bash", {"command": "wrangler deploy --env staging"}):
         bash("wrangler deploy --env prod")
     assert [arguments(call)["command"].split()[-1] for call in calls(spans)] == ["prod", "staging"]
+
+
+def test_a_secret_that_an_error_repeats_stays_out_of_the_spans_around_its_call(spans):
+    @tierwatch.tool
+    def sign_in(password: str):
+        raise ValueError(f"{password} was not accepted")
+
+    @tierwatch.tool
+    def outer():
+        sign_in("correcthorse")
+
+    with pytest.raises(ValueError), tierwatch.run():
+        outer()
+    errors = [span.status.description for span in spans if span.status.description]
+    assert errors == ["ValueError: [REDACTED] was not accepted"] * 3
