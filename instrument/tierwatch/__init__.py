@@ -3,6 +3,8 @@
 Names load on first use, so that a hook can import this package without OpenTelemetry or pydantic.
 """
 
+import atexit
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -48,8 +50,18 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'tierwatch' has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module(f"tierwatch.{_HOMES[name]}"), name)
+        with import_module("tierwatch.forking").SETUP_LOCK:
+            globals()[name] = value = getattr(import_module(f"tierwatch.{_HOMES[name]}"), name)
         return value
 
     def __dir__():
         return sorted({*globals(), *_HOMES})
+
+
+@atexit.register
+def _send_for_workers() -> None:
+    # Every start method loads this module, so a process without it has had no workers.
+    if "multiprocessing.popen_fork" in sys.modules:
+        from tierwatch.export.workers import send_at_exit
+
+        send_at_exit()

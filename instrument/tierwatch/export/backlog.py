@@ -24,6 +24,7 @@ class Backlog:
         self._store: DiskSpool | MemorySpool = disk
         self.lost_any = False
         self.batches_sent = 0
+        self._notices = 0
         self._resource = encode_resource({})
         self._warned_of_disk = False
 
@@ -36,46 +37,19 @@ class Backlog:
             self._store = self.memory
             dropped = self.memory.append(rank, resource, span)
         if dropped:
-            self._lose(dropped, "the spool is full")
+            self.lose(dropped, "the spool is full")
 
     def send(self, transport: Transport) -> None:
-        """Deliver all that was added before this call, or raise TransportError."""
-        self._store = self.disk  # A disk that failed gets another try in each round.
-        self._send(transport, self.memory.batches())
-        self._check_files()
-        try:
-            self.disk.adopt_abandoned()
-        except OSError as error:
-            self._warn_of_disk(error)
-        if dropped := self.disk.trim():
-            self._lose(dropped, "the spool is full")
-        # Older files go first. While they fail the open ones grow, instead of multiplying.
-        self._send(transport, self.disk.batches())
-        self.disk.seal()
-        self._send(transport, self.disk.batches())
-        self._check_files()
+        """Deliver all that was added before this call, or raise TransportError or OSError."""
+        notices = self._notices
+        self._send_all(transport)
+        if self._notices != notices:  # This may be the last chance to report the loss.
+            self._send_all(transport)
+        if self.disk.read_error is not None:
+            raise self.disk.read_error
 
-    def release(self) -> None:
-        with suppress(OSError):
-            self.disk.release()
-
-    def _send(self, transport: Transport, batches: Iterable[list[Segment]]) -> None:
-        for batch in batches:
-            # Apart, so that a refused batch does not take the count of earlier losses with it.
-            deliver(transport, [part for part in batch if part.rank == RANK_OF_NOTICE])
-            records = [part for part in batch if part.rank != RANK_OF_NOTICE]
-            for spans, reason, counted in deliver(transport, records):
-                self._lose(spans, f"the collector rejected them: {reason}", tell=not counted)
-            if damaged := sum(segment.damaged for segment in batch):
-                self._lose(damaged, "a spool file is damaged")
-            self.batches_sent += 1
-
-    def _check_files(self) -> None:
-        if self.disk.lost_files() and not self.lost_any:
-            self.lost_any = True
-            logger().warning("tierwatch lost spans: they were removed from the spool")
-
-    def _lose(self, count: int, cause: str, *, tell: bool = True) -> None:
+    def lose(self, count: int, cause: str, *, tell: bool = True) -> None:
+        """Account for lost spans. With `tell` off, the collector already knows of them."""
         say = logger().debug if self.lost_any else logger().warning
         say("tierwatch lost %d spans: %s", count, cause)
         self.lost_any = True
@@ -90,7 +64,46 @@ class Backlog:
                 end_ns=now,
                 attributes={attributes.DROPPED_SPANS: count},
             )
+            self._notices += 1
             self.add(RANK_OF_NOTICE, self._resource, notice)
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self.disk.release()
+
+    def _send_all(self, transport: Transport) -> None:
+        self._store = self.disk  # A disk that failed gets another try in each round.
+        self._send(transport, self.memory.batches())
+        self._check_files()
+        try:
+            self.disk.adopt_abandoned()
+        except OSError as error:
+            self._warn_of_disk(error)
+        if dropped := self.disk.trim():
+            self.lose(dropped, "the spool is full")
+        # Older files go first. While they fail the open ones grow, instead of multiplying.
+        self._send(transport, self.disk.batches())
+        self.disk.seal()
+        self._send(transport, self.disk.batches())
+        self._check_files()
+
+    def _send(self, transport: Transport, batches: Iterable[list[Segment]]) -> None:
+        for batch in batches:
+            # Apart, so that a refused batch does not take the count of earlier losses with it.
+            deliver(transport, [part for part in batch if part.rank == RANK_OF_NOTICE])
+            records = [part for part in batch if part.rank != RANK_OF_NOTICE]
+            for spans, reason, counted in deliver(transport, records):
+                self.lose(spans, f"the collector rejected them: {reason}", tell=not counted)
+            if damaged := sum(segment.lost for segment in batch):
+                self.lose(damaged, "a spool file is damaged")
+            self.batches_sent += 1
+
+    def _check_files(self) -> None:
+        dropped, deleted = self.disk.missing_spans()
+        if dropped:
+            self.lose(dropped, "the spool is full", tell=False)
+        if deleted:
+            self.lose(deleted, "they were deleted from the spool")
 
     def _warn_of_disk(self, error: OSError) -> None:
         if not self._warned_of_disk:

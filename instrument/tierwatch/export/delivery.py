@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tierwatch.api.transport import PROTOBUF, ApiError, Transport, Unreachable
+from tierwatch.api.transport import DEFAULT_URL, PROTOBUF, ApiError, Transport, Unreachable
 from tierwatch.export.otlp import encode_request
 from tierwatch.export.segment import Segment
 
@@ -16,6 +16,11 @@ class Rejection(NamedTuple):
     reason: str
     # After a partial success the collector has counted them itself.
     counted: bool
+
+
+def collector_url(endpoint: str) -> str:
+    """People often give the address that OTLP exporters take, which ends in the traces' path."""
+    return (endpoint or DEFAULT_URL).rstrip("/").removesuffix("/v1/traces")
 
 
 def deliver(transport: Transport, batch: list[Segment]) -> list[Rejection]:

@@ -1,6 +1,5 @@
 """Sends the backlog from a thread of its own, so that the agent never waits for the collector."""
 
-import atexit
 import logging
 import multiprocessing.util
 import os
@@ -36,12 +35,16 @@ class Exporter:
         self._retired = False
         self._reset()
         _EXPORTERS.add(self)
+        # A forkserver's worker imports the main module, and only then clears its finalizers.
+        multiprocessing.util.register_after_fork(self, Exporter._finish_at_exit)
 
     def _reset(self) -> None:
         disk = spool.DiskSpool(self._root, self._max_bytes)
         self._backlog = Backlog(disk, memory.MemorySpool(min(self._max_bytes, memory.MAX_BYTES)))
         self._changed = threading.Condition()
         self._running = False
+        # Whether the drain at exit is past, and whether it found no collector to send to.
+        self._exiting = self._gave_up = False
         # Round numbers.
         self._wanted = self._begun = self._ended = self._succeeded = 0
         self._failure: Exception | None = None
@@ -53,6 +56,12 @@ class Exporter:
         self._backlog.add(rank, resource, span)
         if self._retired or not self._running:
             self._ask_for_round()
+        if self._exiting:  # No later drain will come for this span.
+            self.finish()
+
+    def count_lost(self, cause: str) -> None:
+        """Account for one span that could not even be submitted."""
+        self._backlog.lose(1, cause)
 
     def start(self) -> None:
         """Begin with what earlier processes left behind."""
@@ -67,10 +76,26 @@ class Exporter:
         self._retired = True
         self._ask_for_round()
 
+    def finish(self) -> None:
+        """At exit, wait only for as long as the collector keeps acknowledging."""
+        self._exiting = True
+        deadline = time.monotonic() + _EXIT_LIMIT
+        while not self._gave_up:
+            sent = self._backlog.batches_sent
+            if self._drain(_EXIT_PATIENCE, _is_absent):
+                return
+            self._gave_up = sent == self._backlog.batches_sent or time.monotonic() > deadline
+        if unsent := len(self._backlog.memory):
+            log.warning("tierwatch lost %d spans: no collector or disk took them", unsent)
+
     def _drain(self, timeout: float, hopeless: Callable[[Exception | None], bool]) -> bool:
         deadline = time.monotonic() + timeout
         with self._changed:
             needed = self._ask_for_round()
+            if not self._running:  # No thread can start, so the caller does one round itself.
+                self._begun += 1
+                self._do_round()
+                return self._failure is None
             while self._succeeded < needed:
                 left = deadline - time.monotonic()
                 if left <= 0 or (self._ended >= needed and hopeless(self._failure)):
@@ -87,25 +112,35 @@ class Exporter:
             return self._wanted
 
     def _start_thread(self) -> None:
+        main = threading.main_thread()
+        # The main thread counts as ended while it runs the exit handlers.
+        in_exit_handler = threading.current_thread() is main and not main.is_alive()
+        self._exiting |= in_exit_handler or multiprocessing.util.is_exiting()
         try:
             threading.Thread(target=self._work, name="tierwatch-export", daemon=True).start()
-        except RuntimeError as error:  # The interpreter is exiting. The spool has the spans.
+        except RuntimeError as error:  # From Python 3.12, none can while the interpreter exits.
             log.debug("tierwatch cannot start its export thread: %s", error)
             return
         self._running = True
-        if multiprocessing.parent_process() is not None:  # Its workers skip atexit.
-            multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
+        self._finish_at_exit()
+
+    def _finish_at_exit(self) -> None:
+        if self._running:
+            after_workers_end(_finish_all)
 
     def _work(self) -> None:
         while self._await_round():
-            failure = None
-            try:
-                self._backlog.send(self._transport)
-            except Exception as error:
-                failure = error
-            with self._changed:
-                self._note(failure)
-                self._changed.notify_all()
+            self._do_round()
+
+    def _do_round(self) -> None:
+        failure = None
+        try:
+            self._backlog.send(self._transport)
+        except Exception as error:
+            failure = error
+        with self._changed:
+            self._note(failure)
+            self._changed.notify_all()
 
     def _await_round(self) -> bool:
         backoff = min(_INTERVAL * 2 ** min(self._failures, 10), _MAX_BACKOFF)
@@ -139,16 +174,6 @@ class Exporter:
         if isinstance(failure, ApiError) and failure.retry_after:
             self._not_before = time.monotonic() + min(failure.retry_after, _MAX_RETRY_AFTER)
 
-    def _finish(self) -> None:
-        """At exit, wait only for as long as the collector keeps acknowledging."""
-        deadline = time.monotonic() + _EXIT_LIMIT
-        while self._running and time.monotonic() < deadline:
-            sent = self._backlog.batches_sent
-            if self._drain(_EXIT_PATIENCE, _is_absent) or sent == self._backlog.batches_sent:
-                break
-        if unsent := len(self._backlog.memory):
-            log.warning("tierwatch lost %d spans: no collector or disk took them", unsent)
-
 
 def _is_misconfigured(failure: Exception | None) -> bool:
     return isinstance(failure, ApiError) and failure.status in _MISCONFIGURED
@@ -163,10 +188,22 @@ _JITTER = random.SystemRandom()  # The shared generator is the application's to 
 _EXPORTERS: weakref.WeakSet[Exporter] = weakref.WeakSet()
 
 
-@atexit.register
+def after_workers_end(action: Callable[[], None]) -> None:
+    """Run `action` at exit, once multiprocessing has ended the workers that are left.
+
+    Unlike `atexit`, this also works in a worker.
+    """
+    multiprocessing.util.Finalize(None, action, exitpriority=-1)
+
+
+def is_exporting(root: Path) -> bool:
+    return any(exporter._running and exporter._root == root for exporter in list(_EXPORTERS))
+
+
 def _finish_all() -> None:
     for exporter in list(_EXPORTERS):
-        exporter._finish()
+        if exporter._running:
+            exporter.finish()
 
 
 def _start_afresh() -> None:

@@ -7,6 +7,7 @@ however the process ends, and the next process to get it takes over the files.
 import os
 import stat
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,23 +38,28 @@ def make_private(root: Path) -> None:
         root.chmod(0o700)
 
 
+def has_files_of_process_group(root: Path) -> bool:
+    """Whether this process, its workers or another of its group has spans in the spool."""
+    return sys.platform != "win32" and any(root.glob(f"*-{os.getpgrp()}-*/*"))
+
+
 class OwnFolder:
     def __init__(self, root: Path) -> None:
         make_private(root)
         while True:
-            self.path = root / f"{os.getpid()}-{os.urandom(4).hex()}"
+            self.path = root / f"{os.getpid()}-{os.getpgrp()}-{os.urandom(4).hex()}"
             self.path.mkdir(mode=0o700)
             # Until it is locked, another process may take it for abandoned and remove it.
             if (lock := _lock(self.path)) is not None:
                 self._lock = lock
                 return
 
-    def adopt_abandoned(self, closed_suffix: str) -> None:
+    def abandoned_files(self) -> Iterator[Path]:
+        """The files of processes that have ended. The caller must move or delete each."""
         for folder in self.path.parent.iterdir():
             if folder != self.path and folder.is_dir() and (lock := _lock(folder)) is not None:
                 try:
-                    for file in folder.iterdir():
-                        file.rename(self.path / file.with_suffix(closed_suffix).name)
+                    yield from folder.iterdir()
                     folder.rmdir()
                 finally:
                     os.close(lock)

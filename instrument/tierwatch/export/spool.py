@@ -1,7 +1,9 @@
 """Spans on disk, from the moment they end until the collector acknowledges them.
 
-A file is named `<time>-<random>-<rank>`, with `.open` while it grows and `.spans` after. Files of
-all ranks open and close together, and travel together, so that a backlog arrives in order.
+A file is named `<time>-<random>-<rank>.open` while it grows. Closed, it is named
+`<time>-<random>-<count>-<rank>.spans`, so that no damage to its content can hide how many spans it
+had. A file whose process died gets no count. Files of all ranks open and close together, and travel
+together, so that a backlog arrives in order.
 """
 
 import os
@@ -9,17 +11,27 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 from tierwatch.export.folders import OwnFolder
-from tierwatch.export.segment import BATCH_BYTES, Segment, frame, read_segment
+from tierwatch.export.segment import BATCH_BYTES, Segment, frame, read_segment, spare_frame
 
 MAX_BYTES = 256 << 20
 
 _OPEN, _CLOSED = ".open", ".spans"
+# An empty file that tells a process that another has dropped its spans, and has counted them.
+_DROPPED = ".dropped"
 _NAMES = "[0-9]*-*-[0-9]"
 _DISK_BLOCK = 4096
+
+
+@dataclass(slots=True)
+class _OpenFile:
+    descriptor: int
+    path: Path
+    spans: int = 0
 
 
 class DiskSpool:
@@ -30,12 +42,15 @@ class DiskSpool:
         self._max_bytes = max_bytes
         self._seal_at = min(BATCH_BYTES, max_bytes // 8)
         self._folder: OwnFolder | None = None
-        self._files: dict[tuple[int, bytes], tuple[int, Path]] = {}
-        self._to_rename: list[Path] = []
-        self._unsent: set[str] = set()
+        self._files: dict[tuple[int, bytes], _OpenFile] = {}
+        self._to_rename: list[_OpenFile] = []
+        # The closed files that this process must send, with the number of spans in each.
+        self._unsent: dict[str, int] = {}
         self._opened_ns = 0
         self._open_bytes = 0
         self._grew = False
+        # Why `batches` last passed over a file. The file is kept, and holds up no other.
+        self.read_error: OSError | None = None
         # Re-entrant, since a signal handler or a finalizer may end a span in the middle of this.
         self._lock = threading.RLock()
 
@@ -45,14 +60,15 @@ class DiskSpool:
         with self._lock:
             if (file := self._files.get((rank, resource))) is None:
                 file = self._open(rank, resource)
-                data = frame(resource) + data
+                data = frame(resource) + spare_frame(resource) + data
             try:
-                if (written := os.write(file[0], data)) < len(data):
-                    os.ftruncate(file[0], os.fstat(file[0]).st_size - written)
+                if (written := os.write(file.descriptor, data)) < len(data):
+                    os.ftruncate(file.descriptor, os.fstat(file.descriptor).st_size - written)
                     raise OSError("the disk is full")
             except OSError:
                 self.seal()  # The file may lack its first frame.
                 raise
+            file.spans += 1
             self._open_bytes += len(data)
             if self._open_bytes < self._seal_at:
                 return 0
@@ -62,15 +78,20 @@ class DiskSpool:
     def seal(self) -> None:
         """Close the growing files, which makes them ready to send."""
         with self._lock:
-            files, self._files, self._open_bytes = self._files.values(), {}, 0
+            files, self._files, self._open_bytes = self._files, {}, 0
             self._grew |= bool(files)
-            for descriptor, path in files:
-                self._to_rename.append(path)
-                os.close(descriptor)
+            for (_, resource), file in files.items():
+                self._to_rename.append(file)
+                with suppress(OSError):  # This spare outlives damage to the file's first block.
+                    os.write(file.descriptor, spare_frame(resource))
+                os.close(file.descriptor)
             while self._to_rename:
-                path = self._to_rename[-1]
+                file = self._to_rename[-1]
+                start, _, rank = file.path.stem.rpartition("-")
+                closed = file.path.with_name(f"{start}-{file.spans}-{rank}{_CLOSED}")
                 with suppress(FileNotFoundError):
-                    path.rename(path.with_suffix(_CLOSED))
+                    file.path.rename(closed)
+                self._unsent[closed.stem] = file.spans
                 self._to_rename.pop()
 
     def trim(self) -> int:
@@ -79,7 +100,8 @@ class DiskSpool:
             if not self._grew:
                 return 0
             self._grew = False
-            sizes = {path: _size(path) for path in self._root.glob(f"*/{_NAMES}.*")}
+            files = self._root.glob(f"*/{_NAMES}.*")
+            sizes = {path: _size(path) for path in files if path.suffix != _DROPPED}
             excess, dropped = sum(sizes.values()) - self._max_bytes, 0
             closed = (path for path in sizes if path.suffix == _CLOSED)
             for path in sorted(closed, key=lambda path: (_rank(path), path.name)):
@@ -87,56 +109,75 @@ class DiskSpool:
                     break
                 excess -= sizes[path]
                 with suppress(FileNotFoundError):
-                    count = len(read_segment(_rank(path), path.read_bytes()).spans)
-                    path.unlink()
-                    dropped += count
+                    segment = _read(path)
+                    marker = path.rename(path.with_suffix(_DROPPED))
+                    dropped += len(segment.spans) + segment.lost
+                    os.truncate(marker, 0)
             return dropped
 
-    def lost_files(self) -> bool:
-        """Whether anyone has dropped or deleted files of this process since it last asked."""
+    def missing_spans(self) -> tuple[int, int]:
+        """How many of our spans were dropped for room, and how many deleted, since last asked."""
         with self._lock:
             if self._folder is None:
-                return False
+                return 0, 0
             try:
-                gone = self._unsent - {path.stem for path in self._folder.path.iterdir()}
+                paths = list(self._folder.path.iterdir())
             except FileNotFoundError:
-                gone = self._unsent.copy()
+                paths = []
+                self.seal()
                 self.forget()
-            self._unsent -= gone
-            return bool(gone)
+            dropped = 0
+            for marker in (path for path in paths if path.suffix == _DROPPED):
+                dropped += self._unsent.pop(marker.stem, 0)
+                marker.unlink(missing_ok=True)
+            deleted = self._unsent.keys() - {path.stem for path in paths}
+            return dropped, sum(map(self._unsent.pop, deleted))
 
     def adopt_abandoned(self) -> None:
         with self._lock:
             folder = self._own_folder()
-        folder.adopt_abandoned(_CLOSED)
+        for path in folder.abandoned_files():
+            if path.suffix == _DROPPED:
+                path.unlink()
+                continue
+            with self._lock:
+                adopted = path.rename(folder.path / path.with_suffix(_CLOSED).name)
+                if adopted.match(_NAMES + _CLOSED):
+                    self._unsent[adopted.stem] = _written(adopted) or 1
 
     def batches(self) -> Iterator[list[Segment]]:
         """What is ready, oldest first. Asking for the next batch deletes the one before."""
+        self.read_error = None
         if self._folder is None:
             return
         for paths in _group(sorted(self._folder.path.glob(_NAMES + _CLOSED))):
             segments = {}
             for path in paths:
-                with suppress(FileNotFoundError):
-                    segments[path] = read_segment(_rank(path), path.read_bytes())
+                try:
+                    segments[path] = _read(path)
+                except FileNotFoundError:
+                    pass  # `missing_spans` accounts for it.
+                except OSError as error:
+                    self.read_error = error
             yield list(segments.values())
             for path in segments:
                 path.unlink(missing_ok=True)
-                self._unsent.discard(path.stem)
+                with self._lock:
+                    self._unsent.pop(path.stem, None)
 
     def release(self) -> None:
         """Leave what is unsent to another process."""
         with self._lock:
             self.seal()
-            if self._folder is not None:
-                self._folder.release()
-                self._folder = None
+            folder, self._folder = self._folder, None
+            if folder is not None:
+                folder.release()
                 self._unsent.clear()
 
     def forget(self) -> None:
         """Close every descriptor and touch no file, as a forked child must."""
-        for descriptor, _ in self._files.values():
-            os.close(descriptor)
+        for file in self._files.values():
+            os.close(file.descriptor)
         if self._folder is not None:
             self._folder.forget()
         self._files, self._folder = {}, None
@@ -145,14 +186,13 @@ class DiskSpool:
         self._folder = self._folder or OwnFolder(self._root)
         return self._folder
 
-    def _open(self, rank: int, resource: bytes) -> tuple[int, Path]:
+    def _open(self, rank: int, resource: bytes) -> _OpenFile:
         if not self._files:
             self._opened_ns = time.time_ns()
         path = self._own_folder().path / f"{self._opened_ns}-{os.urandom(4).hex()}-{rank}{_OPEN}"
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
-        self._files[rank, resource] = descriptor, path
-        self._unsent.add(path.stem)
-        return descriptor, path
+        self._files[rank, resource] = file = _OpenFile(descriptor, path)
+        return file
 
 
 def _group(paths: Iterable[Path]) -> Iterator[list[Path]]:
@@ -168,6 +208,17 @@ def _group(paths: Iterable[Path]) -> Iterator[list[Path]]:
         batch_bytes += size
     if batch:
         yield batch
+
+
+def _read(path: Path) -> Segment:
+    return read_segment(_rank(path), path.read_bytes(), _written(path))
+
+
+def _written(path: Path) -> int | None:
+    match path.stem.split("-"):
+        case [_, _, count, _] if count.isdecimal():
+            return int(count)
+    return None
 
 
 def _rank(path: Path) -> int:

@@ -41,7 +41,7 @@ class Courier:
             for stream in range(3):
                 os.dup2(nowhere, stream)
             signal.alarm(_LIFETIME_SECONDS)
-            with suppress(TransportError):
+            with suppress(TransportError, OSError):
                 self.deliver()
             errand()
         finally:

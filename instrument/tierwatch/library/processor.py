@@ -20,16 +20,20 @@ class SpoolingProcessor:
         self, span: OpenSpan, attributes: dict[str, Any], error: str | None, end_ns: int
     ) -> None:
         context, parent = span.context, span.parent
-        encoded = encode_span(
-            span.name,
-            trace_id=context.trace_id,
-            span_id=context.span_id,
-            parent_id=0 if parent is None else parent.span_id,
-            start_ns=span.start_ns,
-            end_ns=end_ns,
-            attributes=attributes,
-            error=error,
-        )
+        try:
+            encoded = encode_span(
+                span.name,
+                trace_id=context.trace_id,
+                span_id=context.span_id,
+                parent_id=0 if parent is None else parent.span_id,
+                start_ns=span.start_ns,
+                end_ns=end_ns,
+                attributes=attributes,
+                error=error,
+            )
+        except Exception:
+            self._exporter.count_lost("one could not be encoded")
+            raise
         rank = RANK_OF_TIER.get(attributes.get(RISK_TIER, ""), RANK_OF_CONTEXT)
         self._exporter.submit(rank, self._resource, encoded)
 

@@ -1,7 +1,8 @@
 """The configured parts of the library, and the one set of them that is in use."""
 
+import encodings.idna  # noqa: F401 - A fork while our threads import this would hang the child.
 import functools
-import http.client  # noqa: F401 - now, since a fork while our threads import it would hang the child
+import http.client  # noqa: F401 - The same holds for this one.
 import logging
 import os
 import threading
@@ -16,6 +17,7 @@ from tierwatch.core.decision import Policies
 from tierwatch.core.gate_client import GateClient
 from tierwatch.export.exporter import Exporter
 from tierwatch.export.folders import spool_root
+from tierwatch.forking import SETUP_LOCK
 from tierwatch.library.policy_watch import PolicyWatch
 from tierwatch.library.processor import SpoolingProcessor
 from tierwatch.library.settings import Options, Settings, read_settings, seconds
@@ -45,7 +47,6 @@ _runtime: Runtime | None = None
 # From before a fork. Its thread starts on first use, since most children only run `exec`.
 _inherited: Runtime | None = None
 _export: tuple[Path, Exporter] | None = None
-_lock = threading.RLock()
 
 
 def configure(**options: Unpack[Options]) -> None:
@@ -62,7 +63,7 @@ def configure(**options: Unpack[Options]) -> None:
             "OTEL_SDK_DISABLED is set. tierwatch still records and decides its own calls, but "
             "spans of other instrumentation, and copies for a tracer_provider, are off."
         )
-    with _lock:
+    with SETUP_LOCK:
         processor = SpoolingProcessor(_exporter_for(transport, root), resource)
         runtime = Runtime(settings, processor, GateClient(transport))
         runtime.policy_watch.follow(transport, root)
@@ -78,7 +79,7 @@ def flush(timeout: float = 10.0) -> bool:
 
 def current_runtime() -> Runtime:
     while (runtime := _runtime) is None:
-        with _lock:
+        with SETUP_LOCK:
             if _inherited is not None:
                 _inherited.policy_watch.start()
                 install(_inherited)
@@ -141,8 +142,8 @@ def _exporter_for(transport: Transport, root: Path) -> Exporter:
 
 
 def _after_fork() -> None:
-    global _lock, _runtime, _inherited
-    _lock, _runtime, _inherited = threading.RLock(), None, _runtime or _inherited
+    global _runtime, _inherited
+    _runtime, _inherited = None, _runtime or _inherited
 
 
 if hasattr(os, "register_at_fork"):

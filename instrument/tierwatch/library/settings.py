@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
 
 from tierwatch import attributes
-from tierwatch.api.transport import DEFAULT_URL
+from tierwatch.export.delivery import collector_url
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Mode, Tier
 
@@ -56,11 +56,11 @@ def read_settings(options: Options) -> Settings:
         return os.environ.get(f"TIERWATCH_{name.upper()}", "").strip() if value is None else value
 
     provider = options.get("tracer_provider")
-    resource = Resource.create() if provider is None else _resource_of(provider)
-    endpoint = setting("endpoint") or DEFAULT_URL
+    # Resource.create() needs a thread pool, which refuses work once the main thread has ended.
+    resource = OTELResourceDetector().detect() if provider is None else _resource_of(provider)
     return Settings(
         agent=str(setting("agent") or _default_agent(resource)),
-        endpoint=endpoint.rstrip("/").removesuffix("/v1/traces"),
+        endpoint=collector_url(setting("endpoint")),
         token=setting("token"),
         policy=_policy(setting("policy")),
         mode=_mode(setting("mode") or Mode.OBSERVE),

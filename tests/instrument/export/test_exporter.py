@@ -6,25 +6,10 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from tests.support.server import eventually
-from tierwatch.api.transport import Transport
-from tierwatch.export.exporter import Exporter
 from tierwatch.export.folders import spool_root
 from tierwatch.export.otlp import encode_resource, encode_span
 
 IDS = itertools.count(1)
-
-
-@pytest.fixture
-def new_exporter(stopped_fake, spool):
-    made = []
-
-    def make(root=spool, **options):
-        made.append(Exporter(Transport(stopped_fake.url), root, **options))
-        return made[-1]
-
-    yield make
-    for exporter in made:
-        exporter.retire()
 
 
 def submit(exporter, count=1, rank=0, size=10):
@@ -158,7 +143,7 @@ def test_a_torn_file_gives_up_only_its_last_span(stopped_fake, new_exporter, spo
     first.retire()
     eventually(lambda: not first._running)
     last = max(files(spool))
-    last.write_bytes(last.read_bytes()[:-3])
+    last.write_bytes(last.read_bytes().rpartition(b"xxx")[0])
     stopped_fake.up()
     second = new_exporter()
     assert not second.flush(10)
