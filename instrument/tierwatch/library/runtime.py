@@ -65,7 +65,7 @@ def configure(**options: Unpack[Options]) -> None:
         )
     with SETUP_LOCK:
         processor = SpoolingProcessor(_exporter_for(transport, root), resource)
-        runtime = Runtime(settings, processor, GateClient(transport))
+        runtime = Runtime(settings, processor, GateClient(transport, root))
         runtime.policy_watch.follow(transport, root)
         if (previous := install(runtime)) is not None:
             previous.policy_watch.stop()
