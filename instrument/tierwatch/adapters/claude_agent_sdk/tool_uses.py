@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -37,7 +38,7 @@ def approval_id(context: ToolPermissionContext) -> str | None:
     return found[0] if found else None
 
 
-@dataclass
+@dataclass(eq=False)
 class _Use:
     first: Event
     arguments: Any
@@ -47,6 +48,8 @@ class _Use:
     call: FrameworkCall | None = None
     # Whether the gate's refusal is on record.
     is_refused: bool = False
+    # The hooks that have seen this call. Each sees a call once, so a second sight is a new call.
+    seen_by: set[object] = field(default_factory=set)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def decide(self, arguments: Any) -> Denied | None:
@@ -85,7 +88,10 @@ class _Use:
 class ToolUses:
     def __init__(self, options: ClaudeAgentOptions) -> None:
         self._theirs = options
-        self._uses: dict[str, _Use] = {}
+        # The open calls, oldest first. A model may give several of them one id.
+        self._uses: list[_Use] = []
+        # For each id, the calls that have ended here and whose error the session has yet to show.
+        self._errors_to_come: Counter[str] = Counter()
 
     def options(self) -> ClaudeAgentOptions:
         theirs = self._theirs
@@ -95,7 +101,9 @@ class ToolUses:
             wait = current_runtime().settings.approval_timeout
             before = [HookMatcher(None, [self._before], _HOOK_SECONDS + wait, on_failure="block")]
         hooks["PreToolUse"] = before + [
-            replace(matcher, hooks=[partial(self._their_hook, hook) for hook in matcher.hooks])
+            replace(
+                matcher, hooks=[partial(self._their_hook, hook, object()) for hook in matcher.hooks]
+            )
             for matcher in hooks.get("PreToolUse", ())
         ]
         hooks.setdefault("PostToolUse", []).append(HookMatcher(hooks=[self._after]))
@@ -109,37 +117,64 @@ class ToolUses:
             case UserMessage(content=list(blocks)):
                 for block in blocks:
                     if isinstance(block, ToolResultBlock) and block.is_error:
-                        await self._end_unrun(block.tool_use_id, "Claude Code refused this call.")
+                        await self._see_error(block.tool_use_id)
             case ResultMessage(deferred_tool_use=deferred) if deferred:
-                if (use := self._uses.pop(deferred.id, None)) and not use.is_refused:
-                    (call := use.on_record()).set_paused()
-                    await call.finish_async()
+                if use := self._find(deferred.id, deferred.input):
+                    self._uses.remove(use)
+                    if not use.is_refused:
+                        (call := use.on_record()).set_paused()
+                        await call.finish_async()
 
-    async def _end_unrun(self, use_id: str | None, reason: str) -> None:
-        if use := self._uses.pop(use_id or "", None):
+    async def _see_error(self, call_id: str) -> None:
+        if self._errors_to_come[call_id]:
+            self._errors_to_come -= Counter([call_id])
+        elif uses := [use for use in self._uses if use.first.call_id == call_id]:
+            self._uses.remove(use := max(uses, key=lambda use: use.is_refused))
+            if len(uses) > 1 and use.call:  # The error may be another call's, and this one may run.
+                use.call.keep_approval_spent()
+            await use.end_unrun("Claude Code refused this call.")
+
+    async def _end_unrun(self, use: _Use | None, reason: str) -> None:
+        if use in self._uses:
+            self._uses.remove(use)
+            self._errors_to_come[use.first.call_id] += 1
             await use.end_unrun(reason)
 
     def close(self) -> None:
         while self._uses:
-            _, use = self._uses.popitem()
+            use = self._uses.pop()
             if not use.is_refused:
                 use.on_record().finish("The session ended before the tool's result came.")
 
-    def _use(self, event: Event) -> _Use:
-        return self._uses.setdefault(event.call_id, _Use(event, event.input))
+    def _use(self, event: Event, hook: object) -> _Use:
+        """The call that a hook before the tool is run for. The hooks run in any order."""
+        use = next((u for u in self._uses if u.first == event and hook not in u.seen_by), None)
+        if use is None:
+            self._uses.append(use := _Use(event, event.input))
+        use.seen_by.add(hook)
+        return use
+
+    def _find(self, call_id: str | None, arguments: Any, *, asking: bool = False) -> _Use | None:
+        """The open call with this id that fits best. Of equals, the latest."""
+
+        def fit(use: _Use) -> tuple[bool, bool]:
+            return use.arguments == arguments, not (use.attested if asking else use.is_refused)
+
+        with_id = (use for use in reversed(self._uses) if use.first.call_id == call_id)
+        return max(with_id, key=fit, default=None)
 
     async def _before(self, event: Any, *_: Any) -> Any:
-        use = self._use(_read(event))
+        use = self._use(_read(event), self)
         async with use.lock:
             # No `allow` is ever given, since that would skip the application's own rules.
             return {} if use.is_rewritten else self._verdict(await use.decide(use.arguments))
 
-    async def _their_hook(self, hook: HookCallback, event: Any, *rest: Any) -> Any:
+    async def _their_hook(self, hook: HookCallback, key: object, event: Any, *rest: Any) -> Any:
+        use = self._use(_read(event), key)
         output: Any = await hook(event, *rest)
         theirs = (output or {}).get("hookSpecificOutput") or {}
         if theirs.get("updatedInput") is None or theirs.get("permissionDecision") == "deny":
             return output
-        use = self._use(_read(event))
         async with use.lock:
             use.is_rewritten = True
             verdict = self._verdict(await use.decide(theirs["updatedInput"]))
@@ -159,23 +194,28 @@ class ToolUses:
     async def _ask(
         self, theirs: CanUseTool, tool: str, given: dict[str, Any], context: ToolPermissionContext
     ) -> PermissionResult:
+        use = self._find(context.tool_use_id, given, asking=True)
         try:
             answer = await theirs(tool, given, context)
         except BaseException:
-            await self._end_unrun(context.tool_use_id, "The prompt for this call got no answer.")
+            await self._end_unrun(use, "The prompt for this call got no answer.")
             raise
-        if (use := self._uses.get(context.tool_use_id or "")) is None:
+        if use not in self._uses:
             return answer
         if isinstance(answer, PermissionResultDeny):
-            await self._end_unrun(context.tool_use_id, answer.message)
+            await self._end_unrun(use, answer.message)
             return answer
         use.attested = True
         refusal = await use.decide(given if answer.updated_input is None else answer.updated_input)
         return PermissionResultDeny(message=refusal.reason) if refusal else answer
 
     async def _after(self, given: Any, *_: Any) -> Any:
-        use = self._use(event := _read(given))
-        del self._uses[event.call_id]
+        event = _read(given)
+        if use := self._find(event.call_id, event.input):
+            self._uses.remove(use)
+        use = use or _Use(event, event.input)
+        if event.error is not None:
+            self._errors_to_come[event.call_id] += 1
         if use.call and event.input != use.arguments:
             use.call.keep_approval_spent()
             await use.end_unrun(_CHANGED)

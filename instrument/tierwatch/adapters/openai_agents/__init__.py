@@ -7,6 +7,7 @@ from agents import Agent, ToolApprovalItem
 from tierwatch.adapters.openai_agents.calls import HELD
 from tierwatch.adapters.openai_agents.hooks import Hooks
 from tierwatch.adapters.openai_agents.tools import watch_mcp_server, watched_tool
+from tierwatch.tool_spans import parse_json
 
 __all__ = ["approval_id", "watch"]
 
@@ -38,4 +39,4 @@ def watch(agent: A, *, interrupt: bool = True) -> A:
 
 def approval_id(interruption: ToolApprovalItem) -> str | None:
     """The ledger's request for an interruption in this process. None if it is the SDK's own."""
-    return HELD.get(interruption.call_id)
+    return HELD.get(interruption.call_id, parse_json(interruption.arguments or "{}"))

@@ -8,7 +8,7 @@ from typing import Any
 from agents import RunContextWrapper
 
 from tierwatch.adapters._shared import FrameworkCall, Recent, is_enforcing
-from tierwatch.adapters.openai_agents.runs import run_of
+from tierwatch.adapters.openai_agents.runs import ByCall, run_of
 from tierwatch.core.plain import plain
 from tierwatch.digests import digest
 from tierwatch.errors import ApprovalRequired, Denied
@@ -17,8 +17,8 @@ from tierwatch.library.explicit import classify
 from tierwatch.library.runtime import current_policies
 from tierwatch.vocabulary import ApprovalMode
 
-# The ledger's request for each call that interrupted a run, by call id.
-HELD = Recent[str]()
+# The ledger's request for each call that interrupted a run.
+HELD = ByCall()
 # What was decided in `needs_approval`, since asking the gate again would need a second approval.
 _DECIDED = Recent["AgentCall | Denied"]()
 
@@ -70,7 +70,7 @@ class Asked:
         call = AgentCall(
             self.tool,
             self.arguments,
-            run_id=run_of(self.context, self.call_id),
+            run_id=run_of(self.context, self.call_id, self.arguments),
             call_id=self.call_id,
             attested=bool(self.frameworks_answer),
             server=self.server,
@@ -88,7 +88,7 @@ class Asked:
         try:
             _DECIDED.put(self._key, await self.begin())
         except ApprovalRequired as held:
-            HELD.put(self.call_id, held.approval_id)
+            HELD.put(self.call_id, self.arguments, held.approval_id)
             return True
         except Denied as refusal:
             _DECIDED.put(self._key, refusal)
@@ -100,5 +100,5 @@ class Asked:
 
     @property
     def _key(self) -> tuple[str, ...]:
-        run_id = run_of(self.context, self.call_id)
+        run_id = run_of(self.context, self.call_id, self.arguments)
         return run_id, self.call_id, self.tool, digest(plain(self.arguments))

@@ -74,7 +74,8 @@ class Hooks(AgentHooks[Any]):
         )
         for item in response.output:
             if call_id := getattr(item, "call_id", None):
-                RUN_OF_CALL.put(call_id, run_id)
+                arguments = getattr(item, "arguments", None) or "{}"
+                RUN_OF_CALL.put(call_id, parse_json(str(arguments)), run_id)
             _record_if_ungated(item, run_id)
         await self._theirs.on_llm_end(context, agent, response)
 
@@ -106,8 +107,8 @@ class Hooks(AgentHooks[Any]):
         await self._theirs.on_handoff(context, agent, source)
 
 
-def _key(context: ToolContext[Any]) -> tuple[int, str]:
-    return id(context.usage), context.tool_call_id
+def _key(context: ToolContext[Any]) -> tuple[int, str, str, str]:
+    return id(context.usage), context.tool_call_id, context.tool_name, context.tool_arguments
 
 
 def _handled_error(context: Context, result: object) -> str | None:
