@@ -19,7 +19,14 @@ RunId = Annotated[
         "--run", envvar="TIERWATCH_RUN", metavar="ID", help="The run that they belong to."
     ),
 ]
-User = Annotated[str, typer.Option(metavar="NAME", help="The person whom the run serves.")]
+User = Annotated[
+    str,
+    typer.Option(
+        envvar="TIERWATCH_USER",
+        metavar="NAME",
+        help="The person whom the run serves. By default, your login name.",
+    ),
+]
 
 
 def start_recording(**options: Unpack[Options]) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import typer
 
 from tierwatch.api.definitions import SERVER_ID
+from tierwatch.core.login import login_name
 from tierwatch.proxy.stdio import serve_child
 from tierwatch.proxy.upstream import Identity, Upstream
 from tierwatch.vocabulary import Mode
@@ -84,7 +85,9 @@ def mcp_proxy(
         mode=mode,
         approval_timeout=approval_timeout,
     )
-    server = Upstream(server_id, Identity(agent, run, user))
+    # Whoever starts a stdio proxy is its client. One that listens may serve anybody.
+    login = login_name() if listen is None else ""
+    server = Upstream(server_id, Identity(agent, run, user.strip(), login))
     try:
         if upstream:
             raise typer.Exit(_before_http(server, upstream, headers, listen))

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from tierwatch.api.owner import owner_tokens_folder
+from tierwatch.core.login import login_name
 from tierwatch.evaluator.limits import agent_policy
 from tierwatch.export.folders import spool_root
 from tierwatch.library.runtime import current_runtime
@@ -55,12 +57,12 @@ def sandbox(
         zones=in_force.zones or Zones(),
         workspace=real(current_runtime().settings.workspace),
         policy_files=policy_files(policy) if policy else (),
-        hidden=[data, spool_root(url, token).parent, *(hide or ())],
+        hidden=[data, owner_tokens_folder(), spool_root(url, token).parent, *(hide or ())],
         kept_variables=keep_env or (),
         share_network=share_network,
     )
     try:
-        raise typer.Exit(run_recorded(command, confinement, run, user))
+        raise typer.Exit(run_recorded(command, confinement, run, user.strip() or login_name()))
     except SandboxError as error:
         raise Failed(str(error)) from error
 
@@ -69,4 +71,6 @@ def _policy_in_force(*, has_own: bool) -> Policy:
     watch = current_runtime().policy_watch
     if not has_own:
         watch.await_first_answer()
+        if watch.current.unreadable:
+            raise Failed("The server's policy cannot be read, so its zones are not known.")
     return watch.current.ours.policy

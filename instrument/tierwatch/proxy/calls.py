@@ -24,14 +24,14 @@ _LONGEST_RECORD = 1 << 20
 class ProxiedCall(Call):
     layer = "proxy"
 
-    def __init__(self, stated: ToolCall, params: Message, default_run: str) -> None:
+    def __init__(self, stated: ToolCall, params: Message, defaults: Scope) -> None:
         super().__init__(stated)
         self._traceparent = text_at(params.get("_meta"), "traceparent")
         context = _PROPAGATOR.extract({"traceparent": self._traceparent})
         parent = trace.get_current_span(context)
         self._joined = parent.get_span_context().is_valid
-        self._surroundings = Inside(Scope(default_run), parent)
-        self._unstated = [name for name in ("agent", "run_id") if not getattr(stated, name)]
+        self._surroundings = Inside(defaults, parent)
+        self._unstated = [name for name in ("agent", "run_id", "user") if not getattr(stated, name)]
 
     async def decide(self) -> None:
         """Raises Denied if the call must not reach the server."""
@@ -71,7 +71,7 @@ class ProxiedCall(Call):
             self._span.end(self._attributes | {names.OUTCOME: str(Outcome.UNKNOWN)})
 
     def _record_start(self, answer: GateAnswer | None) -> None:
-        # The caller's trace knows its agent and run better. The gate cannot wait to learn them.
+        # The caller's trace knows its agent, run and user better. The gate cannot wait for them.
         if self._joined and self._enforcement is None:
             for name in self._unstated:
                 setattr(self.stated, name, "")

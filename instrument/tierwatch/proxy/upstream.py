@@ -8,6 +8,7 @@ from tierwatch.core.definitions import definition_digest, essentials
 from tierwatch.core.plain import plain
 from tierwatch.core.toolcall import ToolCall
 from tierwatch.digests import digest
+from tierwatch.library.scope import Scope
 from tierwatch.proxy.calls import ProxiedCall
 from tierwatch.proxy.listings import ListingReporter
 from tierwatch.proxy.messages import Message, name_of, object_at, text_at
@@ -26,6 +27,8 @@ class Identity(NamedTuple):
     agent: str = ""
     run_id: str = ""
     user: str = ""
+    # The user, unless `user` or the caller's trace names another.
+    login: str = ""
 
 
 class _Tool(NamedTuple):
@@ -81,7 +84,7 @@ class Upstream:
             run_id=self._identity.run_id,
             user=self._identity.user,
         )
-        return ProxiedCall(stated, params, default_run)
+        return ProxiedCall(stated, params, Scope(default_run, self._identity.login))
 
     def pause(self, call: ProxiedCall, request: Message, result: Message) -> None:
         """The server wants input, and the client will send the call again with it."""
