@@ -27,6 +27,7 @@ class SpanMaker:
     requests: list[Request] = field(default_factory=list)
     undated: int = 0
     _alike: Counter[str] = field(default_factory=Counter)
+    _first_with_id: dict[str, str] = field(default_factory=dict)
     _at_once: Counter[tuple[str, datetime]] = field(default_factory=Counter)
 
     def add(self, call: Call) -> None:
@@ -46,10 +47,17 @@ class SpanMaker:
         start += _MICROSECOND * (self._at_once[trace_id, start] - 1)
         duration = read_milliseconds(text_of(call.fields, "duration_ms"), self.decimal_mark)
         failed = attributes[names.OUTCOME] is Outcome.ERROR
+        span_id = _given_id(call.fields, "span_id", 16)
+        # The server tells calls with one id apart by their arguments, but not by a file's times.
+        alike = digest(
+            [text_of(call.fields, "trace_id") or trace_id, span_id, call.tool, call.arguments]
+        )
+        if span_id and self._first_with_id.setdefault(alike, content) != content:
+            span_id = None
         span = encode_span(
             f"execute_tool {call.tool}",
             trace_id=int(_given_id(call.fields, "trace_id", 32) or trace_id, 16),
-            span_id=int(_given_id(call.fields, "span_id", 16) or own_id[:16], 16),
+            span_id=int(span_id or own_id[:16], 16),
             start_ns=_nanoseconds(start),
             end_ns=_nanoseconds(start + duration),
             attributes=attributes,

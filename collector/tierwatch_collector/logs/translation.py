@@ -1,7 +1,7 @@
 """A logs request, as the trace request that says the same.
 
-Ids follow from what a record says, so a resend counts once. A tool event becomes a note under the
-span that the hook writes for the same call, and stands for the call where there is no hook.
+Ids follow from what a record says, so a resend counts once. A tool event becomes a note in the
+trace that the hook uses for the same call id. `settle.host_logs` finds its call there.
 """
 
 from typing import Any
@@ -19,6 +19,7 @@ from tierwatch_collector.logs import claude_code, codex
 from tierwatch_collector.logs.record import Record, ToolEvent, Usage
 from tierwatch_collector.otlp.values import plain_attributes
 from tierwatch_collector.otlp.wire import LogsRequest, TraceRequest
+from tierwatch_collector.settle.host_logs import RESULT_SCOPE
 
 _READERS = {CLAUDE_CODE: claude_code.read, CODEX: codex.read}
 # Each front end of a host has its own `service.name`, but the hook knows them all as one agent.
@@ -45,7 +46,7 @@ def logs_to_traces(body: bytes) -> bytes:
 def _translate_resource(logs: Any) -> bytes:
     resource = plain_attributes(logs.resource.attributes)
     service = str(resource.get("service.name") or "")
-    spans: dict[Host, list[bytes]] = {}
+    spans: dict[tuple[Host, str], list[bytes]] = {}
     unreadable = 0
     for scope in logs.scope_logs:
         from_claude_code = (
@@ -60,14 +61,15 @@ def _translate_resource(logs: Any) -> bytes:
             marked = from_claude_code or _CLAUDE_CODE_MARK in log.body.string_value
             host, event = _origin(record, marked)
             if host and (span := _span(host, record, _READERS[host](event, record))):
-                spans.setdefault(host, []).append(span)
+                scope_name = RESULT_SCOPE if event == "tool_result" else host.name
+                spans.setdefault((host, scope_name), []).append(span)
 
     def described(host: Host) -> bytes:
         kept = {key: resource[key] for key in _KEPT_OF_RESOURCE if resource.get(key)}
         agent = host.name if service in _STOCK_SERVICES else service
         return encode_resource(kept | {"service.name": agent})
 
-    requests = (encode_request(described(host), spans[host], host.name) for host in spans)
+    requests = (encode_request(described(host), spans[host, name], name) for host, name in spans)
     return b"".join(requests) + _EMPTY_SPAN * unreadable
 
 
@@ -86,8 +88,9 @@ def _span(host: Host, record: Record, meaning: ToolEvent | Usage | None) -> byte
         return None
     session = record.text("session.id", "conversation.id")
     fingerprint = digest([record.attributes, record.stamped_ns])
-    call_id = meaning.call_id if isinstance(meaning, ToolEvent) else ""
-    trace_id, call_span_id = derived_ids(host, session, call_id or fingerprint)
+    key = meaning.call_id if isinstance(meaning, ToolEvent) else ""
+    is_session_usage = bool(session) and isinstance(meaning, Usage)
+    trace_id, parent_id = derived_ids(host, session, "" if is_session_usage else key or fingerprint)
     attributes = {
         names.AGENT_RUN_ID: session,
         names.USER: record.text("user.email", "user.account_uuid", "user.account_id"),
@@ -104,7 +107,7 @@ def _span(host: Host, record: Record, meaning: ToolEvent | Usage | None) -> byte
         name,
         trace_id=trace_id,
         span_id=int(fingerprint[:16], 16) | 1,
-        parent_id=call_span_id if call_id else 0,
+        parent_id=parent_id if is_session_usage else 0,
         start_ns=max(end_ns - record.count("duration_ms") * 1_000_000, 0),
         end_ns=end_ns,
         attributes={key: value for key, value in attributes.items() if value},

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.hooks.hosts import HOSTS
 from tierwatch_collector.columns import (
     Columns,
     Mask,
@@ -24,6 +25,7 @@ from tierwatch_collector.columns import (
 )
 from tierwatch_collector.settle.echoes import echoes
 from tierwatch_collector.settle.forest import first_in_group, follow, nearest
+from tierwatch_collector.settle.host_logs import with_log_events
 from tierwatch_collector.settle.tool_names import same_tool
 
 # These layers write notes about a call, as children of the span that reports it.
@@ -59,18 +61,21 @@ class Traces:
         trace = joined(spans["trace_id"], circle)
         self._trace = np.asarray(trace.dictionary_encode().indices, np.int64)
         self._parent_key = joined(spans["trace_id"], spans["parent_span_id"], circle)
-        self._parent = row_of(self._parent_key, joined(spans["trace_id"], spans["span_id"], circle))
+        key = joined(spans["trace_id"], spans["span_id"], circle)
+        self._parent, self._first = row_of(self._parent_key, key), row_of(key, key)
         self._rows = np.arange(len(self._parent))
+        self._ids_repeat = (self._first != self._rows).any()
         self._trace_name = map_distinct(spans["trace_id"], bytes.hex)
 
     def link(self, present: Mask) -> Links:
         """Link the spans as if only those `present` had arrived."""
         spans = self._spans
-        has_parent = (self._parent >= 0) & present[self._parent] & (self._parent != self._rows)
-        parent = np.where(has_parent, self._parent, -1)
+        parent = self._parents(present)
+        # A host's log has its own name for the user. The hook's name, in the parent span, wins.
+        under_hook = among(spans["scope"], HOSTS) & (parent >= 0)
 
-        def inherited(name: str) -> pa.Array:
-            known = filled(spans[name]) & present
+        def inherited(name: str, among_these: Mask = present) -> pa.Array:
+            known = filled(spans[name]) & among_these
             ancestor = nearest(parent, known)
             # Parents arrive last and can be lost, so any span of the trace will do meanwhile.
             return take(
@@ -82,11 +87,11 @@ class Traces:
             "agent_run_id": first_filled(
                 inherited("agent_run_id"), inherited("session_id"), self._trace_name
             ),
-            "user": first_filled(inherited("user")),
+            "user": first_filled(inherited("user", present & ~under_hook)),
             "environment": first_filled(inherited("environment")),
         }
         is_tool = among(spans["kind"], ["tool"]) & present
-        head = self._heads(parent, is_tool)
+        head = with_log_events(spans, self._trace, self._heads(parent, is_tool), is_tool)
         return Links(
             identity,
             head,
@@ -94,6 +99,23 @@ class Traces:
             self._counted_once(_innermost(parent, among(spans["kind"], ["model"]) & present)),
             echoes(spans, self._circle, head, present),
         )
+
+    def _parents(self, present: Mask) -> Rows:
+        """Of several spans with the parent's id, the last to start by the time the child did."""
+        parent, size = self._parent, len(self._rows)
+        if self._ids_repeat and present.any():
+            times = np.asarray(self._spans["time"])
+            last_at_once = np.searchsorted(times, times, "right") - 1
+            # Each number holds the first row with a span's id, and then the span's own row.
+            known = np.sort((self._first * size + self._rows)[present])
+            after = np.searchsorted(known, parent * size + last_at_once, "right")
+            earlier, later = (
+                known[np.maximum(after - 1, 0)],
+                known[np.minimum(after, len(known) - 1)],
+            )
+            found = np.where(earlier // size == parent, earlier, later)
+            parent = np.where(found // size == parent, found % size, -1)
+        return np.where((parent >= 0) & present[parent] & (parent != self._rows), parent, -1)
 
     def _counted_once(self, innermost: Mask) -> Mask:
         """An adapter's usage span stands for one other in its trace that has the same tokens."""
@@ -117,7 +139,8 @@ class Traces:
 
         outer = np.where(is_note & (parent >= 0) & reports[parent], parent, outer)
         # Until the call's own span arrives, its first note stands for it.
-        orphans = np.flatnonzero(is_note & (parent < 0))
+        is_logged = among(self._spans["layer"], [HOST_LOG_LAYER])
+        orphans = np.flatnonzero(is_note & ~is_logged & (parent < 0))
         siblings = self._parent_key.take(orphans)
         eldest = orphans[row_of(siblings, siblings)]
         outer[orphans] = np.where(eldest == orphans, -1, eldest)

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from tierwatch.attributes import HOST_LOG_LAYER
+from tierwatch.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
 from tierwatch.vocabulary import Basis, Decision, Outcome
-from tierwatch_collector.columns import Columns, Mask, among, filled, first_filled, mask
+from tierwatch_collector.columns import Columns, Mask, among, filled, first_filled, mask, row_of
 from tierwatch_collector.settle.links import NOTE_LAYERS
 from tierwatch_collector.settle.stored_calls import StoredCall
 from tierwatch_collector.settle.tool_names import same_tool
@@ -40,11 +41,19 @@ def pairings(calls: Columns) -> tuple[Pairing, Pairing, Pairing]:
     held |= among(calls["refusal_decision"], [Decision.NEEDS_APPROVAL])
     view = ~filled(layer) | among(layer, _DOWNSTREAM) & ran & ~mask(calls["admitted"])
     alike = [calls[name] for name in ("agent", "tool_name", "layer")]
+    unclear_ids = call_id.filter(held & ran & filled(call_id)).unique()
+    # Ids matter only to the calls with no result. Here 1 is any other id, and 0 is none.
+    ids = pa.array(
+        np.where((found := row_of(call_id, unclear_ids)) >= 0, found + 2, filled(call_id))
+    )
     return (
         Pairing(
-            [first_filled(digest, call_id)], held, ran & ~held, [*alike, calls["cited_approval_id"]]
+            [first_filled(digest, call_id)],
+            held,
+            ran & ~held,
+            [*alike, calls["cited_approval_id"], ids],
         ),
-        Pairing([call_id], foreign, ~foreign & filled(call_id), [*alike, calls["risk_tier"]]),
+        Pairing([call_id], foreign, ~foreign & filled(call_id), []),
         Pairing([calls["trace_id"], digest], view, among(layer, NOTE_LAYERS) & filled(digest), []),
     )
 
@@ -72,20 +81,58 @@ def _resumes(call: StoredCall, held: StoredCall) -> bool:
     alike = (held.agent, held.tool_name) == (call.agent, call.tool_name)
     if call.layer and not held.layer:  # A framework has its own names for the agent and the tool.
         alike = same_tool(held.tool_name, call.tool_name)
+    # A call with no result may have run, so a later one with another id is a second call.
+    if held.outcome == Outcome.UNKNOWN and len({call.tool_call_id, held.tool_call_id} - {""}) > 1:
+        return False
     return alike and held.time <= call.time and len(approvals) <= 1
 
 
 def _twins(calls: Sequence[StoredCall]) -> Iterator[int]:
-    """A framework's record of a call that our own layer recorded under the same call id."""
-    ours: dict[str, list[StoredCall]] = defaultdict(list)
-    for call in calls:
-        if call.layer not in _FOREIGN and call.tool_call_id:
-            ours[call.tool_call_id].append(call)
-    for place, call in enumerate(calls):
-        if call.layer in _FOREIGN and any(
-            _stands_for(own, call) for own in ours.get(call.tool_call_id, ())
-        ):
-            yield place
+    """A framework's record of a call that our own layer recorded under the same call id.
+
+    A model may repeat an id, so each of our records stands for one call of each other layer.
+    """
+    ours = [call for call in calls if call.layer not in _FOREIGN and call.tool_call_id]
+    for layer in _FOREIGN:
+        theirs = {place: call for place, call in enumerate(calls) if call.layer == layer}
+        by_id: dict[str, list[StoredCall]] = defaultdict(list)
+        for own in ours:
+            # `host_logs` has already joined the log to the hook, on better evidence.
+            if not (layer and own.layer in ("hook", PRE_HOOK_LAYER)):
+                by_id[own.tool_call_id].append(own)
+        unpaired = {call_id: own.copy() for call_id, own in by_id.items()}
+        # The surest pairs are made first, so that a doubtful one takes no other call's partner.
+        for agree in (_same_at_once, _same_arguments, _may_be_same):
+            for place, call in list(theirs.items()):
+                free = unpaired.get(call.tool_call_id, [])
+                fitting = (own for own in free if agree(own, call) and _stands_for(own, call))
+                if twin := next(fitting, None):
+                    free.remove(twin)
+                    del theirs[place]
+                    yield place
+        # Two instrumenters may each have recorded the call while it ran.
+        for place, call in theirs.items():
+            with_id = by_id.get(call.tool_call_id, ())
+            if any(_same_at_once(own, call) and _stands_for(own, call) for own in with_id):
+                yield place
+
+
+def _same_arguments(own: StoredCall, other: StoredCall) -> bool:
+    return own.arguments_digest == other.arguments_digest
+
+
+def _overlap(own: StoredCall, other: StoredCall) -> bool:
+    return own.time <= other.ended_at and other.time <= own.ended_at
+
+
+def _same_at_once(own: StoredCall, other: StoredCall) -> bool:
+    return _same_arguments(own, other) and _overlap(own, other)
+
+
+def _may_be_same(own: StoredCall, other: StoredCall) -> bool:
+    """A framework may fill in defaults or leave arguments out, and a host's log cuts them short."""
+    comparable = own.arguments_digest and other.arguments_digest and not other.layer
+    return not comparable or _overlap(own, other)
 
 
 def _early_views(calls: Sequence[StoredCall]) -> Iterator[int]:

@@ -1,6 +1,5 @@
 """What the hook does at each event of a tool call."""
 
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,12 +7,13 @@ from typing import Any, NamedTuple
 
 from tierwatch import attributes as names
 from tierwatch.api.gate import GateAnswer
-from tierwatch.api.transport import DEFAULT_URL, Transport
+from tierwatch.api.transport import DEFAULT_URL, Transport, TransportError
 from tierwatch.core import description
 from tierwatch.core.carrying import carried
 from tierwatch.core.decision import Case
 from tierwatch.core.gate_client import GateClient
 from tierwatch.core.ids import new_span_id
+from tierwatch.core.login import login_name
 from tierwatch.core.toolcall import ToolCall
 from tierwatch.evaluator.carried import ABSENT
 from tierwatch.evaluator.refusal import BOUNDARY_CODES, Code, Refusal
@@ -29,7 +29,7 @@ from tierwatch.hooks.options import HookError, Options, variable
 from tierwatch.hooks.policies import ServerPolicy, local_rules
 from tierwatch.hooks.project import session_root
 from tierwatch.hooks.self_defence import tampering
-from tierwatch.vocabulary import Decision, Outcome
+from tierwatch.vocabulary import Decision, Outcome, Tier
 
 _REQUEST_TIMEOUT = 4.0
 
@@ -37,7 +37,8 @@ _REQUEST_TIMEOUT = 4.0
 class _Begun(NamedTuple):
     """What the event after a call cannot tell by itself. The call may have moved `cwd`."""
 
-    key: str
+    span_id: int
+    likeness: str
     start_ns: int
     cwd: str
     root: str
@@ -68,10 +69,10 @@ class _HookedCall:
         self, options: Options, event: Event, transport: Transport, spool: Path, notes: Notes
     ) -> None:
         self._options, self._event, self._notes = options, event, notes
-        self._gate = GateClient(transport)
+        self._gate = GateClient(transport, spool)
         self._courier = Courier(transport, spool)
-        self._note_key = "call", event.session, event.call_id or event.likeness
-        noted = None if event.name == BEFORE else notes.take(*self._note_key)
+        self._note_key = "call", event.session, event.tool, event.call_id or event.likeness
+        noted = None if event.name == BEFORE else notes.take_best(self._rank, *self._note_key)
         self._begun = _Begun(*noted) if noted else self._begin()
         self._root = Path(self._begun.root)
 
@@ -93,20 +94,31 @@ class _HookedCall:
                 refusal = self._before()
             else:
                 self._after()
+            self._name_the_user()
             self._courier.depart(self._tidy)
         # Only now, so that the call is on record all the same.
         if self._rules.problem:
             raise HookError(self._safe(self._rules.problem))
         return refusal
 
+    def _rank(self, noted: list[Any]) -> tuple[bool, int]:
+        """Several open calls may share an id, and another hook may have rewritten the input.
+
+        Of calls that are alike the latest is taken, since an earlier one may never have run.
+        """
+        begun = _Begun(*noted)
+        return begun.likeness == self._event.likeness, begun.start_ns
+
     def _begin(self) -> _Begun:
+        """Each call gets a span id of its own, since a model may repeat its call ids."""
         event = self._event
         root = session_root(self._options.host, event.session, Path(event.cwd), self._notes)
-        return _Begun(event.call_id or os.urandom(16).hex(), time.time_ns(), event.cwd, str(root))
+        return _Begun(new_span_id(), event.likeness, time.time_ns(), event.cwd, str(root))
 
     def _stated_call(self) -> ToolCall:
         event = self._event
-        trace_id, span_id = derived_ids(self._options.host, event.session, self._begun.key)
+        key = event.call_id or str(self._begun.span_id)
+        trace_id, _ = derived_ids(self._options.host, event.session, key)
         # The host asked its user about this call, and then ran it. Older answers are dropped.
         was_asked = self._notes.take("asked", event.likeness)
         return ToolCall(
@@ -114,11 +126,11 @@ class _HookedCall:
             event.arguments(self._begun.cwd, self._root),
             agent=self._server.agent or self._options.agent,
             run_id=event.session,
-            user=variable("USER"),
+            user=variable("USER") or login_name(),
             tool_call_id=event.call_id,
             attested=bool(was_asked) and event.name != BEFORE,
             trace_id=trace_id,
-            span_id=span_id,
+            span_id=self._begun.span_id,
         )
 
     def _before(self) -> str:
@@ -132,7 +144,7 @@ class _HookedCall:
         if answer is None or answer.decision is Decision.ALLOW:
             attributes |= begun.breach | {names.OUTCOME: str(Outcome.UNKNOWN)}
             self._record(attributes | description.carried_attributes(carried(case)), is_note=True)
-            self._notes.write(begun, *self._note_key)
+            self._notes.add(begun, *self._note_key)
             return ""
         reason: str = attributes[names.REFUSAL_REASON] or "This call is refused."
         self._record(attributes, reason, is_note=True)
@@ -171,7 +183,8 @@ class _HookedCall:
         return {names.REFUSAL_CODE: answer.code, names.REFUSAL_REASON: self._safe(answer.reason)}
 
     def _safe(self, text: str) -> str:
-        return self._case.policies.ours.safe_text(text, self._case.call.arguments)
+        call = self._case.call
+        return self._case.policies.ours.safe_text(text, call.arguments, call.tool)
 
     def _record(
         self, attributes: dict[str, Any], error: str | None = None, *, is_note: bool = False
@@ -194,7 +207,27 @@ class _HookedCall:
         rank = RANK_OF_TIER[attributes[names.RISK_TIER]]
         self._courier.backlog.add(rank, encode_resource(resource), span)
 
+    def _name_the_user(self) -> None:
+        """The host's log calls the user something else, which would split a budget per user."""
+        call, now = self._case.call, time.time_ns()
+        if self._notes.read("user", call.run_id) == call.user:
+            return
+        trace_id, span_id = derived_ids(self._options.host, call.run_id, "")
+        span = encode_span(
+            "session",
+            trace_id=trace_id,
+            span_id=span_id,
+            start_ns=now,
+            end_ns=now + 1000,
+            attributes={names.USER: call.user, names.AGENT_RUN_ID: call.run_id},
+        )
+        resource = encode_resource({"service.name": call.agent})
+        self._courier.backlog.add(RANK_OF_TIER[Tier.T3], resource, span)
+        self._notes.write(call.user, "user", call.run_id)
+
     def _tidy(self) -> None:
+        with suppress(TransportError):  # What is left goes before the next request to the gate.
+            self._gate.send_withdrawals()
         if self._event.name == BEFORE and not self._server.is_current:
             self._server.fetch()
             self._server.last_seen()  # Makes its snapshot now, off the host's time.

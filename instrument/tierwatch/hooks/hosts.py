@@ -56,6 +56,10 @@ def home() -> Path:
 
 
 def derived_ids(host: Host, session: str, key: str) -> tuple[int, int]:
-    """A trace id and a span id on which the hook's processes and the host's own log agree."""
+    """A trace id and a span id on which the hook and the host's own log agree.
+
+    With a call id as the key, the trace holds all the calls that were given that id. With no key,
+    it holds the session's token usage, under a span in which the hook names the user.
+    """
     trace_id = int(digest([host.name, session, key]), 16)
     return trace_id, trace_id >> 64 | 1

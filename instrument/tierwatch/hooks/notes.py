@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,22 @@ class Notes:
 
     def write(self, value: Any, *key: str) -> None:
         write_privately(self.path(*key), json.dumps(value))
+
+    def add(self, value: Any, *key: str) -> None:
+        """Keeps the value beside any others with this key. Each has a file, so none is lost."""
+        write_privately(Path(f"{self.path(*key)}-{os.urandom(8).hex()}"), json.dumps(value))
+
+    def take_best(self, rank: Callable[[Any], Any], *key: str) -> Any:
+        """Of the values that were added, the highest in rank that no other process has taken."""
+        found = {}
+        for path in self.folder.glob(f"{digest(key)}-{'?' * 16}"):
+            with suppress(OSError, ValueError):
+                found[path] = json.loads(path.read_bytes())
+        for path in sorted(found, key=lambda path: rank(found[path]), reverse=True):
+            with suppress(OSError):
+                path.unlink()
+                return found[path]
+        return None
 
     def forget_old(self) -> None:
         """A call that the user turned down, or that crashed, never comes for its note."""
