@@ -1,13 +1,11 @@
 """Python code, judged by the names that its syntax tree uses."""
 
-from __future__ import annotations
-
 import ast
 import re
 import textwrap
 import warnings
+from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
 from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.effects import EFFECTS, T3, T4
@@ -18,8 +16,7 @@ from tierwatch.classifier.python_tree import Tree, name_list
 from tierwatch.classifier.rulebook import Choices, word_lists
 from tierwatch.vocabulary import Basis, Operation
 
-if TYPE_CHECKING:
-    from tierwatch.classifier.shell.session import Session
+JudgeCommand = Callable[[str | list[str]], None]
 
 MAX_CODE_CHARS = 100_000
 _FILENAME = "<tool call>"
@@ -32,8 +29,7 @@ _SHELL_LINE = re.compile(r"^[ \t]*(?:!|%(?=pip |conda ))(.*)$", re.MULTILINE)
 warnings.filterwarnings("ignore", module=_FILENAME)
 
 
-def judge(session: Session, code: str, subject: str) -> None:
-    found = session.found
+def judge(found: Findings, code: str, subject: str, judge_command: JudgeCommand) -> None:
     if len(code) > MAX_CODE_CHARS:
         raise LimitError
     start = len(found.parts)
@@ -42,12 +38,12 @@ def judge(session: Session, code: str, subject: str) -> None:
     if tree is None:
         # A notebook's cell may hold shell lines.
         for line in _SHELL_LINE.findall(code):
-            session.judge(line)
+            judge_command(line)
         tree = _parse(_SHELL_LINE.sub("", code))
     if tree is None:
         _unknown(found, subject, "has code that is not valid Python")
     else:
-        _Snippet(session, subject, tree).judge()
+        _Snippet(found, subject, Tree(tree, found), judge_command).judge()
     identity = fingerprint(code)
     for part in found.parts[start:]:
         # Neither `code:python` nor a name that is computed says what the code acts on.
@@ -70,9 +66,8 @@ def _parse(code: str) -> ast.Module | None:
 
 
 class _Snippet:
-    def __init__(self, session: Session, subject: str, tree: ast.Module) -> None:
-        self._session, self._found, self._subject = session, session.found, subject
-        self._tree = Tree(tree, self._found)
+    def __init__(self, found: Findings, subject: str, tree: Tree, judge: JudgeCommand) -> None:
+        self._found, self._subject, self._tree, self._judge_command = found, subject, tree, judge
 
     def judge(self) -> None:
         for name, full in self._tree.imported:
@@ -204,9 +199,9 @@ class _Snippet:
         if isinstance(command, ast.Name):
             command = self._tree.values.get(command.id)
         if isinstance(command, ast.List | ast.Tuple):
-            self._session.judge([self._tree.text(word) or "$VALUE" for word in command.elts])
+            self._judge_command([self._tree.text(word) or "$VALUE" for word in command.elts])
         else:
-            self._session.judge(self._tree.text(command) or "$COMMAND")
+            self._judge_command(self._tree.text(command) or "$COMMAND")
 
 
 @lru_cache(maxsize=512)

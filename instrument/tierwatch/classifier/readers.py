@@ -82,7 +82,7 @@ def python_tool(call: OpenCall) -> None:
         call.found.unknown(f"code:{language}", call.subject, why, fingerprint(code))
     else:
         for text in code:
-            judge(call.session(), text, call.subject)
+            judge(call.found, text, call.subject, call.session().judge)
 
 
 def sql_tool(call: OpenCall) -> None:

@@ -8,11 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.instrument.classifier.cases import COMMANDS, classify, shell, verdict
-from tierwatch.classifier.findings import Findings
-from tierwatch.classifier.production import DEFAULT_MARKS, Production
-from tierwatch.classifier.shell.plain_line import plain_commands
 from tierwatch.classifier.shell.programs import PROGRAMS
-from tierwatch.classifier.shell.syntax import Parser
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
@@ -94,20 +90,6 @@ def test_quoting_keeps_the_tier(command, quote):
 def test_appending_never_lowers_the_tier(command, more):
     if tier(command) > "T3" or not shell(command).basis.unclassified:
         assert tier(f"{command}\n{more}") >= tier(command)
-
-
-def outline(script):
-    return [(c.words, bool(c.upstream), bool(c.downstream), c.redirects) for c in script]
-
-
-@quick
-@given(st.lists(simple | NOISE | st.sampled_from(["&&", "'a b'", '""', "'if'"]), max_size=5))
-def test_a_plain_line_is_read_as_the_parser_reads_it(pieces):
-    text, found = " ".join(pieces), Findings(Production(DEFAULT_MARKS), "", "")
-    if script := plain_commands(text, found):
-        parser = Parser(text, found)
-        assert outline(script) == outline(parser.parse())
-        assert not parser.faulty
 
 
 @quick

@@ -125,12 +125,13 @@ class Invocation:
         scope = self.program.scope
         return " ".join(label + value for label, roles in scope for value in self.pick(*roles))
 
-    def notable_flags(self) -> str:
-        """The names of the flags that chose the effect or that an approver cares about."""
-        notable = set(self.program.notable.intersection(self.flags))
+    def subject(self) -> str:
+        """The program, its subcommands and the flags that matter, as in `git reset --hard`."""
+        words = [self.label, *self.operands[: self.consumed - self.pattern.free]]
+        notable = self.flags.keys() & self.program.notable
         for choices in self.pattern.flags:
             notable.update(flag.partition("=")[0] for flag in self.flags if flag in choices)
-        return " ".join(sorted(notable))
+        return f"`{' '.join(words + sorted(notable) if notable else words)}`"
 
 
 def read_arguments(program: Program, words: list[str]) -> Invocation:

@@ -82,13 +82,13 @@ def python(step: Step) -> None:
         module = call.command[0] if known else call.command[0].replace(".", "/") + ".py"
         step.session.run([module, *call.command[1:]], step.command)
     elif call.has("-c") and call.command:
-        judge(step.session, call.command[0], step.subject)
+        judge(step.found, call.command[0], step.subject, step.session.judge)
     elif call.command and call.command[0] != "-":
         is_listed = find_program(f"./{call.command[0].rpartition('/')[2]}") is not None
         words = [f"./{call.command[0]}", *call.command[1:]] if is_listed else call.command
         step.session.run(words, step.command, script=True)
     elif (code := step.stdin()) is not None:
-        judge(step.session, code, step.subject)
+        judge(step.found, code, step.subject, step.session.judge)
     else:
         step.unknown("runs code that the call does not show")
 

@@ -11,7 +11,6 @@ from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part,
 from tierwatch.classifier.inference import effect_of_task, effect_of_words, riskiest
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.shell import clients, filesystem, runners, wrappers
-from tierwatch.classifier.shell.plain_line import plain_commands
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
 from tierwatch.classifier.shell.step import Step, expand_path
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Parser, Script
@@ -73,16 +72,13 @@ class Session:
             raise LimitError
         self.found.steps_left -= len(text) // 500
         start = len(self.found.parts)
-        if script := plain_commands(text, self.found):
-            self._walk(script)
-        else:
-            parser = Parser(text.lstrip("\ufeff"), self.found)
-            script = parser.parse()
-            self._functions |= parser.functions
-            self._walk(script)
-            if parser.faulty:
-                why = "is not valid shell"
-                self.found.unknown("shell:unparsed", "the command", why, fingerprint(text))
+        parser = Parser(text.lstrip("\ufeff"), self.found)
+        script = parser.parse()
+        self._functions |= parser.functions
+        self._walk(script)
+        if parser.faulty:
+            why = "is not valid shell"
+            self.found.unknown("shell:unparsed", "the command", why, fingerprint(text))
         self._disown(start)
 
     def run(self, words: list[str], command: Command, *, script: bool = False) -> None:

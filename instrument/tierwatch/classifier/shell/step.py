@@ -1,11 +1,9 @@
 """Judges one command of a listed program, by the patterns and roles in its rules."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import EFFECTS, T4
@@ -16,9 +14,6 @@ from tierwatch.classifier.names import words_of
 from tierwatch.classifier.shell.programs import Invocation
 from tierwatch.classifier.shell.syntax import Command
 from tierwatch.vocabulary import Basis, Operation
-
-if TYPE_CHECKING:
-    from tierwatch.classifier.shell.session import Session
 
 _BRACES = re.compile(r"(?<!\$)\{([^{},]*(?:,[^{},]*)+)\}")
 _HOME = re.compile(r"^\$(?:HOME\b|\{HOME\})")
@@ -51,25 +46,31 @@ def expand_path(path: str) -> list[str]:
     return done
 
 
+class Shell(Protocol):
+    """What a command needs from the shell session that it runs in."""
+
+    settings: list[str]
+
+    def judge(self, command: str | list[str]) -> None: ...
+    def script(self, text: str) -> None: ...
+    def run(self, words: list[str], command: Command, *, script: bool = False) -> None: ...
+    def assign(self, assignments: list[str]) -> None: ...
+    def look_inside(self, words: list[str], *, quoted: bool) -> None: ...
+
+
 @dataclass(slots=True)
 class Step:
-    session: Session
+    session: Shell
     call: Invocation
     words: list[str]
     command: Command
     found: Findings
+    subject: str = ""
 
-    @property
-    def subject(self) -> str:
-        call = self.call
-        words = [call.label, *call.operands[: call.consumed - call.pattern.free]]
-        if call.flags and (flags := call.notable_flags()):
-            words.append(flags)
-        return f"`{' '.join(words)}`"
-
-    def judge(self, readers: Mapping[str, Callable[[Step], None]]) -> None:
+    def judge(self, readers: Mapping[str, Callable[["Step"], None]]) -> None:
         call, program, found = self.call, self.call.program, self.found
         kind = self._match()
+        self.subject = call.subject()
         if (not kind or len(self.words) == 2 or "--help" in call.flags) and self._is_help(kind):
             self.add("calc")
             return
@@ -232,6 +233,7 @@ class Step:
         kind = effect_of_words(words_of(" ".join(self.call.label.split()[1:] + names)))
         if kind:
             self.call.consumed = min(1, len(names))
+            self.subject = self.call.subject()
             self.add(kind, basis=Basis.INFERRED)
         else:
             self.unknown("has a subcommand that is not known")

@@ -37,7 +37,6 @@ _RESERVED = {"if": 1, "do": 1, "{": 1, "fi": -1, "done": -1, "}": -1, "esac": -1
 _RESERVED |= dict.fromkeys(("then", "elif", "else", "while", "until", "!", "coproc"), 0)
 # After these words, a later word may be reserved too.
 _HEADS = ("case", "function", "time", "for", "select", "[[")
-KEYWORDS = frozenset((*_RESERVED, *_HEADS))
 _IN_TESTS = ("&&", "||", "|", "(", ")", "<", ">", "\n")
 
 
