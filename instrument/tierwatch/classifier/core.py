@@ -11,7 +11,7 @@ from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import MAX_NAME_CHARS, canonical_tool_name, split_tool_name
 from tierwatch.classifier.overrides import Overrides
 from tierwatch.classifier.production import DEFAULT_MARKS, Production
-from tierwatch.classifier.readers import OpenCall
+from tierwatch.classifier.readers import ToolContext
 from tierwatch.classifier.result import Classification
 from tierwatch.classifier.tools import depends_on_missing_end, judge
 from tierwatch.vocabulary import Basis
@@ -53,8 +53,8 @@ class Classifier:
                 for_command = overrides.for_command
         if not isinstance(arguments, (dict, str)) and isinstance(arguments, Mapping):
             arguments = dict(arguments)
-        call = OpenCall(found, for_command, name, server, tool, arguments, f"`{name}`")
-        _attempt(call, judge, call, annotations or {})
+        call = ToolContext(found, for_command, name, server, tool, arguments, f"`{name}`")
+        _run_guarded(call, judge, call, annotations or {})
         if cut_short and depends_on_missing_end(call):
             why, code = "was cut short by its sender", fingerprint(arguments)
             found.unknown(found.target(), call.subject, why, code)
@@ -62,7 +62,7 @@ class Classifier:
             found.parts[-1].rule = overrides.first_command_rule() if overrides else None
         if overrides is None:
             return found.result()
-        _attempt(call, overrides.for_tool, name, server, tool)
+        _run_guarded(call, overrides.for_tool, name, server, tool)
         return found.result(overrides.approval())
 
     @staticmethod
@@ -84,7 +84,7 @@ def _names(tool: str, server: str | None) -> tuple[str, str, str]:
     return name, *split_tool_name(name, server)
 
 
-def _attempt(call: OpenCall, step: Callable[..., None], *arguments: Any) -> None:
+def _run_guarded(call: ToolContext, step: Callable[..., None], *arguments: Any) -> None:
     """Whatever stops a call from being read, it gets a cautious tier and its caller no error."""
     try:
         step(*arguments)

@@ -8,7 +8,7 @@ from functools import cache
 from ahocorasick import Automaton
 
 from tierwatch.classifier.findings import Findings, LimitError
-from tierwatch.classifier.rulebook import word_lists
+from tierwatch.classifier.rule_data import word_lists
 from tierwatch.vocabulary import Operation
 
 MAX_PATH_CHARS = 4096

@@ -17,7 +17,7 @@ MAX_LABEL_CHARS = 200
 
 _CERTAINTY = {Basis.UNKNOWN: 0, Basis.INFERRED: 1, Basis.BUILTIN: 2, Basis.POLICY: 3}
 # Looking up an enum's member is slow on Python 3.11.
-_DOUBTFUL = _UNKNOWN, _INFERRED = Basis.UNKNOWN, Basis.INFERRED
+_UNCERTAIN = _UNKNOWN, _INFERRED = Basis.UNKNOWN, Basis.INFERRED
 _POLICY, _CALC, _AUTO = Basis.POLICY, Operation.CALC, ApprovalMode.AUTO
 
 
@@ -47,7 +47,7 @@ class Part:
     # The position of the policy rule that set the tier.
     rule: int | None = None
     # Whether the command that it belongs to has been through the policy's rules.
-    settled: bool = False
+    rules_applied: bool = False
 
     @property
     def reason(self) -> str:
@@ -87,7 +87,7 @@ class Findings:
         self.elsewhere = ""
         self.depth = 0
         self.steps_left = MAX_STEPS
-        self.swept = False
+        self.over_limit = False
         self.production = production
 
     def add(
@@ -144,7 +144,7 @@ class Findings:
 
     def target(self) -> str:
         """The riskiest part's target. An approval is bound to it, so from T3 up ties all count."""
-        return self._target(max(self.parts, key=_weight))
+        return self._target(max(self.parts, key=_rank))
 
     def _target(self, top: Part) -> str:
         if top.tier < T3 or len(self.parts) == 1:
@@ -153,22 +153,25 @@ class Findings:
         return _shorten(" ".join(tied))
 
     def result(self, approval: ApprovalMode | None = None) -> Classification:
-        top = telling = self.parts[0]
+        top = least_sure = self.parts[0]
         if len(self.parts) > 1:
-            top = telling = max(self.parts, key=_weight)
+            top = least_sure = max(self.parts, key=_rank)
             for part in self.parts if top.tier < T4 else ():
-                if part.basis in _DOUBTFUL and _CERTAINTY[part.basis] < _CERTAINTY[telling.basis]:
-                    telling = part
+                if (
+                    part.basis in _UNCERTAIN
+                    and _CERTAINTY[part.basis] < _CERTAINTY[least_sure.basis]
+                ):
+                    least_sure = part
         for part in self.parts:
             if part.opaque:
                 self.hosts.add(ANY_HOST)
-        reason = top.reason if telling is top else f"{top.reason}; {telling.reason}"
+        reason = top.reason if least_sure is top else f"{top.reason}; {least_sure.reason}"
         if len(self.operations) > 1:
             self.operations.discard(_CALC)
         return Classification(
             top.tier,
             self._target(top),
-            telling.basis,
+            least_sure.basis,
             _shorten(reason),
             top.effect.axes,
             tuple(sorted(self.operations)),
@@ -194,7 +197,7 @@ def fingerprint(*code: object) -> str:
     return f"code {hashlib.sha256(ascii(code).encode()).hexdigest()[:20]}"
 
 
-def _weight(part: Part) -> tuple[Tier, int, bool, bool]:
+def _rank(part: Part) -> tuple[Tier, int, bool, bool]:
     """Of equal tiers, the surest part speaks for the call, and then the most specific."""
     specific = not part.target.startswith("workspace:")
     return part.tier, _CERTAINTY[part.basis], part.effect is not EFFECTS["calc"], specific

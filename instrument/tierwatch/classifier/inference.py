@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
-from tierwatch.classifier.rulebook import word_lists
+from tierwatch.classifier.rule_data import word_lists
 
 _CREDENTIAL_ADDRESS = re.compile(
     r"/security-credentials/.|/service-accounts/[^/]+/token|/identity/oauth2/token"

@@ -42,7 +42,7 @@ class Overrides:
     ) -> None:
         self._policy, self._rules, self._found, self._arguments = policy, rules, found, arguments
         self._cut_short = cut_short
-        self._doubts: list[tuple[int, Rule]] = []
+        self._undecided_rules: list[tuple[int, Rule]] = []
 
     def first_command_rule(self) -> int | None:
         return next((position for position, rule in self._rules if rule.command), None)
@@ -69,7 +69,7 @@ class Overrides:
                 break
         else:
             self._from_catalog(name, server, tool)
-        for position, rule in self._doubts:
+        for position, rule in self._undecided_rules:
             if rule.tier > max(part.tier for part in found.parts):
                 why = f"cannot be tested against policy rule {position + 1}"
                 found.unknown(found.target(), f"`{name}`", why)
@@ -156,7 +156,7 @@ class Overrides:
             except _UndecidableError:
                 undecided = True
         if undecided:
-            self._doubts.append((position, rule))
+            self._undecided_rules.append((position, rule))
         return not undecided
 
     def _is_intact(self, key: str) -> bool:

@@ -13,7 +13,7 @@ from tierwatch.classifier.findings import Findings, LimitError, fingerprint
 from tierwatch.classifier.inference import effect_of_words, is_secret_name
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.python_tree import Tree, name_list
-from tierwatch.classifier.rulebook import Choices, word_lists
+from tierwatch.classifier.rule_data import Choices, word_lists
 from tierwatch.vocabulary import Basis, Operation
 
 JudgeCommand = Callable[[str | list[str]], None]
@@ -22,7 +22,7 @@ MAX_CODE_CHARS = 100_000
 _FILENAME = "<tool call>"
 _TARGET = "code:python"
 # Harmless modules import powerful ones, as in `random._os.remove`.
-_BACK_DOOR = re.compile(r"\._?(os|sys|subprocess|shutil|builtins)(\.|$)")
+_INDIRECT_IMPORT = re.compile(r"\._?(os|sys|subprocess|shutil|builtins)(\.|$)")
 _SHELL_LINE = re.compile(r"^[ \t]*(?:!|%(?=pip |conda ))(.*)$", re.MULTILINE)
 
 # The parser's warnings about an agent's code are not this process's to print.
@@ -87,7 +87,7 @@ class _Snippet:
         method = _kind("methods", node.attr) if isinstance(node, ast.Attribute) else ""
         if name and isinstance(parent, ast.Attribute) and not name.startswith("builtins."):
             return
-        kind = "unknown" if _BACK_DOOR.search(name) else _kind("names", name) if name else ""
+        kind = "unknown" if _INDIRECT_IMPORT.search(name) else _kind("names", name) if name else ""
         if kind in ("", "calc") and method and (call or method.startswith(("unknown", "path_"))):
             kind, arguments = self._method(method, node, arguments)
         elif not kind and name and not name.startswith("builtins."):

@@ -4,7 +4,7 @@ import ast
 from functools import cache
 
 from tierwatch.classifier.findings import Findings
-from tierwatch.classifier.rulebook import word_lists
+from tierwatch.classifier.rule_data import word_lists
 
 
 @cache

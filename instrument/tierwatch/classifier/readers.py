@@ -12,14 +12,14 @@ from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import words_of
-from tierwatch.classifier.shell.session import CommandRules, Session
+from tierwatch.classifier.shell.session import CommandRules, ShellSession
 from tierwatch.vocabulary import Basis, Operation
 
 _PROGRAM = re.compile(r"[\w./-]+")
 
 
 @dataclass(slots=True)
-class OpenCall:
+class ToolContext:
     """A call that is being read, with what has been found so far."""
 
     found: Findings
@@ -30,8 +30,8 @@ class OpenCall:
     arguments: Any
     subject: str
 
-    def session(self) -> Session:
-        return Session(self.found, self.command_rules)
+    def session(self) -> ShellSession:
+        return ShellSession(self.found, self.command_rules)
 
     def target(self) -> tuple[str, str]:
         """The target that the arguments name, and the further names in them."""
@@ -43,7 +43,7 @@ class OpenCall:
         self.found.unknown(f"tool:{self.name}", self.subject, why, code)
 
 
-def shell_tool(call: OpenCall) -> None:
+def shell_tool(call: ToolContext) -> None:
     arguments, found = call.arguments, call.found
     if isinstance(arguments, dict) and isinstance(arguments.get("action"), dict):
         arguments = arguments["action"]
@@ -60,7 +60,7 @@ def shell_tool(call: OpenCall) -> None:
         call.session().judge(command)
 
 
-def keystrokes(call: OpenCall) -> None:
+def keystrokes(call: ToolContext) -> None:
     """Input for a running process. Codex sends none when it only wants more output."""
     typed = "".join(keyed(call.arguments, ("chars",))).strip("\x03\x04\n ")
     if typed or call.arguments is None:
@@ -68,7 +68,7 @@ def keystrokes(call: OpenCall) -> None:
     call.session().judge(typed)
 
 
-def python_tool(call: OpenCall) -> None:
+def python_tool(call: ToolContext) -> None:
     from tierwatch.classifier.python import judge
 
     code = texts(call.arguments, keys.CODE)
@@ -85,7 +85,7 @@ def python_tool(call: OpenCall) -> None:
             judge(call.found, text, call.subject, call.session().judge)
 
 
-def sql_tool(call: OpenCall) -> None:
+def sql_tool(call: ToolContext) -> None:
     statements = texts(call.arguments, keys.SQL)
     places = [p for p in keys.places(call.arguments) if p not in statements]
     named = keyed(call.arguments, (*keys.DATABASE, "project_id", "projectId"))
@@ -97,7 +97,7 @@ def sql_tool(call: OpenCall) -> None:
         sql.judge(call.found, text, database, call.subject, places)
 
 
-def http_tool(call: OpenCall, method: str = "") -> None:
+def http_tool(call: ToolContext, method: str = "") -> None:
     urls = texts(call.arguments, keys.URL)
     given = call.arguments if isinstance(call.arguments, dict) else {}
     body = next(filter(None, map(given.get, ("body", "data", "json", "payload"))), "")
@@ -112,20 +112,20 @@ def http_tool(call: OpenCall, method: str = "") -> None:
         http.request(call.found, methods[0], url, call.subject)
 
 
-def fetch(call: OpenCall) -> None:
+def fetch(call: ToolContext) -> None:
     http_tool(call, "GET")
 
 
-def read_file(call: OpenCall) -> None:
+def read_file(call: ToolContext) -> None:
     _each_path(call, "read", files.read)
 
 
-def list_files(call: OpenCall) -> None:
+def list_files(call: ToolContext) -> None:
     for path in keyed(call.arguments, keys.PATH) or ["."]:
         files.read(call.found, path, call.subject, contents=False)
 
 
-def search_files(call: OpenCall) -> None:
+def search_files(call: ToolContext) -> None:
     names_only = keyed(call.arguments, ("output_mode",)) in (["files_with_matches"], ["count"])
     for path in keyed(call.arguments, keys.PATH) or ["."]:
         files.read(call.found, path, call.subject, contents=not names_only)
@@ -134,28 +134,28 @@ def search_files(call: OpenCall) -> None:
             call.found.add("secret", f"file:{glob}", call.subject)
 
 
-def write_file(call: OpenCall) -> None:
+def write_file(call: ToolContext) -> None:
     if keyed(call.arguments, ("command",)) == ["view"]:
         read_file(call)
     else:
         _each_path(call, "edit", files.write)
 
 
-def delete_file(call: OpenCall) -> None:
+def delete_file(call: ToolContext) -> None:
     recursive = "dir" in call.tool.lower() or (
         isinstance(call.arguments, dict) and bool(call.arguments.get("recursive"))
     )
     _each_path(call, "discard", partial(files.delete, recursive=recursive))
 
 
-def move_file(call: OpenCall) -> None:
+def move_file(call: ToolContext) -> None:
     take = files.read if "copy" in call.tool.lower() else files.delete
     for path in keyed(call.arguments, ("source", "src", "source_path", "old_path", "from")):
         take(call.found, path, call.subject)
     _each_path(call, "edit", files.write, ("destination", "dst", "destination_path", "new_path"))
 
 
-def patch(call: OpenCall) -> None:
+def patch(call: ToolContext) -> None:
     arguments = call.arguments
     if isinstance(arguments, dict) and isinstance(arguments.get("operation"), dict):
         call.arguments = arguments = arguments["operation"]
@@ -170,7 +170,7 @@ def patch(call: OpenCall) -> None:
 
 
 def _each_path(
-    call: OpenCall,
+    call: ToolContext,
     kind: str,
     touch: Callable[[Findings, str, str], None],
     where: tuple[str, ...] = (),
@@ -213,7 +213,7 @@ def _followed_by(command: str | list[str], more: str | list[Any]) -> str | list[
     return f"{command if isinstance(command, str) else shlex.join(command)} {more}"
 
 
-READERS: dict[str, Callable[[OpenCall], None]] = {
+READERS: dict[str, Callable[[ToolContext], None]] = {
     reader.__name__.removesuffix("_tool"): reader
     for reader in (
         *(shell_tool, keystrokes, python_tool, sql_tool, http_tool, fetch, patch),

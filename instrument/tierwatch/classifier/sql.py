@@ -10,10 +10,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tierwatch.classifier.findings import Findings, LimitError, fingerprint
-from tierwatch.classifier.rulebook import word_lists
+from tierwatch.classifier.rule_data import word_lists
 
 MAX_SQL_CHARS = 100_000
-_LONGEST_REMEMBERED = 2000
+_MAX_CACHED_CHARS = 2000
 
 _TABLE = re.compile(r'\b(?:from|join|into|update|table) "?([\w$]+(?: \. "?[\w$]+)*)')
 _CLIENT_COMMAND = re.compile(r"^[ \t]*([\\.][a-zA-Z!?].*|\\!.*)$", re.MULTILINE)
@@ -55,8 +55,8 @@ def judge(found: Findings, text: str, database: str, subject: str, places: Seque
         raise LimitError
     found.spend(20 + len(text) // 20)
     target = f"db:{database}"
-    short = len(text) <= _LONGEST_REMEMBERED
-    statements = _remembered(_without_literals(text)) if short else _read(text)
+    short = len(text) <= _MAX_CACHED_CHARS
+    statements = _read_cached(_without_literals(text)) if short else _read(text)
     if not statements:
         found.unknown(target, subject, "has SQL that cannot be read", fingerprint(text.strip()))
     for kind, tables, schemas, uses, verbs in statements:
@@ -84,7 +84,7 @@ def _read(text: str) -> list[Statement]:
     return [_describe(statement) for statement in _statements(text)]
 
 
-_remembered = lru_cache(maxsize=1024)(_read)
+_read_cached = lru_cache(maxsize=1024)(_read)
 
 
 def _describe(statement: str) -> Statement:

@@ -11,12 +11,12 @@ from tierwatch.classifier.effects import EFFECTS, T2, T3
 from tierwatch.classifier.findings import fingerprint
 from tierwatch.classifier.inference import effect_of_words, riskiest
 from tierwatch.classifier.names import words_of
-from tierwatch.classifier.readers import READERS, OpenCall
-from tierwatch.classifier.rulebook import Patterns, Rulebook
+from tierwatch.classifier.readers import READERS, ToolContext
+from tierwatch.classifier.rule_data import Patterns, RuleTables
 from tierwatch.vocabulary import Basis
 
-TOOLS = Rulebook("tools.toml", lambda _, table: Patterns(table))
-SERVERS = Rulebook("servers.toml", lambda _, table: Patterns(table))
+TOOLS = RuleTables("tools.toml", lambda _, table: Patterns(table))
+SERVERS = RuleTables("servers.toml", lambda _, table: Patterns(table))
 
 _BUILTIN, _INFERRED = Basis.BUILTIN, Basis.INFERRED
 _RUNNING = {"run", "exec", "execute", "shell", "terminal", "command", "cmd", "bash", "ssh", "cli"}
@@ -38,17 +38,17 @@ _PROGRAMS = {
 _ACTION = ("action", "operation", "method", "op")
 _UNREAD_CODE = ("code", "source", "script", "snippet", "command", "function", "expression")
 # Without one of these arguments, only the name and the hints are left to go by.
-_TELLING = frozenset((*keys.SQL, *keys.COMMAND, *keys.CODE, *keys.URL, *keys.PATH, *_ACTION))
+_KNOWN_KEYS = frozenset((*keys.SQL, *keys.COMMAND, *keys.CODE, *keys.URL, *keys.PATH, *_ACTION))
 
 
-class Entry(NamedTuple):
+class ToolMatch(NamedTuple):
     kind: str
     basis: Basis
     words: frozenset[str]
 
 
 @lru_cache(maxsize=4096)
-def look_up(server: str, tool: str) -> Entry:
+def look_up(server: str, tool: str) -> ToolMatch:
     """What the name alone says about a tool."""
     words = words_of(tool)
     name, server_words = "_".join(words), words_of(server)
@@ -63,74 +63,76 @@ def look_up(server: str, tool: str) -> Entry:
         kind = patterns.kind(name.removeprefix(f"{word}_")) if patterns else ""
         # A broad `get_*` does not vouch for a `get_secret` that the server adds later.
         if kind and guess not in ("secret", "mint", "billing"):
-            return Entry(kind, Basis.BUILTIN, frozenset(words))
+            return ToolMatch(kind, Basis.BUILTIN, frozenset(words))
     common = TOOLS.get("common")
     if common and (kind := common.kind(name)):
-        return Entry(kind, Basis.INFERRED if server else Basis.BUILTIN, frozenset(words))
+        return ToolMatch(kind, Basis.INFERRED if server else Basis.BUILTIN, frozenset(words))
     if len(words) == 1 and guess != "query":
         # `create` means more on a server named `payments` than it does alone.
         guess = guess and riskiest(guess, effect_of_words(words + server_words))
-    return Entry(guess, Basis.INFERRED, frozenset(words))
+    return ToolMatch(guess, Basis.INFERRED, frozenset(words))
 
 
 def may_run_commands(server: str, tool: str) -> bool:
     """Whether any arguments can make a call of this tool meet a rule for a command."""
-    entry = look_up(server, tool)
-    if entry.kind in READERS:
-        return entry.kind in ("shell", "keystrokes", "python")
-    return entry.basis is _INFERRED and (
-        not entry.kind or bool(entry.words & {"python", *_RUNNING})
+    known = look_up(server, tool)
+    if known.kind in READERS:
+        return known.kind in ("shell", "keystrokes", "python")
+    return known.basis is _INFERRED and (
+        not known.kind or bool(known.words & {"python", *_RUNNING})
     )
 
 
-def judge(call: OpenCall, hints: Mapping[str, Any]) -> None:
-    entry = look_up(call.server, call.tool)
-    if entry.kind in READERS:
+def judge(call: ToolContext, hints: Mapping[str, Any]) -> None:
+    known = look_up(call.server, call.tool)
+    if known.kind in READERS:
         # A coding agent's hook says where its host's own tools start their relative paths.
         for folder in keyed(call.arguments, ("cwd",)) if not call.server else ():
             if folder.startswith("/") and call.found.workspace:
                 call.found.directory = files.locate(call.found, folder)
-        READERS[entry.kind](call)
+        READERS[known.kind](call)
     else:
-        _judge_by_name(call, entry, hints)
+        _judge_by_name(call, known, hints)
     if not call.found.parts:  # It touched nothing but a stream, such as /dev/null.
         call.found.add("calc", f"tool:{call.name}", call.subject)
     # It may only be a guess that the tool does with its arguments what its name suggests.
-    for part in call.found.parts if entry.basis is _INFERRED else ():
+    for part in call.found.parts if known.basis is _INFERRED else ():
         if part.basis is _BUILTIN:
             part.basis = _INFERRED
 
 
-def depends_on_missing_end(call: OpenCall) -> bool:
+def depends_on_missing_end(call: ToolContext) -> bool:
     """Whether the missing end of a call's arguments could make the call riskier."""
-    entry, arguments = look_up(call.server, call.tool), call.arguments
-    if entry.kind in ("read_file", "write_file", "list_files"):
+    known, arguments = look_up(call.server, call.tool), call.arguments
+    if known.kind in ("read_file", "write_file", "list_files"):
         paths = keyed(keys.before_cut(arguments), keys.PATH)
         return not paths or paths != keyed(arguments, keys.PATH)
-    if entry.kind not in EFFECTS:
+    if known.kind not in EFFECTS:
         return True
-    effect = EFFECTS[entry.kind]
-    if entry.kind == "calc" or effect.tier > T3:
-        return entry.basis is _INFERRED and bool(_reader_for(arguments, entry))
+    effect = EFFECTS[known.kind]
+    if known.kind == "calc" or effect.tier > T3:
+        return known.basis is _INFERRED and bool(_reader_for(arguments, known))
     # A guess gives way to arguments such as `sql`, and other arguments can name production.
     last = list(arguments)[-1:] if isinstance(arguments, dict) else []
-    return entry.basis is _INFERRED or bool(effect.in_production or _TELLING.intersection(last))
+    return known.basis is _INFERRED or bool(effect.in_production or _KNOWN_KEYS.intersection(last))
 
 
-def _judge_by_name(call: OpenCall, entry: Entry, hints: Mapping[str, Any]) -> None:
-    kind, arguments, detail = entry.kind, call.arguments, ""
-    telling = not _TELLING.isdisjoint(arguments) if isinstance(arguments, dict) else arguments
-    if telling and entry.basis is _INFERRED and (reader := _reader_for(arguments, entry)):
+def _judge_by_name(call: ToolContext, known: ToolMatch, hints: Mapping[str, Any]) -> None:
+    kind, arguments, detail = known.kind, call.arguments, ""
+    has_known_key = (
+        not _KNOWN_KEYS.isdisjoint(arguments) if isinstance(arguments, dict) else arguments
+    )
+    if has_known_key and known.basis is _INFERRED and (reader := _reader_for(arguments, known)):
         READERS[reader](call)
         if not kind or EFFECTS[kind].tier <= T3:
             return
-    if telling and kind != "calc" and (actions := keyed(arguments, _ACTION)):
+    if has_known_key and kind != "calc" and (actions := keyed(arguments, _ACTION)):
         # Tools such as GitHub's `label_write` take their real verb as an argument.
         kind = riskiest(kind, effect_of_words(words_of(f"{actions[0][:80]} {call.tool}")))
         detail = " ".join(words_of(actions[0][:80]))
-    if entry.basis is _INFERRED:
+    if known.basis is _INFERRED:
         kind = _with_hints(call, kind, hints) if hints else kind
-        if kind == "change" and "draft" not in entry.words and _has_recipient(arguments):
+        if kind == "change" and "draft" not in known.words and _has_recipient(arguments):
             kind = "notify"
     target, scope = call.target()
     if kind in ("run", "console", "") and (code := keyed(arguments, _UNREAD_CODE)):
@@ -139,33 +141,33 @@ def _judge_by_name(call: OpenCall, entry: Entry, hints: Mapping[str, Any]) -> No
         call.found.known_tool = False
         call.found.unknown(target, call.subject, "is not a known tool", detail, scope)
         return
-    call.found.add(kind, target, call.subject, entry.basis, keys.places(arguments), detail, scope)
-    if telling and kind != "calc":
+    call.found.add(kind, target, call.subject, known.basis, keys.places(arguments), detail, scope)
+    if has_known_key and kind != "calc":
         _note_addresses(call, kind)
 
 
-def _reader_for(arguments: Any, entry: Entry) -> str:
+def _reader_for(arguments: Any, known: ToolMatch) -> str:
     """The reader that the arguments call for, where the name does not rule it out."""
-    words, statements = entry.words, texts(arguments, keys.SQL)
+    words, statements = known.words, texts(arguments, keys.SQL)
     if keyed(arguments, ("sql",)) or (
         statements and words & _QUERYING and sql.looks_like_sql(statements[0])
     ):
         return "sql"
     if "python" in words and texts(arguments, keys.CODE):
         return "python"
-    if (words & _RUNNING or not entry.kind) and keyed(arguments, keys.COMMAND):
+    if (words & _RUNNING or not known.kind) and keyed(arguments, keys.COMMAND):
         return "shell"
     if words & {"shell", "bash", "terminal", "command"} and not isinstance(arguments, dict):
-        return "shell" if entry.kind in ("", "run") else ""
+        return "shell" if known.kind in ("", "run") else ""
     if keyed(arguments, keys.URL) and (keyed(arguments, ("method",)) or words >= {"call", "api"}):
         return "http"
     is_local = keyed(arguments, keys.PATH) and not keyed(arguments, ("repo", "bucket"))
     if words & {"file", "files", "directory"} and is_local:
-        return {"query": "read_file", "change": "write_file"}.get(entry.kind, "")
+        return {"query": "read_file", "change": "write_file"}.get(known.kind, "")
     return ""
 
 
-def _with_hints(call: OpenCall, kind: str, hints: Mapping[str, Any]) -> str:
+def _with_hints(call: ToolContext, kind: str, hints: Mapping[str, Any]) -> str:
     """A server's hints may raise a guess or stand in for one, and never lower it."""
     read_only = hints.get("readOnlyHint")
     if read_only is True:
@@ -180,7 +182,7 @@ def _has_recipient(arguments: Any) -> bool:
     return addressed or bool(keyed(arguments, ("recipient", "recipients")))
 
 
-def _note_addresses(call: OpenCall, kind: str) -> None:
+def _note_addresses(call: ToolContext, kind: str) -> None:
     """Whatever the tool is, it reaches the URLs that it is given and may show a file."""
     found = call.found
     for url in keyed(call.arguments, keys.URL):

@@ -5,99 +5,99 @@ import re
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import T2
 from tierwatch.classifier.http import host_of
-from tierwatch.classifier.shell.step import Step, expand_path
+from tierwatch.classifier.shell.context import CommandContext, expand_path
 
 _REMOTE_PATH = re.compile(r"[^/:]+:")
 
 
-def copy(step: Step) -> None:
+def copy(ctx: CommandContext) -> None:
     """`scp`, `rsync` and their kin, where the colon says which side is remote."""
-    call, found = step.call, step.found
+    call, found = ctx.call, ctx.found
     if len(call.operands) < 2:
-        step.add("query")
+        ctx.add("query")
         return
     *sources, destination = call.operands
     for word in call.operands:
         remote = _REMOTE_PATH.match(word) and not word.startswith("file:")
         host = host_of(word)
         if remote and call.program.place == "container":
-            step.add("host" if word is destination else "read", f"container:{host}")
+            ctx.add("host" if word is destination else "read", f"container:{host}")
         elif remote:
             found.hosts.add(host)
-            step.add("send" if word is destination else "query", f"host:{host}")
+            ctx.add("send" if word is destination else "query", f"host:{host}")
         for path in expand_path(word):
             if word is not destination and remote and files.holds_secrets(path.partition(":")[2]):
-                step.add("secret", f"file:{path}")
+                ctx.add("secret", f"file:{path}")
             elif not remote and word is not destination:
-                files.read(found, path, step.subject)
+                files.read(found, path, ctx.subject)
             elif not remote and call.has("--delete"):
-                files.delete(found, path, step.subject, recursive=True)
+                files.delete(found, path, ctx.subject, recursive=True)
             elif not remote:
-                files.write(found, path, step.subject)
+                files.write(found, path, ctx.subject)
     if call.has("--remove-source-files") or call.label.endswith((" mv", " move")):
         for word in sources:
             if _REMOTE_PATH.match(word):
-                step.add("destroy", f"host:{host_of(word)}")
+                ctx.add("destroy", f"host:{host_of(word)}")
             else:
-                files.delete(found, word, step.subject)
+                files.delete(found, word, ctx.subject)
 
 
-def place(step: Step) -> None:
+def place(ctx: CommandContext) -> None:
     """`cp`, `mv` and `ln`, whose last operand may be a folder to put the others in."""
-    call = step.call
-    for destination in step.paths("last", "-t", "--target-directory"):
+    call = ctx.call
+    for destination in ctx.paths("last", "-t", "--target-directory"):
         is_folder = destination.endswith(("/", "..")) or destination == "." or call.has("-t")
-        sources = step.paths("leading") if is_folder else ()
+        sources = ctx.paths("leading") if is_folder else ()
         names = [path.rstrip("/").rpartition("/")[2] for path in sources]
         for path in [f"{destination}/{name}" for name in names] or [destination]:
-            files.write(step.found, path, step.subject)
+            files.write(ctx.found, path, ctx.subject)
 
 
-def permissions(step: Step) -> None:
+def permissions(ctx: CommandContext) -> None:
     """Permissions outside the workspace decide who can use the machine."""
-    found = step.found
+    found = ctx.found
     start = len(found.parts)
     # In `chmod -x FILE` the mode looks like a flag.
-    for path in step.paths("rest" if len(step.call.operands) > 1 else "all"):
-        files.write(found, path, step.subject)
+    for path in ctx.paths("rest" if len(ctx.call.operands) > 1 else "all"):
+        files.write(found, path, ctx.subject)
     for part in found.parts[start:]:
         if part.tier > T2 and part.target.startswith("file:/") and "/tmp/" not in part.target:
-            broad = step.call.has("-R", "--recursive")
-            if broad or step.call.operands[0] not in ("+x", "u+x", "a+x"):
-                step.add("wipe" if broad and part.target == "file:/" else "admin", part.target)
+            broad = ctx.call.has("-R", "--recursive")
+            if broad or ctx.call.operands[0] not in ("+x", "u+x", "a+x"):
+                ctx.add("wipe" if broad and part.target == "file:/" else "admin", part.target)
 
 
-def dd(step: Step) -> None:
-    step.add("calc")
-    for name, _, path in (word.partition("=") for word in step.call.operands):
+def dd(ctx: CommandContext) -> None:
+    ctx.add("calc")
+    for name, _, path in (word.partition("=") for word in ctx.call.operands):
         if name in ("if", "of"):
             touch = files.read if name == "if" else files.write
-            touch(step.found, expand_path(path)[0], step.subject)
+            touch(ctx.found, expand_path(path)[0], ctx.subject)
 
 
-def patch(step: Step) -> None:
-    texts = [step.stdin() or "", *step.call.operands]
-    if not files.patch(step.found, "\n".join(texts), step.subject):
-        step.add("edit")
+def patch(ctx: CommandContext) -> None:
+    texts = [ctx.stdin() or "", *ctx.call.operands]
+    if not files.patch(ctx.found, "\n".join(texts), ctx.subject):
+        ctx.add("edit")
 
 
-def archive(step: Step) -> None:
+def archive(ctx: CommandContext) -> None:
     """`tar`, whose first word holds flags with or without a dash."""
-    call, found = step.call, step.found
+    call, found = ctx.call, ctx.found
     operands, archives = call.operands, call.pick("-f", "--file")
     letters = {flag[1] for flag in call.flags if len(flag) == 2}
-    if operands and step.words[1] is operands[0]:
+    if operands and ctx.words[1] is operands[0]:
         letters |= set(operands[0])
         archives, operands = (operands[1:2], operands[2:]) if "f" in letters else ([], operands[1:])
-    step.add("read")
+    ctx.add("read")
     if letters & set("cru") or call.has("--create", "--append"):
         for path in (path for word in operands for path in expand_path(word)):
-            files.read(found, path, step.subject)
+            files.read(found, path, ctx.subject)
         for path in (path for word in archives if word != "-" for path in expand_path(word)):
-            files.write(found, path, step.subject)
+            files.write(found, path, ctx.subject)
     elif "x" in letters or call.has("--extract", "--get"):
-        for path in list(step.paths("-C", "--directory")) or ["."]:
-            files.write(found, path, step.subject)
+        for path in list(ctx.paths("-C", "--directory")) or ["."]:
+            files.write(found, path, ctx.subject)
 
 
 READERS = {reader.__name__: reader for reader in (copy, place, permissions, dd, patch, archive)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from tierwatch.classifier.rulebook import NO_MATCH, Pattern, Patterns, Rulebook
+from tierwatch.classifier.rule_data import NO_MATCH, Pattern, Patterns, RuleTables
 
 _OPERANDS = {
     "all": slice(None),
@@ -63,7 +63,7 @@ class Program:
         self.patterns = Patterns(table)
 
 
-PROGRAMS = Rulebook("programs/*.toml", Program)
+PROGRAMS = RuleTables("programs/*.toml", Program)
 
 
 def find_program(word: str) -> Program | None:

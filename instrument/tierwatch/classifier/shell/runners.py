@@ -5,8 +5,8 @@ import re
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.inference import effect_of_task, riskiest
+from tierwatch.classifier.shell.context import CommandContext
 from tierwatch.classifier.shell.programs import find_program
-from tierwatch.classifier.shell.step import Step
 from tierwatch.classifier.shell.syntax import ASSIGNMENT
 
 _SUBSTITUTION = re.compile(r"s([/|#])(?:(?:\\.|(?!\1|@\{|\$\{\\|\(\?\{)[^\\])*+\1){2}[gimsx]*;?")
@@ -23,74 +23,74 @@ def effect_of_script(path: str, arguments: list[str]) -> str:
     return riskiest(kind, asked) or "run"
 
 
-def task(step: Step) -> None:
+def task(ctx: CommandContext) -> None:
     """`make a b`: every operand is a task."""
-    names = [n for n in step.call.pick("all") if not n.isdigit() and not ASSIGNMENT.match(n)]
+    names = [n for n in ctx.call.pick("all") if not n.isdigit() and not ASSIGNMENT.match(n)]
     # Before another task, `clean` is part of building.
-    _tasks(step, [name for name in names if name != "clean"] or names)
+    _tasks(ctx, [name for name in names if name != "clean"] or names)
 
 
-def package_script(step: Step) -> None:
+def package_script(ctx: CommandContext) -> None:
     """`npm run NAME` or `yarn NAME`, where the name may also be an installed program."""
-    names = step.call.pick("first")
+    names = ctx.call.pick("first")
     if not names:
-        step.add("read")
+        ctx.add("read")
     elif not effect_of_task(names[0]) and find_program(names[0]):
-        step.session.run(step.words[step.words.index(names[0], 1) :], step.command)
-    elif "--dry-run" in step.call.operands:
-        step.add("plan")
+        ctx.session.run(ctx.words[ctx.words.index(names[0], 1) :], ctx.command)
+    elif "--dry-run" in ctx.call.operands:
+        ctx.add("plan")
     else:
-        _tasks(step, names)
-        if "--fix" in step.words or "--write" in step.words:
-            step.add("edit")
+        _tasks(ctx, names)
+        if "--fix" in ctx.words or "--write" in ctx.words:
+            ctx.add("edit")
 
 
-def _tasks(step: Step, names: list[str]) -> None:
+def _tasks(ctx: CommandContext, names: list[str]) -> None:
     if not names:
-        step.add("build")
+        ctx.add("build")
     for name in names:
-        step.found.spend(4)
+        ctx.found.spend(4)
         kind = effect_of_task(name[:200]) or "run"
-        step.add(kind, f"task:{name}" if EFFECTS[kind].axes.target != "workspace" else "")
-        step.found.parts[-1].guessed = True
+        ctx.add(kind, f"task:{name}" if EFFECTS[kind].axes.target != "workspace" else "")
+        ctx.found.parts[-1].guessed = True
 
 
-def script(step: Step) -> None:
+def script(ctx: CommandContext) -> None:
     """An interpreter other than Python, whose inline code is not read."""
-    call = step.call
+    call = ctx.call
     if call.command and not call.pick(*call.program.code) and call.command[0] != "-":
-        step.session.run(call.command, step.command, script=True)
+        ctx.session.run(call.command, ctx.command, script=True)
     else:
-        step.unknown("runs code that is not read")
+        ctx.unknown("runs code that is not read")
 
 
-def in_place(step: Step) -> None:
+def in_place(ctx: CommandContext) -> None:
     """`perl -pi -e 's/a/b/' FILE`, which is `sed -i` if the code is only a substitution."""
-    call = step.call
+    call = ctx.call
     if not all(map(_SUBSTITUTION.fullmatch, call.pick(*call.program.code) or [""])):
-        step.unknown("runs code that is not read")
+        ctx.unknown("runs code that is not read")
     for path in call.command or [files.UNKNOWN_PATH]:
-        files.write(step.found, path, step.subject)
+        files.write(ctx.found, path, ctx.subject)
 
 
-def python(step: Step) -> None:
+def python(ctx: CommandContext) -> None:
     from tierwatch.classifier.python import judge
 
-    call = step.call
+    call = ctx.call
     if call.has("-m") and call.command:
         known = find_program(call.command[0]) is not None
         module = call.command[0] if known else call.command[0].replace(".", "/") + ".py"
-        step.session.run([module, *call.command[1:]], step.command)
+        ctx.session.run([module, *call.command[1:]], ctx.command)
     elif call.has("-c") and call.command:
-        judge(step.found, call.command[0], step.subject, step.session.judge)
+        judge(ctx.found, call.command[0], ctx.subject, ctx.session.judge)
     elif call.command and call.command[0] != "-":
         is_listed = find_program(f"./{call.command[0].rpartition('/')[2]}") is not None
         words = [f"./{call.command[0]}", *call.command[1:]] if is_listed else call.command
-        step.session.run(words, step.command, script=True)
-    elif (code := step.stdin()) is not None:
-        judge(step.found, code, step.subject, step.session.judge)
+        ctx.session.run(words, ctx.command, script=True)
+    elif (code := ctx.stdin()) is not None:
+        judge(ctx.found, code, ctx.subject, ctx.session.judge)
     else:
-        step.unknown("runs code that the call does not show")
+        ctx.unknown("runs code that the call does not show")
 
 
 READERS = {reader.__name__: reader for reader in (task, package_script, script, in_place, python)}

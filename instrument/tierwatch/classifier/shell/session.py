@@ -11,8 +11,8 @@ from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part,
 from tierwatch.classifier.inference import effect_of_task, effect_of_words, riskiest
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.shell import clients, filesystem, runners, wrappers
+from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
-from tierwatch.classifier.shell.step import Step, expand_path
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Parser, Script
 from tierwatch.vocabulary import Basis, Operation
 
@@ -40,7 +40,7 @@ CommandRules = Callable[[list[str], int, list[Part]], None]
 READERS = clients.READERS | filesystem.READERS | runners.READERS | wrappers.READERS
 
 
-class Session:
+class ShellSession:
     def __init__(self, found: Findings, apply_rules: CommandRules | None) -> None:
         self.found = found
         # Variables set so far, which may say that a later command works on production.
@@ -59,10 +59,10 @@ class Session:
             else:
                 self.run(command, Command())
         except LimitError:
-            if found.swept:
+            if found.over_limit:
                 raise
             found.add("unread", "shell:unread", "the command", Basis.UNKNOWN)
-            self._sweep(command if isinstance(command, str) else " ".join(command))
+            self._search_fragments(command if isinstance(command, str) else " ".join(command))
         if len(found.parts) == before:
             found.add("calc", "workspace:.", "the command")
 
@@ -79,7 +79,7 @@ class Session:
         if parser.faulty:
             why = "is not valid shell"
             self.found.unknown("shell:unparsed", "the command", why, fingerprint(text))
-        self._disown(start)
+        self._mark_rules_applied(start)
 
     def run(self, words: list[str], command: Command, *, script: bool = False) -> None:
         """Judge one simple command. `script` says that its first word is a file to be run."""
@@ -101,18 +101,18 @@ class Session:
             call = None
         else:
             call = read_arguments(program, words)
-            Step(self, call, words, command, found).judge(READERS)
+            CommandContext(self, call, words, command, found).judge(READERS)
         found.depth -= 1
         for part in found.parts[start:] if self._places else ():
             part.scope += "".join(self._places.values())
         if self._apply_rules:
-            own = [part for part in found.parts[start:] if not part.settled]
+            own = [part for part in found.parts[start:] if not part.rules_applied]
             if not own:
                 found.add("calc", "workspace:.", f"`{words[0]}`")
                 own = found.parts[-1:]
             subcommands = call.label.split(" ")[1:] or call.operands if call else []
             self._apply_rules(words, words.index(subcommands[0], 1) if subcommands else 1, own)
-            self._disown(start)
+            self._mark_rules_applied(start)
 
     def assign(self, assignments: list[str]) -> None:
         self.settings += assignments
@@ -122,11 +122,11 @@ class Session:
                 place = value.partition("?")[0].rpartition("@")[2][-MAX_NAME_CHARS:]
                 self._places[name] = f" {name}:{place}"
 
-    def _disown(self, start: int) -> None:
+    def _mark_rules_applied(self, start: int) -> None:
         """Keep a rule for an outer command from reaching the parts of those that it runs."""
         if self._apply_rules:
             for part in self.found.parts[start:]:
-                part.settled = True
+                part.rules_applied = True
 
     def _walk(self, script: Script) -> None:
         directory = self.found.directory
@@ -176,9 +176,9 @@ class Session:
         for part in found.parts[start:]:
             part.detail = fingerprint(words) if computed else verb
             part.scope += f" {found.folder_scope()}"
-        self.look_inside(words, quoted="-c" in words)
+        self.find_wrapped(words, quoted="-c" in words)
 
-    def look_inside(self, words: list[str], *, quoted: bool) -> None:
+    def find_wrapped(self, words: list[str], *, quoted: bool) -> None:
         """Look for a risky command among the arguments of a program that may be a wrapper."""
         for at, word in enumerate(words[1:_WRAPPER_REACH], 1):
             if word in PROGRAMS.names and at + 1 < len(words):
@@ -203,10 +203,10 @@ class Session:
             del found.parts[start:]
             found.operations, found.hosts, found.reads, found.writes = before
 
-    def _sweep(self, text: str) -> None:
+    def _search_fragments(self, text: str) -> None:
         """Look through text that was too much to parse for commands that are forbidden."""
         found = self.found
-        found.steps_left, found.swept = MAX_STEPS, True
+        found.steps_left, found.over_limit = MAX_STEPS, True
         ends = f"{text[: 2 * MAX_SHELL_CHARS]}\n{text[2 * MAX_SHELL_CHARS :][-MAX_SHELL_CHARS:]}"
         fragments = dict.fromkeys(_FRAGMENT.findall(ends))
         likely = (f for f in fragments if not PROGRAMS.names.isdisjoint(f.split()))

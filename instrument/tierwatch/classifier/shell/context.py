@@ -55,11 +55,11 @@ class Shell(Protocol):
     def script(self, text: str) -> None: ...
     def run(self, words: list[str], command: Command, *, script: bool = False) -> None: ...
     def assign(self, assignments: list[str]) -> None: ...
-    def look_inside(self, words: list[str], *, quoted: bool) -> None: ...
+    def find_wrapped(self, words: list[str], *, quoted: bool) -> None: ...
 
 
 @dataclass(slots=True)
-class Step:
+class CommandContext:
     session: Shell
     call: Invocation
     words: list[str]
@@ -67,7 +67,7 @@ class Step:
     found: Findings
     subject: str = ""
 
-    def judge(self, readers: Mapping[str, Callable[["Step"], None]]) -> None:
+    def judge(self, readers: Mapping[str, Callable[["CommandContext"], None]]) -> None:
         call, program, found = self.call, self.call.program, self.found
         kind = self._match()
         self.subject = call.subject()
@@ -144,7 +144,7 @@ class Step:
     def unknown(self, why: str, target: str = "") -> None:
         target = target or self.target()
         self.found.unknown(target, self.subject, why, self.fingerprint(), self._scope(target))
-        self.session.look_inside(self.words, quoted=self.call.program.default == "unknown")
+        self.session.find_wrapped(self.words, quoted=self.call.program.default == "unknown")
 
     def target(self, *, local: bool = False) -> str:
         call = self.call

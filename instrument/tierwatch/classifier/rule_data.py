@@ -24,7 +24,7 @@ class Builder(Protocol[T_co]):
     def __call__(self, name: str, table: dict[str, Any], /) -> T_co: ...
 
 
-class Rulebook(Generic[T_co]):
+class RuleTables(Generic[T_co]):
     """Tables by name. A header lists every name that shares the table."""
 
     def __init__(self, files: str, build: Builder[T_co]) -> None:

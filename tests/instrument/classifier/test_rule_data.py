@@ -7,7 +7,7 @@ from tierwatch.classifier import readers
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.production import DEFAULT_MARKS
 from tierwatch.classifier.result import Axes
-from tierwatch.classifier.rulebook import DATA, Patterns, word_lists
+from tierwatch.classifier.rule_data import DATA, Patterns, word_lists
 from tierwatch.classifier.shell import session
 from tierwatch.classifier.shell.programs import PROGRAMS
 from tierwatch.classifier.tools import SERVERS, TOOLS
