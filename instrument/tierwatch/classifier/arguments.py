@@ -48,6 +48,7 @@ _RECIPIENT = re.compile(
     r"(_(account|address|email|iban|phone|recipient|user|wallet)(e?s)?)?(_(id|name|number)s?)?"
 )
 _IDENTIFIER = re.compile(r"([A-Za-z_]+?)(?:_id|Id|ID|_name|_number)")
+_BESIDE_REPO = ["repo:", "issue:#", "pr:#", "to:"]
 _MAX_KEY_CHARS = 80
 _MAX_VALUE_CHARS = 2000
 _MAX_NAMED = 3
@@ -59,7 +60,7 @@ def texts(arguments: Any, keys: tuple[str, ...]) -> list[str]:
 
 
 def keyed(arguments: Any, keys: tuple[str, ...]) -> list[str]:
-    """Like `texts`, where a bare value could be anything."""
+    """The strings under any of the keys. Unlike `texts`, this ignores a bare value."""
     found: list[str] = []
     if isinstance(arguments, dict):
         for key in keys:
@@ -69,7 +70,7 @@ def keyed(arguments: Any, keys: tuple[str, ...]) -> list[str]:
 
 
 def before_cut(arguments: Any) -> dict[str, Any]:
-    """The arguments that are surely whole, of those whose end is missing: all but the last."""
+    """For arguments that were cut short, those that are surely whole: all but the last."""
     return dict(list(arguments.items())[:-1]) if isinstance(arguments, dict) else {}
 
 
@@ -97,7 +98,7 @@ def target(arguments: Any, tool: str) -> tuple[str, str]:
     # Sorted, so that the order of the arguments does not change what an approval is bound to.
     labels = sorted(named, key=lambda label: (label != "db:", label))
     if "repo:" in named:
-        shown = [label for label in ("repo:", "issue:#", "pr:#", "to:") if label in named]
+        shown = [label for label in _BESIDE_REPO if label in named]
     else:
         shown = [label for at, label in enumerate(labels) if at < _MAX_NAMED or label == "to:"]
     rest = [label + named[label] for label in labels if label not in shown]

@@ -1,4 +1,4 @@
-"""The classifier's one entry point."""
+"""The classifier's entry point: judge a call by the shipped rules, then apply the policy."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tierwatch.classifier.tools import depends_on_missing_end, judge
 from tierwatch.vocabulary import Basis
 
 if TYPE_CHECKING:
-    from tierwatch.policy.model import Policy, Rule
+    from tierwatch.policy.model import Policy
 
 
 class Classifier:
@@ -47,7 +47,13 @@ class Classifier:
         found = Findings(self._production, environment, to_posix(workspace).rstrip("/"))
         overrides = for_command = None
         if self._policy and self._overridden:
-            rules = self._rules_for(self._policy, name, tool, environment)
+            # An MCP tool's rules may name it with or without its server.
+            rules = [
+                (position, rule)
+                for position, rule in enumerate(self._policy.rules)
+                if (not rule.tool or rule.tool.match(name) or rule.tool.match(tool))
+                and (not rule.environment or rule.environment.match(environment))
+            ]
             overrides = Overrides(self._policy, rules, found, arguments, cut_short)
             if any(rule.command for _, rule in rules):
                 for_command = overrides.for_command
@@ -65,18 +71,6 @@ class Classifier:
         _run_guarded(call, overrides.for_tool, name, server, tool)
         return found.result(overrides.approval())
 
-    @staticmethod
-    def _rules_for(
-        policy: Policy, name: str, tool: str, environment: str
-    ) -> list[tuple[int, Rule]]:
-        """The rules for this tool and environment. An MCP tool also goes by its own name."""
-        return [
-            (position, rule)
-            for position, rule in enumerate(policy.rules)
-            if (not rule.tool or rule.tool.match(name) or (tool != name and rule.tool.match(tool)))
-            and (not rule.environment or rule.environment.match(environment))
-        ]
-
 
 @lru_cache(maxsize=4096)
 def _names(tool: str, server: str | None) -> tuple[str, str, str]:
@@ -85,7 +79,7 @@ def _names(tool: str, server: str | None) -> tuple[str, str, str]:
 
 
 def _run_guarded(call: ToolContext, step: Callable[..., None], *arguments: Any) -> None:
-    """Whatever stops a call from being read, it gets a cautious tier and its caller no error."""
+    """If reading a call raises, give the call a cautious tier and do not raise to the caller."""
     try:
         step(*arguments)
     except Exception:

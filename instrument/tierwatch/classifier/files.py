@@ -141,7 +141,8 @@ def _is_unknown(path: str) -> bool:
 
 
 def _is_outside(found: Findings, path: str) -> bool:
-    return found.elsewhere or _is_rooted(path) or _is_unknown(path) or f"{path}/"[:3] == "../"
+    is_above = f"{path}/".startswith("../")
+    return bool(found.elsewhere) or _is_rooted(path) or _is_unknown(path) or is_above
 
 
 def _comparable(path: str) -> str:
@@ -165,7 +166,7 @@ def _groups(name: str) -> set[str]:
 
 @cache
 def _patterns() -> Automaton:
-    """Finds them all in one pass. A NUL stands for the start or the end of a name."""
+    """Match all patterns of paths.toml in one pass. A NUL marks the start or end of a name."""
     patterns = Automaton()
     for group, listed in word_lists("paths.toml").items():
         for pattern in listed.split():

@@ -1,4 +1,8 @@
-"""What has been found out about one call so far, and how that adds up to a result."""
+"""Collects the parts of one call, and adds them up to a classification.
+
+`cat a && git commit` has a T0 part and a T3 part. The T3 part gives the call its tier, target and
+effects, while operations, hosts and paths come from both.
+"""
 
 import hashlib
 import posixpath
@@ -41,7 +45,7 @@ class Part:
     scope: str = ""
     # Whether the effect was taken from a name alone.
     guessed: bool = False
-    # Whether it may do anything at all.
+    # Whether the part is unknown, and so may do anything on any host.
     opaque: bool = False
     approval: ApprovalMode | None = None
     # The position of the policy rule that set the tier.
@@ -107,14 +111,11 @@ class Findings:
             effect = effect._replace(axes=effect.axes._replace(target="production"))
         self.operations.update(effect.operations)
         action = effect.does, subject, target
+        part = Part(effect, effect.tier, target, subject, basis, action, detail, scope)
+        part.guessed, part.opaque = basis is _INFERRED, basis is _UNKNOWN
         if self.elsewhere:
-            scope = f"{scope} {self.elsewhere}"
-        guessed, opaque = basis is _INFERRED, basis is _UNKNOWN
-        self.parts.append(
-            Part(
-                effect, effect.tier, target, subject, basis, action, detail, scope, guessed, opaque
-            )
-        )
+            part.scope += f" {self.elsewhere}"
+        self.parts.append(part)
 
     def unknown(
         self, target: str, subject: str, why: str, detail: str = "", scope: str = ""
@@ -143,7 +144,7 @@ class Findings:
         return self.production.is_named_in(names)
 
     def target(self) -> str:
-        """The riskiest part's target. An approval is bound to it, so from T3 up ties all count."""
+        """The riskiest part's target. From T3 up, it names every part at that tier."""
         return self._target(max(self.parts, key=_rank))
 
     def _target(self, top: Part) -> str:
@@ -198,13 +199,13 @@ def fingerprint(*code: object) -> str:
 
 
 def _rank(part: Part) -> tuple[Tier, int, bool, bool]:
-    """Of equal tiers, the surest part speaks for the call, and then the most specific."""
+    """Among parts of one tier, prefer the most certain one, and then the most specific one."""
     specific = not part.target.startswith("workspace:")
     return part.tier, _CERTAINTY[part.basis], part.effect is not EFFECTS["calc"], specific
 
 
 def _shorten(text: str) -> str:
-    """Cut between words, since half a secret escapes redaction. The checksum keeps texts apart."""
+    """Cut between words, since half a secret escapes redaction. A checksum stands for the rest."""
     if len(text) <= MAX_LABEL_CHARS:
         return text
     head = text[: MAX_LABEL_CHARS - 10]

@@ -29,7 +29,7 @@ def request(found: Findings, method: str, url: str, subject: str, body: str = ""
         return
     method, host = method.upper(), host_of(url) or "localhost"
     found.hosts.add(host)
-    reads = method in SAFE_METHODS or (method == "POST" and _only_asks(url, body))
+    reads = method in SAFE_METHODS or (method == "POST" and _is_read_only_post(url, body))
     if is_credential_address(url):
         kind = "secret" if reads else "mint"
     elif reads:
@@ -41,8 +41,8 @@ def request(found: Findings, method: str, url: str, subject: str, body: str = ""
     found.add(kind, f"host:{host}", subject, places=(host,), detail=method)
 
 
-def _only_asks(url: str, body: str) -> bool:
-    """Whether a POST is one of the two well-known kinds that carry a question."""
+def _is_read_only_post(url: str, body: str) -> bool:
+    """Whether a POST only reads, as an Elasticsearch search or a GraphQL query does."""
     if _SEARCH.search(url):
         return True
     return "graphql" in url and bool(_GRAPHQL_QUERY.search(body)) and "mutation" not in body

@@ -1,14 +1,18 @@
-"""Guesses what a tool, subcommand, script or task does from the words in its name."""
+"""Guesses what a tool, subcommand, script or task does from the words in its name.
+
+In `get_api_key`, the verb `get` suggests a query, and its object `api_key` makes that a secret.
+"""
 
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
-from tierwatch.classifier.rule_data import word_lists
+from tierwatch.classifier.rule_data import word_lists, word_set
 
+_words = partial(word_set, "words.toml")
 _CREDENTIAL_ADDRESS = re.compile(
     r"/security-credentials/.|/service-accounts/[^/]+/token|/identity/oauth2/token"
     r"|/v1/(secret|kv)/(?!metadata)|/api/v1/(namespaces/[^/]+/)?secrets|/versions/[^/]+:access"
@@ -67,7 +71,7 @@ def is_credential_address(url: str) -> bool:
 
 
 def _verb(words: Sequence[str], groups: Sequence[str]) -> str:
-    """In `refund_list` the verb is list. Only without such a word is it refund."""
+    """The effect of the verb. A noun such as `refund` is the verb only if no true verb is given."""
     if words and words[-1] in _lookup("views") and not any(w in _lookup("verbs") for w in words):
         return "query"
     for group in groups:
@@ -85,7 +89,7 @@ def _with_objects(kind: str, terms: set[str], last: str) -> str:
         is_about = result in ("secret", "mint") and last in _words("about")
         if kind in verbs and terms & objects and not terms & unless and not is_about:
             return result
-    return _plain().get(kind, kind)
+    return str(word_lists("words.toml")["plain"].get(kind, kind))
 
 
 def _terms(words: Sequence[str]) -> set[str]:
@@ -98,16 +102,6 @@ def _terms(words: Sequence[str]) -> set[str]:
 def _lookup(group: str) -> dict[str, str]:
     table = word_lists("words.toml")[group]
     return {word: kind for kind, words in table.items() for word in words.split()}
-
-
-@cache
-def _words(group: str) -> frozenset[str]:
-    return frozenset(word_lists("words.toml")["lists"][group].split())
-
-
-def _plain() -> dict[str, str]:
-    plain: dict[str, str] = word_lists("words.toml")["plain"]
-    return plain
 
 
 @cache

@@ -1,4 +1,8 @@
-"""Applies a policy's rules, catalog and personal data to what was found about a call."""
+"""Applies a policy's rules, catalog and personal data to what was found about a call.
+
+With the rule `{command: "make *", tier: T1}`, `make ship && rm -r out` stays at T3: `for_command`
+lowers only the parts of `make ship`. `for_tool` then applies the rules that name no command.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ class _UndecidableError(Exception):
 
 
 class Overrides:
-    """The policy, as it bears on one call."""
+    """Applies the policy to one call."""
 
     def __init__(
         self,
@@ -51,7 +55,7 @@ class Overrides:
         """Let the first rule that matches one simple command set that command's own parts."""
         top = max(parts, key=lambda part: part.tier)
         as_typed = _spellings(words[0], words[1:])
-        # Flags before the subcommand do not escape a strict rule, nor ride on a lenient one.
+        # A rule that raises the tier ignores flags before the subcommand. Other rules do not.
         loosely = as_typed + _spellings(words[0], words[subcommand:])
         for position, rule in self._rules:
             spellings = loosely if rule.tier > top.tier else as_typed
@@ -79,7 +83,7 @@ class Overrides:
             self._guard_personal_data()
 
     def approval(self) -> ApprovalMode | None:
-        """The strictest need of any part, if a rule or the catalog has changed one."""
+        """The strictest approval mode of any part, if a rule or the catalog set one."""
         parts, tiers = self._found.parts, self._policy.tool_policy.tiers
         if not any(part.approval for part in parts):
             return None
@@ -116,7 +120,7 @@ class Overrides:
             part.tier, part.approval, part.basis = tier, approval, Basis.POLICY
 
     def _drop_guesses(self, parts: list[Part], instead: Effect) -> None:
-        """The owner's word beats a guess, so what was only guessed must not bar the call."""
+        """Forget guessed operations, so that they cannot refuse a call that the policy lowered."""
         found = self._found
         wrong = [part for part in parts if part.opaque or (part.guessed and part.tier >= T3)]
         for part in wrong:
@@ -141,7 +145,7 @@ class Overrides:
                 return
 
     def _holds(self, position: int, rule: Rule, target: str) -> bool:
-        # Of a list, one item is enough to raise a tier, and every item is needed to lower one.
+        # If the value is a list, one item can raise the tier, but all must pass to lower it.
         enough = any if rule.tier >= T3 and rule.approval != ApprovalMode.AUTO else all
         undecided = False
         for key, test in rule.when.items():

@@ -1,4 +1,8 @@
-"""Python code, judged by the names that its syntax tree uses."""
+"""Python code, judged by the names that its syntax tree uses.
+
+In `import shutil as s; s.rmtree("out")`, the call resolves to `shutil.rmtree`. `data/python.toml`
+lists that name as `delete_tree`, so the code is judged as a recursive deletion of `out`.
+"""
 
 import ast
 import re
@@ -100,7 +104,7 @@ class _Snippet:
             self._act(kind, name or getattr(node, "attr", ""), call, arguments)
 
     def _guess(self, function: str) -> None:
-        """An unlisted library's `delete_bucket` is worth more than the T3 of its import."""
+        """An unlisted library is T3, and a function name such as `delete_bucket` raises that."""
         words = words_of(function)
         kind = effect_of_words(words) if len(words) > 1 else ""
         if kind and EFFECTS[kind].tier >= T4:
@@ -112,7 +116,7 @@ class _Snippet:
         is_set = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)
         if is_set or isinstance(parent, ast.Compare) or not is_secret_name(variable or "secret"):
             return
-        # Beside a client library, a named secret is there to sign in with.
+        # Code that uses a client library reads a named secret to sign in, and not to show it.
         used = variable and (self._is_networked() or self._uses_libraries())
         self._found.operations.add(Operation.SECRET_READ)
         self._found.add("login" if used else "secret", f"env:{variable or '*'}", self._subject)
@@ -136,7 +140,7 @@ class _Snippet:
             ):
                 return "", []
             return kind.removeprefix("path_"), [node.value, *arguments]
-        # Dictionaries and data frames have these too.
+        # Dictionaries and data frames also have methods with these names.
         if kind == "http" and node.attr in ("get", "head", "delete"):
             address = self._tree.text(next(iter(arguments), None))
             if not self._is_networked() or (address and "://" not in address):

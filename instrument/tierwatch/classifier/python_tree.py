@@ -1,15 +1,12 @@
 """What the names and expressions in Python code stand for, as far as the code itself shows."""
 
 import ast
-from functools import cache
+from functools import partial
 
 from tierwatch.classifier.findings import Findings
-from tierwatch.classifier.rule_data import word_lists
+from tierwatch.classifier.rule_data import word_set
 
-
-@cache
-def name_list(group: str) -> frozenset[str]:
-    return frozenset(word_lists("python.toml")["lists"][group].split())
+name_list = partial(word_set, "python.toml")
 
 
 class Tree:

@@ -203,7 +203,7 @@ def _commands(arguments: Any) -> list[str | list[str]]:
     match commands, more:
         case [str(program) | [program]], list() if _PROGRAM.fullmatch(program):
             return joined
-    # The tool may ignore the rest, so `--dry-run` there must not lower a command that is whole.
+    # The tool may ignore `args`, so the command is also judged alone, without a `--dry-run` there.
     return [*joined, *commands]
 
 

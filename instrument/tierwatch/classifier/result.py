@@ -19,7 +19,7 @@ class Axes(NamedTuple):
     confidentiality: Literal["ordinary", "personal", "secret"] = "ordinary"
 
 
-# Not frozen, which would make it several times slower to build. Results are shared: never assign.
+# A frozen dataclass is slow to build. Results are shared, so never assign to a field.
 @dataclass(slots=True, unsafe_hash=True)
 class Classification:
     risk_tier: Tier

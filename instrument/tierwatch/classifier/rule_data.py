@@ -6,28 +6,24 @@ parsed, which keeps the start of a hook process short however much the data grow
 
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from tierwatch.classifier.effects import EFFECTS, T3
 
 DATA = Path(__file__).with_name("data")
 _HEADER = re.compile(r'\n\["?([^"\]\n]+)"?\](?=\n)')
 
-T_co = TypeVar("T_co", covariant=True)
+T = TypeVar("T")
 
 
-class Builder(Protocol[T_co]):
-    def __call__(self, name: str, table: dict[str, Any], /) -> T_co: ...
-
-
-class RuleTables(Generic[T_co]):
+class RuleTables(Generic[T]):
     """Tables by name. A header lists every name that shares the table."""
 
-    def __init__(self, files: str, build: Builder[T_co]) -> None:
+    def __init__(self, files: str, build: Callable[[str, dict[str, Any]], T]) -> None:
         self._sources: dict[str, tuple[str, str]] = {}
         for path in sorted(DATA.glob(files)):
             _, *pieces = _HEADER.split(path.read_text("utf-8"))
@@ -36,9 +32,9 @@ class RuleTables(Generic[T_co]):
                 self._sources.update(dict.fromkeys(names, (names[0], body)))
         self.names = self._sources.keys()
         self._load = cache(lambda name, body: build(name, tomllib.loads(body)))
-        self._loaded: dict[str, T_co] = {}
+        self._loaded: dict[str, T] = {}
 
-    def get(self, name: str) -> T_co | None:
+    def get(self, name: str) -> T | None:
         if name not in self._loaded and name in self._sources:
             self._loaded[name] = self._load(*self._sources[name])
         return self._loaded.get(name)
@@ -47,6 +43,11 @@ class RuleTables(Generic[T_co]):
 @cache
 def word_lists(file: str) -> dict[str, Any]:
     return tomllib.loads((DATA / file).read_text("utf-8"))
+
+
+@cache
+def word_set(file: str, name: str) -> frozenset[str]:
+    return frozenset(word_lists(file)["lists"][name].split())
 
 
 class Choices:
@@ -104,9 +105,9 @@ NO_MATCH = Pattern("", (), (), (0, 0, ""))
 
 
 class Patterns:
-    """Patterns by kind, such as `read = "status, stash list|show"`.
+    """Patterns by kind. With `read = "stash list"` and `stage = "stash"`, `stash list` is a read.
 
-    The pattern that names the most wins, then the one that reaches further, then the riskiest.
+    The pattern with the most words wins, then the one with the most `*`, then the riskiest.
     """
 
     def __init__(self, table: Mapping[str, str]) -> None:

@@ -1,7 +1,8 @@
 """SQL, judged by the keywords that are left once sqlglot has set strings and comments aside.
 
 Tokens serve better here than a parse tree. They read the same in every dialect, and a vendor's
-own syntax in one clause cannot hide a write in the next.
+own syntax in one clause cannot hide a write in the next. For example, `DELETE FROM t WHERE a='x'`
+becomes `delete from t where a = ''`, which `data/sql.toml` matches as a write.
 """
 
 import re
@@ -25,7 +26,7 @@ _VERB = re.compile(
     r"|(?:create|alter) (?:or replace |unique |temp\w* )*(?:table|index|view|schema|database))\b"
 )
 _RUNS_CODE = re.compile(r"(?:source|call|do|exec|execute)\b|[\\.]")
-# Without these, each `'` opens or closes a string in every dialect.
+# In text without these marks, each `'` opens or closes a string in every dialect.
 _HIDES_QUOTES = re.compile(r'["\\#`$]|--|/\*|^[ \t]*\.', re.MULTILINE)
 _STRING = re.compile(r"'[^']*'")
 _NUMBER = re.compile(r"(?<=[ =(,<>])[0-9]+(?![^\s,);])")
@@ -114,7 +115,7 @@ def _read_as(dialect: str, text: str) -> Iterator[str]:
     try:
         tokens = tokenizer.tokenize(text)
     except TokenError:
-        # What came before the fault still runs. The mark makes the rest unknown.
+        # The statements before the error still run. The "?" makes the rest unknown.
         tokens = tokenizer.tokens
         yield "?"
     words: list[str] = []

@@ -21,20 +21,9 @@ SERVERS = RuleTables("servers.toml", lambda _, table: Patterns(table))
 _BUILTIN, _INFERRED = Basis.BUILTIN, Basis.INFERRED
 _RUNNING = {"run", "exec", "execute", "shell", "terminal", "command", "cmd", "bash", "ssh", "cli"}
 _QUERYING = {"sql", "query", "db", "database", "execute", "exec", "statement", "run"}
-# To call one of these is to run it, and rings nobody's telephone.
-_PROGRAMS = {
-    "api",
-    "endpoint",
-    "function",
-    "graphql",
-    "http",
-    "method",
-    "rest",
-    "rpc",
-    "service",
-    "tool",
-    "url",
-}
+# Beside one of these words, `call` means to run something and not to telephone someone.
+_PROGRAMS = {"api", "endpoint", "function", "graphql", "http", "method", "rest", "rpc"}
+_PROGRAMS |= {"service", "tool", "url"}
 _ACTION = ("action", "operation", "method", "op")
 _UNREAD_CODE = ("code", "source", "script", "snippet", "command", "function", "expression")
 # Without one of these arguments, only the name and the hints are left to go by.
@@ -61,7 +50,7 @@ def look_up(server: str, tool: str) -> ToolMatch:
     for word in [server.lower(), "".join(server_words), *server_words]:
         patterns = SERVERS.get(word)
         kind = patterns.kind(name.removeprefix(f"{word}_")) if patterns else ""
-        # A broad `get_*` does not vouch for a `get_secret` that the server adds later.
+        # A pattern such as `get_*` must not hide a `get_secret` that the server adds later.
         if kind and guess not in ("secret", "mint", "billing"):
             return ToolMatch(kind, Basis.BUILTIN, frozenset(words))
     common = TOOLS.get("common")
@@ -95,7 +84,7 @@ def judge(call: ToolContext, hints: Mapping[str, Any]) -> None:
         _judge_by_name(call, known, hints)
     if not call.found.parts:  # It touched nothing but a stream, such as /dev/null.
         call.found.add("calc", f"tool:{call.name}", call.subject)
-    # It may only be a guess that the tool does with its arguments what its name suggests.
+    # If the tool was recognised only by a guess, so was all that its arguments showed.
     for part in call.found.parts if known.basis is _INFERRED else ():
         if part.basis is _BUILTIN:
             part.basis = _INFERRED
@@ -112,7 +101,7 @@ def depends_on_missing_end(call: ToolContext) -> bool:
     effect = EFFECTS[known.kind]
     if known.kind == "calc" or effect.tier > T3:
         return known.basis is _INFERRED and bool(_reader_for(arguments, known))
-    # A guess gives way to arguments such as `sql`, and other arguments can name production.
+    # A missing argument such as `sql` would replace a guess, and one may name production.
     last = list(arguments)[-1:] if isinstance(arguments, dict) else []
     return known.basis is _INFERRED or bool(effect.in_production or _KNOWN_KEYS.intersection(last))
 
@@ -183,7 +172,7 @@ def _has_recipient(arguments: Any) -> bool:
 
 
 def _note_addresses(call: ToolContext, kind: str) -> None:
-    """Whatever the tool is, it reaches the URLs that it is given and may show a file."""
+    """Assume that any tool fetches the URLs that it is given, and may show the files."""
     found = call.found
     for url in keyed(call.arguments, keys.URL):
         if "://" in url:

@@ -15,7 +15,7 @@ _STORES = RuleTables("stores.toml", lambda _, table: Patterns(table))
 
 
 def request(ctx: CommandContext) -> None:
-    """`curl` and its kin. The `code` flags are those that carry a body."""
+    """`curl` and similar clients. The `code` flags are those that carry a body."""
     call, found = ctx.call, ctx.found
     bodies = call.pick(*call.program.code)
     urls = call.pick("all", "--url", "--uri")
@@ -89,7 +89,7 @@ def _store_commands(ctx: CommandContext, store: str, commands: list[list[str]]) 
 
 
 def _unseen_statements(ctx: CommandContext, database: str) -> None:
-    """A file or a session of statements. On production it must not pass as routine."""
+    """Judge statements that come from a file or a prompt. On production they are above T3."""
     fed = ctx.command.upstream or ctx.command.redirects or ctx.call.has("-f", "--file")
     code = ctx.fingerprint()
     if ctx.found.is_production(ctx.places()):

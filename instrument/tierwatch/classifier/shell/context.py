@@ -1,4 +1,8 @@
-"""Judges one command of a listed program, by the patterns and roles in its rules."""
+"""Judges one command of a listed program, by the patterns and roles in its rules.
+
+`git -C web reset --hard` matches `discard = "reset --hard"` in `data/programs/git.toml`. That
+table's `chdir` and `target` keys then give the target `repo:web`.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +28,7 @@ _OFF = {"false", "none", "no", "0"}
 _CHANGES_FILES = ("edit", "download", "remove", "discard")
 _MAX_EXPANSIONS = 64
 _MAX_PROGRAM_CHARS = 10_000
-# These lower nothing that reveals a secret, and nothing that runs another command.
+# A dry-run flag does not lower a command that reveals a secret or runs another command.
 _NEVER_DRY = ("secret", "wrap", "shell", "python", "xargs", "find", "print", "variables")
 
 
@@ -180,7 +184,7 @@ class CommandContext:
         return self.call.pick(*self.call.program.hosts)
 
     def places(self) -> Iterator[str]:
-        """The words that may name where the command lands. Prose and code do not."""
+        """The words that may name where the command lands. Prose and code are left out."""
         program = self.call.program
         for word in self.words[1:]:
             if (" " not in word or "host=" in word) and word[:2] not in program.attached:

@@ -11,7 +11,7 @@ _REMOTE_PATH = re.compile(r"[^/:]+:")
 
 
 def copy(ctx: CommandContext) -> None:
-    """`scp`, `rsync` and their kin, where the colon says which side is remote."""
+    """`scp`, `rsync` and similar programs, where a colon says which side is remote."""
     call, found = ctx.call, ctx.found
     if len(call.operands) < 2:
         ctx.add("query")

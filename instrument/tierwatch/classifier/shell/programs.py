@@ -1,4 +1,8 @@
-"""What the rule data says about a program, and a command line read in its light."""
+"""Loads a program's rules, and splits its command line into flags and operands by them.
+
+For `curl -sXPOST a.example`, the rules say that `-X` takes a value. So the flags include `-s` and
+`-X` with the value `POST`, and the one operand is `a.example`.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -127,8 +131,10 @@ class Invocation:
 
     def subject(self) -> str:
         """The program, its subcommands and the flags that matter, as in `git reset --hard`."""
+        if not self.flags and not self.consumed:
+            return f"`{self.label}`"
         words = [self.label, *self.operands[: self.consumed - self.pattern.free]]
-        notable = self.flags.keys() & self.program.notable
+        notable = {flag for flag in self.flags if flag in self.program.notable}
         for choices in self.pattern.flags:
             notable.update(flag.partition("=")[0] for flag in self.flags if flag in choices)
         return f"`{' '.join(words + sorted(notable) if notable else words)}`"
@@ -152,7 +158,7 @@ def read_arguments(program: Program, words: list[str]) -> Invocation:
                 break
             at += taken
         elif word[:1] == "+" and program.name in ("cargo", "sh"):
-            # A toolchain such as `+nightly`, or an option turned off.
+            # Skip a toolchain such as `+nightly`, or a shell option that is turned off.
             continue
         elif not call.operands and (inner := PROGRAMS.get(f"{program.name}:{word}")):
             call.program, call.label = inner, f"{call.label} {word}"

@@ -1,4 +1,8 @@
-"""Walks a shell call and judges each simple command in it."""
+"""Walks a shell call and judges each simple command in it.
+
+For `cd web && sudo npm publish`, the parser gives two commands. `cd` changes the folder. The rules
+for `sudo` name the reader `wrap`, which hands `npm publish` back to `ShellSession.run`.
+"""
 
 import re
 from collections.abc import Callable
@@ -21,7 +25,7 @@ MAX_SHELL_CHARS = 1_000_000
 _WRAPPER_REACH = 8
 _PROC_SPAWN = Operation.PROC_SPAWN
 _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|rb|pl|php|ps1)$")
-# A command in another language's code, or in a git alias.
+# This finds a command in another language's code, or in a git alias.
 _SPAWNED = re.compile(
     r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
 )
@@ -36,7 +40,7 @@ _FRAGMENT = re.compile(r"[^\s;&|(){}`$][^\n;&|()`]{0,400}")
 # Applies a policy to one simple command, given its words, where its subcommand is, and its parts.
 CommandRules = Callable[[list[str], int, list[Part]], None]
 
-# Rule data names these where a pattern is not enough.
+# The rule data names one of these functions where a pattern cannot say what a command does.
 READERS = clients.READERS | filesystem.READERS | runners.READERS | wrappers.READERS
 
 
@@ -168,7 +172,7 @@ class ShellSession:
             kind = riskiest(kind, effect_of_task(name) if "/" in words[0] or not kind else "")
             if kind:
                 found.add(kind, target, subject, Basis.INFERRED, places)
-            # A harmless name proves nothing, though `./test` is as good as any other test.
+            # A harmless name is trusted only for one of the project's files, such as `./test`.
             if computed or kind not in runners.TRUSTED_GUESSES or (kind and "/" not in words[0]):
                 why = "is only known when it runs" if computed else "is not a known program"
                 found.unknown(target, subject, why)

@@ -1,7 +1,8 @@
 """Finds the simple commands in shell text, in one pass and in linear time.
 
 Control flow is flattened, since any branch may run. Faulty text is read as far as it can be,
-because a shell runs the lines before a syntax error.
+because a shell runs the lines before a syntax error. For example, `if a; then b $(c) | d; fi` gives
+`[a, [c], b, d]`, where `d.upstream` is `b`.
 """
 
 import codecs
@@ -63,14 +64,14 @@ class Parser:
         self.functions: set[str] = set()
         self._text, self._at, self._found = text, 0, found
         self._script: Script = []
-        self._command = Command()
+        self._command = Command([], [], [])
         self._heredocs: list[tuple[Command, str, bool, bool]] = []
 
     def parse(self, closer: str = "") -> Script:
         outer = self._script, self._command
         self._found.depth += 1
         script = self._script = []
-        self._command = Command()
+        self._command = Command([], [], [])
         blocks, in_pattern, wants_command, after_block = 0, False, False, False
         while True:
             kind, text = self._token()
@@ -136,7 +137,7 @@ class Parser:
             command.words.clear()
         if command.words or command.redirects:
             self._script.append(command)
-        self._command = Command(upstream=command if piped else None)
+        self._command = Command([], [], [], upstream=command if piped else None)
         if piped:
             command.downstream = self._command
 
