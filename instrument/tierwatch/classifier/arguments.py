@@ -9,7 +9,6 @@ from tierwatch.classifier.http import host_of
 from tierwatch.classifier.names import words_of
 
 COMMAND = ("command", "cmd", "commands", "command_line", "script", "argv", "cli_command")
-COMMAND_ARGUMENTS = ("args", "arguments")
 CODE = ("code", "source", "script", "python_code", "snippet", "input", "query", "command")
 SQL = ("sql", "query", "statement", "statements", "sqlStatements", "sql_query", "queries")
 URL = ("url", "uri", "urls", "endpoint", "href", "webhook_url")

@@ -22,7 +22,7 @@ MAX_LABEL_CHARS = 200
 _CERTAINTY = {Basis.UNKNOWN: 0, Basis.INFERRED: 1, Basis.BUILTIN: 2, Basis.POLICY: 3}
 # Looking up an enum's member is slow on Python 3.11.
 _UNCERTAIN = _UNKNOWN, _INFERRED = Basis.UNKNOWN, Basis.INFERRED
-_POLICY, _CALC, _AUTO = Basis.POLICY, Operation.CALC, ApprovalMode.AUTO
+_BUILTIN, _POLICY, _CALC, _AUTO = Basis.BUILTIN, Basis.POLICY, Operation.CALC, ApprovalMode.AUTO
 
 
 class LimitError(Exception):
@@ -112,7 +112,8 @@ class Findings:
         self.operations.update(effect.operations)
         action = effect.does, subject, target
         part = Part(effect, effect.tier, target, subject, basis, action, detail, scope)
-        part.guessed, part.opaque = basis is _INFERRED, basis is _UNKNOWN
+        if basis is not _BUILTIN:
+            part.guessed, part.opaque = basis is _INFERRED, basis is _UNKNOWN
         if self.elsewhere:
             part.scope += f" {self.elsewhere}"
         self.parts.append(part)
@@ -187,10 +188,10 @@ class Findings:
     def _effects(self, top: Part) -> tuple[tuple[str, str], ...]:
         if len(self.parts) == 1:
             return (top.describe(),)
-        lowest = min(top.tier, T3)
+        lowest = top.tier if top.tier < T3 else T3
         # A rule can ask for approval of a part whatever its tier is.
-        parts = [p for p in self.parts if p.tier >= lowest or p.approval not in (None, _AUTO)]
-        return tuple(sorted({part.describe() for part in parts}))
+        parts = [p for p in self.parts if p.tier >= lowest or (p.approval and p.approval != _AUTO)]
+        return tuple(sorted(set(map(Part.describe, parts))))
 
 
 def fingerprint(*code: object) -> str:

@@ -196,7 +196,7 @@ def _commands(arguments: Any) -> list[str | list[str]]:
         elif isinstance(value, list | tuple) and value:
             words = [str(word) for word in value]
             commands += words if key == "commands" or " " in words[0] else [words]
-    more = next(filter(None, map(arguments.get, keys.COMMAND_ARGUMENTS)), None)
+    more = arguments.get("args") or arguments.get("arguments") or None
     if not isinstance(more, str | list):
         return commands
     joined = [_followed_by(command, more) for command in commands]

@@ -63,9 +63,10 @@ class Choices:
         self.loose = bool(loose)
 
     def __contains__(self, word: str) -> bool:
-        if word in self.exact or word.startswith(self._starts) or word.endswith(self._ends):
-            return True
-        return bool(self._within) and any(map(word.__contains__, self._within))
+        if word in self.exact or not self.loose:
+            return word in self.exact
+        is_affixed = word.startswith(self._starts) or word.endswith(self._ends)
+        return is_affixed or any(map(word.__contains__, self._within))
 
     def has_any(self, words: Collection[str]) -> bool:
         if self.loose:

@@ -121,7 +121,8 @@ class CommandContext:
         return kind or program.default
 
     def _matches(self, regex: re.Pattern[str]) -> bool:
-        return any(len(word) > _MAX_PROGRAM_CHARS or regex.search(word) for word in self.words[1:])
+        words = self.words[1:]
+        return max(map(len, words), default=0) > _MAX_PROGRAM_CHARS or any(map(regex.search, words))
 
     def add(
         self, kind: str, target: str = "", basis: Basis = Basis.BUILTIN, detail: str = ""

@@ -119,6 +119,8 @@ class Invocation:
         pieces = []
         for label, choices in self.program.target:
             for choice in choices:
+                if choice[0] == "-" and choice not in self.flags:
+                    continue
                 if values := self.pick(choice) if choice[0] in "-0123456789" else [choice]:
                     pieces.append(label + (folder if values[0] == "." else values[0]))
                     break
@@ -134,16 +136,16 @@ class Invocation:
         if not self.flags and not self.consumed:
             return f"`{self.label}`"
         words = [self.label, *self.operands[: self.consumed - self.pattern.free]]
-        notable = {flag for flag in self.flags if flag in self.program.notable}
+        notable = self.program.notable.intersection(self.flags)
         for choices in self.pattern.flags:
-            notable.update(flag.partition("=")[0] for flag in self.flags if flag in choices)
+            notable |= {flag.partition("=")[0] for flag in self.flags if flag in choices}
         return f"`{' '.join(words + sorted(notable) if notable else words)}`"
 
 
 def read_arguments(program: Program, words: list[str]) -> Invocation:
     call = Invocation(program, words[0].rpartition("/")[2].replace(" ", "_"))
-    at, flags_ended = 1, False
-    while at < len(words):
+    at, end, flags_ended = 1, len(words), False
+    while at < end:
         word, program = words[at], call.program
         at += 1
         if word == "--" and not flags_ended:

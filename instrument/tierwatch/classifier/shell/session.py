@@ -29,6 +29,7 @@ _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|rb|pl|php|ps1)$")
 _SPAWNED = re.compile(
     r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
 )
+_NOT_A_VERB = re.compile(r"^-|[\s/.=]")
 _SUBCOMMAND = re.compile(r"[a-z][a-z:_-]{0,30}")
 # These variables point a command at another repository, account or server.
 _PLACE_VARIABLE = re.compile(
@@ -159,7 +160,7 @@ class ShellSession:
         if words[0] in self._functions:
             return
         target, subject = f"program:{words[0]}", f"`{name}`"
-        leading = [word for word in words[1:4] if not re.search(r"^-|[\s/.=]", word)]
+        leading = [word for word in words[1:4] if not _NOT_A_VERB.search(word)]
         places = [*self.settings, *(word for word in words if " " not in word)]
         computed = "$" in name or "`" in name
         start = len(found.parts)

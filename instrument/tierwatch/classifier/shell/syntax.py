@@ -37,7 +37,7 @@ ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]]*\])?\+?=")
 _RESERVED = {"if": 1, "do": 1, "{": 1, "fi": -1, "done": -1, "}": -1, "esac": -1}
 _RESERVED |= dict.fromkeys(("then", "elif", "else", "while", "until", "!", "coproc"), 0)
 # After these words, a later word may be reserved too.
-_HEADS = ("case", "function", "time", "for", "select", "[[")
+_HEADS = {"case", "function", "time", "for", "select", "[["}
 _IN_TESTS = ("&&", "||", "|", "(", ")", "<", ">", "\n")
 
 
@@ -59,12 +59,14 @@ Script: TypeAlias = "list[Command | Script]"
 
 
 class Parser:
+    # `parse` replaces this with the command that it is reading.
+    _command = Command()
+
     def __init__(self, text: str, found: Findings) -> None:
         self.faulty = False
         self.functions: set[str] = set()
         self._text, self._at, self._found = text, 0, found
         self._script: Script = []
-        self._command = Command([], [], [])
         self._heredocs: list[tuple[Command, str, bool, bool]] = []
 
     def parse(self, closer: str = "") -> Script:
@@ -108,10 +110,10 @@ class Parser:
                 if not present and text == "\n" and wants_command:
                     self._read_heredocs()
                     continue
-                self.faulty |= not present and (wants_command or text in ("|", "&&", "||", "&"))
-                self._finish(piped=text in ("|", "|&"))
-                wants_command, after_block = text in ("|", "|&", "&&", "||"), False
-                in_pattern = text.startswith((";;", ";&")) and blocks > 0
+                self.faulty |= not present and (wants_command or text in {"|", "&&", "||", "&"})
+                self._finish(piped=text in {"|", "|&"})
+                wants_command, after_block = text in {"|", "|&", "&&", "||"}, False
+                in_pattern = blocks > 0 and text.startswith((";;", ";&"))
                 if text == "\n":
                     self._read_heredocs()
                 elif text in (closer, ""):
@@ -132,12 +134,12 @@ class Parser:
 
     def _finish(self, *, piped: bool) -> None:
         command = self._command
-        if command.words and command.words[0] in ("for", "select", "[["):
+        if command.words and command.words[0] in {"for", "select", "[["}:
             self.faulty |= command.words[0] == "[["
             command.words.clear()
         if command.words or command.redirects:
             self._script.append(command)
-        self._command = Command([], [], [], upstream=command if piped else None)
+        self._command = Command([], [], [], None, command if piped else None)
         if piped:
             command.downstream = self._command
 
