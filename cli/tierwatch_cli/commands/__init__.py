@@ -23,5 +23,6 @@ COMMANDS = {
     "verify": ("verify:verify", "Check that the audit trail was not tampered with."),
     "backup": ("backup:backup", "Save the data folder in one file."),
     "restore": ("backup:restore", "Make a new data folder out of a backup."),
+    "rebuild": ("rebuild:rebuild", "Derive calls from the spans again, after damage."),
     "doctor": ("doctor:doctor", "Find what keeps calls from being recorded or enforced."),
 }

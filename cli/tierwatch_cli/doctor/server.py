@@ -58,6 +58,9 @@ class ServerExam:
             except (TransportError, ValidationError) as error:
                 fix = "See the server's log, and that it runs the same release, with --role all."
                 yield Finding(name, "problem", str(error).partition("\n")[0], fix)
+        for problem in checkup.store_problems:
+            detail, _, fix = problem.partition(". ")
+            yield Finding("store", "problem", detail, fix)
         yield _data_folder(Path(checkup.data_folder))
 
     def _test_span(self) -> Iterator[Finding]:

@@ -37,12 +37,14 @@ from tierwatch_collector.api.status import status_routes
 from tierwatch_collector.api.suggestions import suggestion_routes
 from tierwatch_collector.api.timeline import timeline_routes
 from tierwatch_collector.api.trail import trail_routes
+from tierwatch_collector.approvals.whole_arguments import PrivateFiles
 from tierwatch_collector.backup_requests import answer_backup_requests
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.pipeline import Pipeline
 from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.loops import Loops
 from tierwatch_collector.policy_source import PolicySource
+from tierwatch_collector.rebuild.requests import answer_rebuild_requests
 from tierwatch_collector.store.backups import drop_copies
 from tierwatch_collector.store.lease import Lease
 from tierwatch_collector.tokens import Tokens
@@ -63,10 +65,10 @@ class Parts:
 
 
 def wire(settings: Settings, cleanup: ExitStack) -> Parts:
-    policies = PolicySource(settings.policy)
     cleanup.enter_context(claimed(settings.data))
     tempfile.tempdir = str(fresh_scratch_folder(settings.data))
     database, lease = open_database(settings, cleanup)
+    policies = PolicySource(settings.policy, database)
     tokens = Tokens(settings.data)
     access = Access(tokens, owner_token(settings) if settings.trusts_loopback else None)
     writer = SpanWriter(database)
@@ -77,9 +79,10 @@ def wire(settings: Settings, cleanup: ExitStack) -> Parts:
 
     routers: list[APIRouter] = []
     if settings.controls:
-        control = Control(database, policies)
+        control = Control(database, policies, PrivateFiles(settings.data / "waiting"))
         writer.listeners += [control.settler.traces.remember, control.gate.note_arrivals]
         control.start(loops)
+        loops.start("rebuild", lambda: answer_rebuild_requests(control, settings.data), every=0.5)
         if not settings.clickhouse:
             drop_copies(database)
             loops.start("backup", lambda: answer_backup_requests(control, settings.data), every=0.5)

@@ -49,6 +49,7 @@ def doctor_routes(control: Control, data_folder: Path, tokens: Tokens) -> APIRou
             token_role=caller.role or "",
             data_folder=str(data_folder.absolute()),
             token_damage=tokens.damage(),
+            store_problems=control.damage.problems(),
         )
 
     @router.get("/traces/{trace_id}")

@@ -14,6 +14,8 @@ class Checkup(Model):
     """Where the server keeps its tokens, on its own machine."""
     token_damage: list[str] = []
     """What cannot be read in the file of tokens."""
+    store_problems: list[str] = []
+    """What the store has lost, and what to run."""
 
 
 class Receipt(Model):
