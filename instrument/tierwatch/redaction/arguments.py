@@ -1,25 +1,33 @@
 """Redacts a tool's arguments by their structure."""
 
 import math
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from tierwatch.redaction.argv import Find, secret_starts
 from tierwatch.redaction.bodies import is_patch, without_heredocs, without_hunks
+from tierwatch.redaction.fields import field_kinds, names_secret
 from tierwatch.redaction.markers import MASK, omitted, shortening, was_altered
-from tierwatch.redaction.names import Kind, argument_kind, is_identifying_name
-from tierwatch.redaction.values import Span, Text
+from tierwatch.redaction.names import Kind
+from tierwatch.redaction.tools import ToolTraits
+from tierwatch.redaction.values import is_reference
 
 _DEEPEST = 32
-_NAME_KEYS = ("name", "key", "header", "parameterkey", "variable", "field", "label", "element")
-_VALUE_KEYS = frozenset(("value", "values", "parametervalue", "text"))
+_QUERY_KEYS = ("params", "query", "query_params", "queryParams")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ArgumentRedactor:
-    mask: Callable[[str], str]
-    find: Callable[[str], list[Span]]
+    """Serves one call, and collects the secrets and bodies that it takes out."""
+
+    mask_text: Callable[[str, list[str]], str]
+    find: Find
+    tool: ToolTraits
     keep_bodies: bool
+    secrets: list[str] = field(default_factory=list)
+    bodies: list[str] = field(default_factory=list)
 
     def scrub(self, value: Any, kind: Kind = "plain", depth: int = 0) -> Any:
         if type(value) is str:
@@ -28,7 +36,7 @@ class ArgumentRedactor:
             return value
         if isinstance(value, (int, float)):
             if kind == "secret":
-                return MASK
+                return self._hide(str(value))
             if isinstance(value, int) or math.isfinite(value):
                 return value
         if not isinstance(value, (dict, list, tuple)):
@@ -38,99 +46,99 @@ class ArgumentRedactor:
         if isinstance(value, dict):
             return self._object(value, kind, depth + 1)
         if kind == "plain" and any(isinstance(item, str) for item in value):
-            value = self._argv(list(value))
+            return self._argv([], list(value), depth + 1)
         return [self.scrub(item, kind, depth + 1) for item in value]
 
-    def _string(self, text: str, kind: Kind) -> str:
+    def _mask(self, text: str) -> str:
+        return self.mask_text(text, self.secrets)
+
+    def _hide(self, secret: str) -> str:
+        self.secrets.append(secret)
+        # An error may repeat only a part, such as the token of `Bearer token`.
+        self._mask(f"Authorization: {secret}" if " " in secret else secret)
+        return MASK
+
+    def _omit(self, body: str) -> str:
+        if (mark := omitted(body)) != body:
+            self.bodies.append(body)
+        return mark
+
+    def _string(self, text: str, kind: Kind, is_data: bool = False) -> str:
         if not text or text == MASK or (text.startswith("[shortened") and _is_mark(text)):
             return text
-        if kind == "secret" and any(Text(text).literal_parts(0, len(text))):
-            return MASK
-        if kind == "secret" and "$" not in text and "`" in text:
-            return MASK
+        if kind == "secret" and not is_reference(text):
+            return self._hide(text)
         if not self.keep_bodies:
-            if is_patch(text):
-                text = without_hunks(text, may_run=kind == "plain")
+            # A shell runs every line of its command, even one that looks like part of a patch.
+            if is_patch(text) and (is_data or kind != "plain" or not self.tool.is_shell):
+                text = without_hunks(text, self._omit, may_run=kind == "plain")
             elif kind == "body":
-                return omitted(text)
+                return self._omit(text)
             elif "<<" in text:
-                text = without_heredocs(text)
-        return self.mask(text)
+                text = without_heredocs(text, self._omit)
+        return self._mask(text)
 
     def _object(self, value: dict[Any, Any], outer: Kind, depth: int) -> dict[str, Any]:
         fields = {str(key): item for key, item in value.items()}
-        if program := fields.get("command") or fields.get("cmd"):
-            for key in fields.keys() & {"args", "arguments"}:
-                fields[key] = self._following(program, fields[key])
-        has_value = not _VALUE_KEYS.isdisjoint(map(str.lower, fields))
-        secret_keys = _VALUE_KEYS if has_value and _is_named_secret(fields) else ()
+        program = fields.get("command") or fields.get("cmd")
         clean = {}
-        for key, item in fields.items():
-            kind = argument_kind(key[-256:])
-            if kind == "secret" or key.lower() in secret_keys:
-                kind = "secret"
-            elif outer != "plain" and not is_identifying_name(key):
-                kind = outer
-            clean[self.mask(key)] = self.scrub(item, kind, depth)
+        for key, kind in field_kinds(fields, outer, self.tool).items():
+            item = fields[key]
+            if program and kind == "plain" and key in ("args", "arguments"):
+                item = self._following(program, item, depth)
+            elif key in _QUERY_KEYS and isinstance(item, dict):
+                item = self.scrub(self._query(item), kind, depth)
+            else:
+                item = self.scrub(item, kind, depth)
+            clean[self._mask(key)] = item
         return clean
 
-    def _following(self, program: Any, rest: Any) -> Any:
+    def _query(self, parameters: dict[Any, Any]) -> dict[Any, Any]:
+        """Mask the parameters, such as `appid`, that are secret only as part of a URL."""
+        return {
+            key: self._hide(item)
+            if isinstance(item, str)
+            and re.fullmatch(r"[\w-]{16,}", item)
+            and self.find(f"?{key}={item}")
+            else item
+            for key, item in parameters.items()
+        }
+
+    def _following(self, program: Any, rest: Any, depth: int) -> Any:
         """A command's arguments, which come apart from the program that shows them to be secret."""
         words = _as_words(program if isinstance(program, list) else str(program).split())
-        if isinstance(rest, list):
-            return self._argv([*words, *rest])[len(words) :]
-        if isinstance(rest, str):
-            start = self.mask(" ".join(words)) + " "
-            line = self.mask(start + rest)
-            return line.removeprefix(start) if line.startswith(start) else MASK
-        return rest
+        if isinstance(rest, list) and depth < _DEEPEST:
+            return self._argv(words, rest, depth + 1)
+        if not isinstance(rest, str):
+            return self.scrub(rest, "plain", depth)
+        start = self._mask(" ".join(words)) + " "
+        line = self._mask(start + self._string(rest, "plain"))
+        return line.removeprefix(start) if line.startswith(start) else MASK
 
-    def _argv(self, items: list[Any]) -> list[Any]:
-        """Mask the items that only their neighbours show to be secret. A port may be a number."""
-        words = _as_words(items)
-        pairs = zip(items, words, self._masked_words(words), strict=True)
-        return [item if masked == word else masked for item, word, masked in pairs]
-
-    def _masked_words(self, words: list[str]) -> list[str]:
-        if len(words) == 2 and words[0][:1].isupper() and _names_secret(words[0]):
-            return [words[0], self._string(words[1], "secret")]
-        # One token for each word, so that a word with spaces or quotes is masked whole.
-        tokens = [word.translate(_SYNTAX_TO_LETTERS) for word in words]
-        spans = iter(self.find(" ".join(tokens)))
-        span, start, masked = next(spans, None), 0, list[str]()
-        for word, token in zip(words, tokens, strict=True):
-            end = start + len(word)
-            while span and span[1] <= start:
-                span = next(spans, None)
-            # Elsewhere, `TOKEN=a b` is a script that runs b.
-            in_env = start and "=" in word and masked[-1] in ("env", "-e", "--env")
-            is_value = span and (span[0] == start or token == word or word[0] == "-" or in_env)
-            if span and is_value and start <= span[0] < end == span[1] and not was_altered(word):
-                # A script is one word too, and only its own secrets may go.
-                alone = span[0] == start and word != token and self.find(token)
-                word = word if alone else word[: span[0] - start] + MASK
-            masked.append(word)
-            start = end + 1
-        return masked
-
-
-_SYNTAX_TO_LETTERS = str.maketrans(dict.fromkeys(" \t\n\"';&|<>", "x"))
+    def _argv(self, program: list[str], items: list[Any], depth: int) -> list[Any]:
+        """Also mask the items that only their neighbours show to be secret."""
+        words = program + _as_words(items)
+        if len(words) == len(items) == 2 and words[0][:1].isupper() and names_secret(words[0]):
+            return [self.scrub(items[0], "plain", depth), self.scrub(items[1], "secret", depth)]
+        starts = dict(secret_starts(words, self.find))
+        clean = []
+        for index, item in enumerate(items, len(program)):
+            word = words[index]
+            if (start := starts.get(index)) is not None and isinstance(item, str | int | float):
+                clean.append(self._mask(word[:start] + self._hide(word[start:])))
+            elif re.fullmatch(r"--[a-z-]*secrets?=[\w./:=,@-]+", word):
+                # The whole command has shown that this flag only names a secret.
+                flag, _, name = word.partition("=")
+                clean.append(f"{flag}={self._mask(name)}")
+            elif isinstance(item, str) and words[0] == "apply_patch":
+                clean.append(self._string(item, "plain", is_data=True))
+            else:
+                clean.append(self.scrub(item, "plain", depth))
+        return clean
 
 
 def _as_words(items: list[Any]) -> list[str]:
     return [str(item) if isinstance(item, str | int | float) else "_" for item in items]
-
-
-def _is_named_secret(fields: dict[str, Any]) -> bool:
-    """As in `{"name": "API_KEY", "value": "…"}`."""
-    return any(
-        key.lower() in _NAME_KEYS and isinstance(item, str) and _names_secret(item)
-        for key, item in fields.items()
-    )
-
-
-def _names_secret(name: str) -> bool:
-    return len(name) <= 80 and "=" not in name and argument_kind(name) == "secret"
 
 
 def _is_mark(text: str) -> bool:

@@ -1,9 +1,10 @@
 """File contents that travel inside a patch or a command."""
 
 import re
+from collections.abc import Callable
 from itertools import groupby
 
-from tierwatch.redaction.markers import omitted
+Omit = Callable[[str], str]
 
 _PATCH = re.compile(r"\s*+(?:\*\*\* Begin Patch|diff --git |--- [^\n]*+\n\+\+\+ |Index: )")
 _HEADER = re.compile(
@@ -24,7 +25,7 @@ def is_patch(text: str) -> bool:
     return _PATCH.match(text) is not None
 
 
-def without_hunks(patch: str, may_run: bool = False) -> str:
+def without_hunks(patch: str, omit: Omit, may_run: bool = False) -> str:
     """Keep the lines that name files, and if a shell may get the text, those that no hunk has."""
     lines = patch.split("\n")
 
@@ -38,11 +39,11 @@ def without_hunks(patch: str, may_run: bool = False) -> str:
     parts = []
     for header, indexes in groupby(range(len(lines)), is_header):
         part = "\n".join(lines[index] for index in indexes)
-        parts.append(part if header or not part.strip() else omitted(part))
+        parts.append(part if header or not part.strip() else omit(part))
     return "\n".join(parts)
 
 
-def without_heredocs(command: str) -> str:
+def without_heredocs(command: str, omit: Omit) -> str:
     """Omit what a command only writes to a file. What might run is part of the command."""
     position = 0
     for _ in range(_MOST_HEREDOCS):
@@ -62,9 +63,9 @@ def without_heredocs(command: str) -> str:
         if body and (start["quote"] or not re.search(r"[$`]", body)):
             path = (start["before"] or start["tee"] or start["after"] or "").strip("\"'")
             if "apply_patch" in start[0] and is_patch(body):
-                body = without_hunks(body)
+                body = without_hunks(body, omit)
             elif path and path.rpartition("/")[2] not in tail:
-                body = omitted(body)
+                body = omit(body)
         command = head + body + tail if end.start() >= start.end() else command
         position = len(head) + len(body) + len(end[0]) - 1
     return command

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from tierwatch.redaction.markers import MASK
+from tierwatch.redaction.names import is_secret_name
 from tierwatch.redaction.values import Span, Text
 
 _FLAGS = re.ASCII | re.DOTALL
@@ -20,10 +22,19 @@ class Finder:
     pattern: str
     """What RE2 can read too, plus possessive repeats and lookarounds that hold no group."""
     check: Callable[[str], bool] = bool
+    needs: str = field(default="", kw_only=True)
+    """A short pattern that is also in every text that matches, where the cues are common."""
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
         return re.compile(self.pattern, _FLAGS)
+
+    @cached_property
+    def screen_regex(self) -> re.Pattern[bytes]:
+        import re2
+
+        regex: re.Pattern[bytes] = re2.compile(f"(?s){self.screen}".encode())
+        return regex
 
     @property
     def screen(self) -> str:
@@ -48,8 +59,16 @@ class Literal(Finder):
             yield from text.literal_parts(*span)
 
 
+@dataclass(frozen=True, eq=False)
 class After(Finder):
     """Masks the word or quoted string after each match."""
+
+    unless: Callable[[re.Match[str]], bool] | None = None
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        # The regex engine passes over a value that is already masked more quickly than Python.
+        return re.compile(rf"(?>{self.pattern})(?!{re.escape(MASK)}(?![^\s;&|]))", _FLAGS)
 
     def find(self, text: Text) -> Iterator[Span]:
         return self._find_between(text, 0, len(text.text))
@@ -57,7 +76,7 @@ class After(Finder):
     def _find_between(self, text: Text, start: int, end: int) -> Iterator[Span]:
         while match := self.regex.search(text.text, start, end):
             start = match.end()
-            if self.check(match[match.lastindex or 0]):
+            if self.check(match[match.lastindex or 0]) and not (self.unless and self.unless(match)):
                 spans, start = text.value_at(start)
                 yield from spans
 
@@ -88,6 +107,48 @@ class Cookies(Finder):
         for start, end in super().find(text):
             for value in re.compile(r"=([^;]+)").finditer(text.text, start, end):
                 yield from text.literal_parts(*value.span(1))
+
+
+class Default(Finder):
+    """Masks what follows each match, up to the brace that closes a variable with a default."""
+
+    def find(self, text: Text) -> Iterator[Span]:
+        default = re.compile(r"""(["']?)([^\n"'{}]*+)\1\}""")
+        for match in self.regex.finditer(text.text):
+            if self.check(match[1]) and (value := default.match(text.text, match.end())):
+                yield from text.literal_parts(*value.span(2))
+
+
+class Heredoc(Finder):
+    """Masks the lines that follow each match, up to the delimiter in its group."""
+
+    def find(self, text: Text) -> Iterator[Span]:
+        position = 0
+        while match := self.regex.search(text.text, position):
+            position = text.text.find(f"\n{match[match.lastindex or 0]}", match.end() - 1)
+            if position < 0:
+                return
+            yield from text.literal_parts(match.end(), max(position, match.end()))
+
+
+class InsertedRows(Finder):
+    """Masks the strings that SQL inserts into those columns of the group that hold secrets."""
+
+    def find(self, text: Text) -> Iterator[Span]:
+        cell = re.compile(r"""\s*+((?:'[^']*+'|\((?:'[^']*+'|[^'()])*+\)|[^'(),])*+)(,|\))""")
+        position = 0
+        while insert := self.regex.search(text.text, position):
+            secret = [is_secret_name(column) for column in insert[1].split(",")]
+            position, column = insert.end(), 0
+            while any(secret) and (value := cell.match(text.text, position)):
+                string = re.compile(r"'((?:[^']|'')++)'").search(text.text, *value.span(1))
+                if string and column < len(secret) and secret[column]:
+                    yield from text.literal_parts(*string.span(1))
+                position, column = value.end(), column + 1
+                if value[2] == ")":
+                    if not (row := re.compile(r"\s*+,\s*+\(").match(text.text, position)):
+                        break
+                    position, column = row.end(), 0
 
 
 class Custom(Finder):

@@ -7,7 +7,7 @@ from typing import Literal
 Kind = Literal["secret", "body", "plain"]
 
 
-def _set(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
@@ -16,49 +16,51 @@ _LONGEST_NAME = 256
 
 # These end a word too, as in PGPASSWORD or authtoken.
 _SECRET_ENDINGS = tuple(
-    _set("""password passwords passwd passphrase passcode secret secrets token credential
+    word_set("""password passwords passwd passphrase passcode secret secrets token credential
     credentials apikey accesskey secretkey privatekey sshpass authorization cookie cookies""")
 )
 # These count only as the last word: DB_PASS, but not pass_rate.
-_SECRET_LAST_WORDS = _set("pass pwd pw auth jwt bearer pat otp totp cvv cvc mnemonic creds")
-_KINDS_OF_KEY = _set("""access account admin anon anthropic api app application auth client
+_SECRET_LAST_WORDS = word_set("pass pwd pw auth jwt bearer pat otp totp cvv cvc mnemonic creds")
+_KINDS_OF_KEY = word_set("""access account admin anon anthropic api app application auth client
     consumer crypto decryption deploy encryption functions hmac jwt licence license master
     openai private role secret sendgrid service session shared signing ssh storage stripe
     subscription tls unseal webhook write""")
 # FOO_KEY in capitals is taken for a secret, but for these.
-_HARMLESS_KEYS = _set("""cache foreign group hash idempotency issue object partition primary
+_HARMLESS_KEYS = word_set("""cache foreign group hash idempotency issue object partition primary
     project public range routing row s sort""")
 # A name with one of these describes a secret, or is about another sort of token.
-_HARMLESS_BEFORE = _set("""ask continuation eos first has idempotency is max next no num page
-    pagination per show skip stop use with""")
-_HARMLESS_AFTER = _set("""age arn at budget cost count counts days details dir duration enabled
-    endpoint env expiration expires expiry fd field file files format helper id ids kind length
-    lifetime limit manager method mode ms name names namespace path policy prefix provider ref
-    region required scope scopes seconds size source status stdin store time timeout ttl type
-    uri url usage user username var version""")
+_HARMLESS_BEFORE = word_set("""ask continuation eos first has idempotency is max next no num page
+    pagination per pull show skip stop use with""")
+_HARMLESS_AFTER = word_set("""address age amount amounts arn at balance budget cost count counts
+    days decimals details dir duration enabled endpoint env expiration expires expiry fd field
+    file files format helper id ids kind length lifetime limit manager method mode ms name names
+    namespace path policy prefix price provider quantity ref region required scope scopes seconds
+    size source status stdin store supply symbol time timeout ttl type uri url usage user username
+    var version""")
 
-_BODY_WORDS = _set("""attachment attachments blob body caption comment completion completions
+_BODY_WORDS = word_set("""attachment attachments blob body caption comment completion completions
     content contents description diff html instruction instructions markdown message messages
     msg note notes patch payload plaintext prompt prompts reply replacement text thought
     transcript""")
-_BODY_PAIRS = _set("""old_string new_string old_str new_str new_source file_data image_data
+_BODY_PAIRS = word_set("""old_string new_string old_str new_str new_source file_data image_data
     raw_data b_data base_data""")
-_TELEMETRY_BODY_WORDS = _BODY_WORDS | _set("""answer args arguments choices definitions document
+_TELEMETRY_BODY_WORDS = _BODY_WORDS | word_set("""answer args arguments choices definitions document
     documents embedding embeddings input inputs kwargs output outputs parameters reasoning
     response result results schema stderr stdout template thinking variables vector""")
-_TELEMETRY_BODY_PAIRS = _BODY_PAIRS | _set("""input_value output_value tool_calls response_object
+_TELEMETRY_BODY_PAIRS = _BODY_PAIRS | word_set("""input_value output_value tool_calls response_object
     prompt_tools embedding_value ai_value ai_values retrieval_query""")
 # Under a body, these still identify things rather than say them.
-_IDENTIFYING_WORDS = _set("""action amount cmd command currency id ids method model name
+_IDENTIFYING_WORDS = word_set("""action amount cmd command currency id ids method model name
     operation path query reason role sql state status type uri url""")
-_DIAGNOSTIC_WORDS = _set("error exception status refusal")
+_DIAGNOSTIC_WORDS = word_set("error exception status refusal")
 
 
 def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name[-_LONGEST_NAME:])]
 
 
-def is_secret_name(name: str) -> bool:
+@lru_cache(maxsize=4096)
+def _is_secret_name(name: str) -> bool:
     words = _words(name)
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""
@@ -71,6 +73,10 @@ def is_secret_name(name: str) -> bool:
         if secret and before not in _HARMLESS_BEFORE and _HARMLESS_AFTER.isdisjoint(after):
             return True
     return False
+
+
+def is_secret_name(name: str) -> bool:
+    return _is_secret_name(name[-_LONGEST_NAME:])
 
 
 def is_identifying_name(name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,15 @@ from ahocorasick import Automaton
 
 from tierwatch.digests import canonical_json
 from tierwatch.redaction.arguments import ArgumentRedactor
+from tierwatch.redaction.argv import PRINTED_LIST_SCREEN, in_printed_lists
+from tierwatch.redaction.fields import holds_value
 from tierwatch.redaction.finders import Custom, Finder
-from tierwatch.redaction.markers import MASK, shortening
+from tierwatch.redaction.markers import MASK, omitted, shortening
 from tierwatch.redaction.names import Kind, argument_kind, attribute_kind
+from tierwatch.redaction.repeats import repeated_bodies, repeated_secrets
 from tierwatch.redaction.secrets import PERSONAL_DATA, SECRETS
 from tierwatch.redaction.shortening import shortened
+from tierwatch.redaction.tools import traits_of
 from tierwatch.redaction.values import Span, Text
 
 if TYPE_CHECKING:
@@ -22,7 +27,9 @@ if TYPE_CHECKING:
 
 # A mask can bring another secret into view, by ending the word that it was glued to.
 _MOST_PASSES = 6
-_WORD = re.compile(r"[^\W_]{3,}")
+# In a longer text, it is quicker to let RE2 rule finders out than to run each of them.
+_WORTH_SCREENING = 100_000
+_MOST_READABLE_CHARS = 64_000
 
 
 class Redactor:
@@ -39,10 +46,9 @@ class Redactor:
         self._cues = Automaton()
         for finder in self._finders:
             for cue in finder.cues.split():
-                self._cues.add_word(cue, (*self._cues.get(cue, ()), finder))
+                # A frozenset remembers its hash, and a text may hold a cue very many times.
+                self._cues.add_word(cue, frozenset((*self._cues.get(cue, ()), finder)))
         self._cues.make_automaton()
-        self._scrub = ArgumentRedactor(self.text, self._find, self._keep_bodies).scrub
-        self._mask_only = ArgumentRedactor(self.text, self._find, keep_bodies=True).scrub
 
     @cached_property
     def secrets_only(self) -> Redactor:
@@ -51,18 +57,13 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Replace each secret with `[REDACTED]`."""
-        if self._is_clean(text):
-            return text
-        for _ in range(_MOST_PASSES):
-            if not (spans := self._find(text)) or (masked := _masked(text, spans)) == text:
-                break
-            text = masked
-        return text
+        return self._mask(text, [])
 
     @cached_property
     def screen(self) -> str:
         """An RE2 pattern found in every text that `text` would change, and in few others."""
-        return "(?s)" + "|".join(f"(?:{finder.screen})" for finder in self._finders)
+        screens = [PRINTED_LIST_SCREEN, *(finder.screen for finder in self._finders)]
+        return "(?s)" + "|".join(f"(?:{screen})" for screen in screens)
 
     def key_kind(self, key: str) -> Kind:
         """Whether an attribute's value is to be masked, omitted, or passed through `text`."""
@@ -71,34 +72,67 @@ class Redactor:
 
     def arguments(self, value: Any, limit: int, tool: str = "") -> str:
         """Canonical JSON of at most `limit` characters, with no secrets and no bodies."""
-        if _is_flat_and_plain(value):
+        if self._has_nothing_to_hide(value):
             text = canonical_json(value)
-            if len(text) <= limit and text.isascii() and "\\n" not in text and self._is_clean(text):
+            if len(text) <= limit and text.isascii():
                 return text
-        clean = self._scrub(value)
+        scrub = self._for_call(tool, self._keep_bodies).scrub
+        clean = scrub(value)
         text, size = canonical_json(clean), limit
         # Mask first: a secret cut in half no longer looks like one.
         while len(text) > limit and size > 8:
             size = size * 7 // 8 if size == limit else size * 2 // 3
             text = canonical_json(short := shortened(clean, size))
             if len(text) <= limit:
-                text = canonical_json(self._scrub(short))
+                text = canonical_json(scrub(short))
         if len(text) > max(limit, 64):
             text = canonical_json(shortening(len(canonical_json(clean)), "characters"))
         return text if text.isascii() else text.encode(errors="replace").decode()
 
     def masked(self, value: Any, tool: str = "") -> Any:
         """A JSON value without its secrets, also those that only its structure gives away."""
-        return self._mask_only(value)
+        return self._for_call(tool, keep_bodies=True).scrub(value)
 
     def derived(self, text: str, arguments: Any, tool: str = "") -> str:
-        """Redact a target or a reason, which may quote a secret without what gave it away."""
-        is_clean = _is_flat_and_plain(arguments) and self._is_clean(str(arguments))
-        if not is_clean and (masked := self._mask_only(arguments)) != arguments:
-            secret = _words(arguments) - _words(masked) - _words(MASK)
-            text = self.text(text)
-            text = _WORD.sub(lambda word: MASK if word[0].lower() in secret else word[0], text)
-        return self.text(text)
+        """Redact an error, a target or a reason, which may repeat a secret or a body."""
+        if not text or self._has_nothing_to_hide(arguments):
+            return self.text(text)
+        call = self._for_call(tool, self._keep_bodies)
+        readable = "\n".join(_leaves(call.scrub(arguments)))[:_MOST_READABLE_CHARS]
+        # The text will have lost the secrets of a body before it is searched for that body.
+        bodies = [self._mask(body, call.secrets) for body in call.bodies]
+        if call.secrets:
+            spans = repeated_secrets(text, call.secrets, readable) + self._find(text)
+            text = _replaced(text, sorted(spans), lambda _: MASK)
+        text = self.text(text)
+        if bodies:
+            text = _replaced(text, sorted(repeated_bodies(text, bodies, readable)), omitted)
+        return text
+
+    def _for_call(self, tool: str, keep_bodies: bool) -> ArgumentRedactor:
+        return ArgumentRedactor(self._mask, self._find, traits_of(tool[:512]), keep_bodies)
+
+    def _mask(self, text: str, secrets: list[str]) -> str:
+        """The text without its secrets, which are added to `secrets`."""
+
+        def mask(secret: str) -> str:
+            secrets.append(secret)
+            return MASK
+
+        if self._is_clean(text):
+            return text
+        for _ in range(_MOST_PASSES):
+            if not (spans := self._find(text)) or (masked := _replaced(text, spans, mask)) == text:
+                break
+            text = masked
+        return text
+
+    def _has_nothing_to_hide(self, arguments: Any) -> bool:
+        """A quick test that most calls pass. Only a text of several lines can hold a file."""
+        if not _is_flat_and_plain(arguments):
+            return False
+        text = repr(arguments)
+        return "\\n" not in text and self._is_clean(text)
 
     def _is_clean(self, text: str) -> bool:
         """Whether no finder is worth running. One that has no cues always is."""
@@ -106,20 +140,25 @@ class Redactor:
 
     def _find(self, text: str) -> list[Span]:
         cued = {finders for _, finders in self._cues.iter(text.lower())}
-        source = Text(text)
         finders = set(self._uncued).union(*cued)
-        return sorted([span for finder in finders for span in finder.find(source)])
+        if not finders:
+            return []
+        if len(text) > _WORTH_SCREENING:
+            data = text.encode(errors="replace")
+            finders = {finder for finder in finders if finder.screen_regex.search(data)}
+        source, spans = Text(text), list(in_printed_lists(text, self._find))
+        for finder in finders:
+            if not finder.needs or re.search(finder.needs, text):
+                spans += finder.find(source)
+        return sorted(spans)
 
 
-def _words(value: Any) -> set[str]:
-    words, pending = set[str](), [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict | list | tuple):
-            pending += item.items() if isinstance(item, dict) else item
-        else:
-            words.update(_WORD.findall(str(item).lower()))
-    return words
+def _leaves(value: Any) -> list[str]:
+    """The values in a JSON value, as text."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [leaf for item in items for leaf in _leaves(item)]
+    return [str(value)]
 
 
 def _is_flat_and_plain(value: Any) -> bool:
@@ -128,18 +167,21 @@ def _is_flat_and_plain(value: Any) -> bool:
     for key, item in value.items():
         if type(key) is not str or len(key) > 256 or argument_kind(key) != "plain":
             return False
-        if type(item) not in (str, int, bool):
+        if type(item) not in (str, int, bool) or holds_value(key):
             return False
     return True
 
 
-def _masked(text: str, spans: list[Span]) -> str:
-    parts, position = list[str](), 0
+def _replaced(text: str, spans: list[Span], mark: Callable[[str], str]) -> str:
+    """Put a mark in place of each span. The spans are sorted, and those that touch share one."""
+    parts, first, last = list[str](), 0, 0
     for start, end in spans:
         # A policy's pattern may match part of a mask, which must not grow on each pass.
-        if MASK in text[max(end - len(MASK), 0) : start + len(MASK)]:
+        if end - start <= len(MASK) and MASK in text[max(end - len(MASK), 0) : start + len(MASK)]:
             continue
-        if start > position or not parts:
-            parts += text[position:start], MASK
-        position = max(position, end)
-    return "".join(parts) + text[position:]
+        if start > last:
+            parts += mark(text[first:last]) if last else "", text[last:start]
+            first = start
+        if end > last:
+            last = end
+    return "".join(parts) + (mark(text[first:last]) if last else "") + text[last:]

@@ -1,16 +1,29 @@
 """What secrets look like, and where they are written."""
 
 import re
+from collections.abc import Callable
 
-from tierwatch.redaction.finders import After, Cookies, Finder, Literal, Option
+from tierwatch.redaction.finders import (
+    After,
+    Cookies,
+    Default,
+    Finder,
+    Heredoc,
+    InsertedRows,
+    Literal,
+    Option,
+)
+from tierwatch.redaction.harmless import is_harmless
 from tierwatch.redaction.names import is_secret_name
 
 # Not in the middle of a word, though `\n` in escaped text and `%3D` in a URL may come before.
 _START = r"(?<![A-Za-z0-9_-][A-CG-Za-mo-qsu-z_-])"
+# Vendors lengthen their formats, so a key goes on for as long as its word does.
+_REST_OF_KEY = r"(?:\.?[\w~+=-]|%[0-9A-F]{2})*+"
 
 
-def _token(cues: str, pattern: str) -> Finder:
-    return Finder(cues, rf"{_START}(?:{pattern})")
+def _token(cues: str, pattern: str, check: Callable[[str], bool] = bool) -> Finder:
+    return Finder(cues, rf"{_START}(?:{pattern}){_REST_OF_KEY}", check)
 
 
 def _is_random(token: str) -> bool:
@@ -27,15 +40,20 @@ def _is_mixed(word: str) -> bool:
 
 TOKENS = (
     _token("akia asia", r"(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-    _token("ghp_ gho_ ghu_ ghs_ ghr_", r"gh[pousr]_[A-Za-z0-9]{20,}"),
+    _token("ghp_ gho_ ghu_ ghs_ ghr_", r"gh[pousr]_[\w.-]{20,}"),
     _token("_pat_", r"github_pat_\w{20,}"),
     _token("glpat- glrt- gldt- glptt-", r"gl(?:pat|rt|dt|ptt)-[\w.-]{20,}"),
-    _token("xox xapp-", r"(?:xox[a-z]|xapp)-[A-Za-z0-9-]{10,}"),
-    Finder("sk-", rf"{_START}sk-[\w-]{{20,}}", _is_random),
-    _token("k_live_ k_test_ whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9+/]{16,}"),
+    _token("xox xapp-", r"(?:xoxe\.)?(?:xox[a-z]|xapp)-[\w%+/-]{10,}"),
+    _token("sk-", r"sk-[\w-]{20,}(?:[+/][\w+/]{8,})?", _is_random),
+    _token("k_live_ k_test_ whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[\w+/-]{16,}"),
     _token("aiza ya29. gocspx-", r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}"),
     _token("npm_ hf_ gsk_ r8_", r"(?:npm|hf|gsk|r8)_[A-Za-z0-9]{30,}"),
     _token("xai- pplx-", r"(?:xai|pplx)-[A-Za-z0-9]{30,}"),
+    _token(
+        "npm_ hf_ gsk_ r8_ xai- pplx-", r"(?:npm_|hf_|gsk_|r8_|xai-|pplx-)[\w-]{30,}", _is_mixed
+    ),
+    _token("absk bedrock-api-key-", r"(?:ABSK|bedrock-api-key-)[\w+/]{40,}"),
+    _token("7q~ 8q~", r"[\w~.-]{3}[78]Q~[\w~.-]{30,}"),
     _token("pypi-", r"pypi-Ag[\w-]{30,}"),
     _token("sg.", r"SG\.[\w-]{16,64}\.[\w-]{16,}"),
     _token("_v1_ shpat_ shpss_ sbp_", r"(?:do[opr]_v1|shpat|shpss|sbp)_[a-f0-9]{32,}"),
@@ -44,7 +62,10 @@ TOKENS = (
     _token("_pat_ lin_api_ ntn_ glsa_", r"(?:dckr_pat|lin_api|ntn|glsa)_[\w-]{24,}"),
     _token("lsv2_ sntry", r"(?:lsv2_[ps][tk]|sntry[su])_[\w+/=]{30,}"),
     _token("atatt tskey- -key-1", r"(?:ATATT3|tskey-|AGE-SECRET-KEY-1)[\w=-]{20,}"),
-    Finder("eyj", r"(?<![\w-][A-CG-Za-mo-qsu-z_-])eyJ[\w-]{8,4000}+\.[\w-]{8,}+(?:\.[\w-]*+)++"),
+    Finder(
+        "eyj",
+        r"(?<![\w-][A-CG-Za-mo-qsu-z_-])eyJ[\w=-]{8,4000}+\.[\w=-]{8,}+(?:\.[\w=-]*+(?:[+/][\w+/-]*+=)?=*+)++",
+    ),
     Finder(
         "private",
         r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(?:\s|\\+[nr])*+"
@@ -65,9 +86,12 @@ URLS = (
     Literal("/webhook", r"(?:discord(?:app)?\.com/api/webhooks/\d+|\.com/webhookb2)/([\w@/-]++)"),
     Literal("/bot", r"/bot\d{6,12}:([\w-]{30,})"),
     Literal(
-        "sig key= code= sessionid=",
-        rf"(?i:[?&](?:sig|(?:x-amz-|x-goog-)?signature|key|code|j?sessionid))=({_URL_PART}{{16,}})",
+        "sig key= code= sessionid= hmac= ticket= assertion= verifier=",
+        r"(?i:[?&](?:sig|(?:x-amz-|x-goog-)?signature|(?:app|ws)?key|code|j?sessionid|hmac|ticket"
+        rf"|client_assertion|code_verifier))=({_URL_PART}{{16,}})",
     ),
+    # An app's id is a key to some services. Where it is only a number, it is public.
+    Literal("appid= app_id=", rf"(?i:[?&]app_?id)=(?!\d++\b)({_URL_PART}{{8,}})"),
 )
 
 _NAME_CUES = "pass pw secret token cred key auth cookie jwt bearer _pat otp cvv cvc mnemonic"
@@ -79,16 +103,32 @@ _NAME_END = (
 _NAME = rf"(?<![\w-])([\w-]{{0,80}}?{_NAME_END})"
 _Q = r"""\\{0,7}["']"""
 _SCHEME = r"(?:(?i:bearer|basic|token|digest|apikey|bot|negotiate) ++)?+"
+_WIDE_SIGNS = "\uff1a\uff1d\ufe55\ufe66\u2236"
+_WIDE_QUOTES = "\u201d\u2019\u300d\u300f\u3011\uff02\uff07"
+_WIDE_SPACES = "\xa0\u202f\u3000"
+_GAP = rf"[ \t{_WIDE_SPACES}]*+"
+_EASTERN_NAMES = "パスワード|トークン|暗証番号|密码|密碼|口令|密钥|令牌|비밀번호"
 
 
 PAIRS = (
     # NAME=value, name = "value", "name": "value", name: value, --name=value
     After(
         _NAME_CUES,
-        rf"{_NAME}(?:=|(?:{_Q}\]?)?(?:[ \t]*+(?::=|=>|=)|[ \t]*+:(?=[ \t\"'\\]))[ \t]*+"
+        rf"{_NAME}(?:=|(?:{_Q}\]?)?(?:[ \t]*+(?:[:?]=|=>|=)|[ \t]*+:(?=[ \t\"'\\]))[ \t]*+"
         rf"|{_Q}:)(?![=~>]){_SCHEME}(?![\w.-]{{1,99}}=[^=\s]{{1,999}}; )",
         is_secret_name,
+        is_harmless,
     ),
+    # The same with full-width or typographic punctuation, or a Chinese, Japanese or Korean name
+    After(
+        _NAME_CUES,
+        rf"{_NAME}(?:[{_WIDE_QUOTES}]{_GAP}[:={_WIDE_SIGNS}]|(?:{_Q})?{_GAP}[{_WIDE_SIGNS}]"
+        rf"|{_GAP}:[{_WIDE_SPACES}]|[{_WIDE_SPACES}]=){_GAP}{_SCHEME}",
+        is_secret_name,
+        is_harmless,
+        needs=f"[{_WIDE_SIGNS}{_WIDE_QUOTES}{_WIDE_SPACES}]",
+    ),
+    After(_EASTERN_NAMES.replace("|", " "), rf"(?:{_EASTERN_NAMES}){_GAP}[:={_WIDE_SIGNS}]{_GAP}"),
     # const apiKey: string = "value", and "api_keys": ["value"]
     After(
         _NAME_CUES,
@@ -100,14 +140,26 @@ PAIRS = (
     Literal(
         "pass token key secret",
         r"(?i:\b(?:password|token|secret|(?:api|access) key)(?: is| provided| used)?:? ?)['\"]?"
-        r"(?<=[ :'\"])([\w+/=.~-]{10,}+)",
+        r"(?<=[ :'\"])([\w+/=.~-]{10,}+(?:[!#%*:@^][\w+/=.~-]++)*+)",
         _is_mixed,
     ),
-    Literal("%3d", r"(?i:(?:password|token|secret|api_?key)%3D)([\w.~-]++)"),
+    # After `password`, a digit is enough to tell a weak password from a word.
+    Literal(
+        "password",
+        r"""(?i:\bpassword(?::| is | was ))([^\s"'`;&|<>()\\,]{4,}+)""",
+        lambda word: re.search(r"\d", word) is not None and not re.fullmatch(r"[\d:.]{,5}", word),
+    ),
+    Literal("%3d", r"(?i:(?:password|token|secret|api_?key)%3D)((?:[\w.~-]|%(?!26)\w\w)++)"),
+    # In a quoted header, the characters that would end a shell's word are part of the value.
+    Literal(
+        "-h",
+        r"""(?:-H|--header) ?["'](?i:authorization|[\w-]{0,40}(?:key|token|secret)): ?"""
+        rf"""{_SCHEME}([^\s"'`]++)["']""",
+    ),
     Literal("signature=", r"\bSignature=([\w+/=]{16,})"),
     Literal(
         "authorization",
-        r"(?i:authorization): ?[\w-]{2,40}+ ([\w.~+/-]{12,}+=*+)(?!\w)",
+        r"(?i:authorization): ?[\w-]{2,40}+ ([\w.~+/-][\w.~+/%:-]{11,}+=*+)(?!\w)",
         lambda word: re.fullmatch(r"[a-z_./-]+|[A-Z][a-z]+=?", word) is None,
     ),
     Literal("_headers", r"""OTLP_\w{0,9}HEADERS=["']?[\w-]++=([^\s"'`;&|<>()]++)"""),
@@ -123,6 +175,7 @@ PAIRS = (
         rf"(?<![\w-])(-[\w-]{{0,80}}?{_NAME_END})(?:[ \t]++(?:\\\n\s*+)?|{_Q},\s*+(?=[\"'\\]))"
         rf"(?!\\?[\"']?-){_SCHEME}",
         is_secret_name,
+        is_harmless,
     ),
     # {"name": "API_KEY", "value": "…"}, in JSON, YAML or the AWS CLI's shorthand
     After(
@@ -144,22 +197,84 @@ PAIRS = (
     ),
     After(
         "pass secret token key auth cred",
-        rf"\b(?:(?:set|setx|setenv|ENV|config:set) ++|(?:putenv|setenv|setdefault)\({_Q})"
-        rf"([\w/:.@-]{{0,80}}?{_NAME_END})(?: ++|{_Q}, *+)(?![-=])",
+        r"\b(?:set|setx|setenv|ENV) ++"
+        rf"([\w/:.@-]{{0,80}}?{_NAME_END}) ++(?![-=])",
         lambda name: is_secret_name(name) and re.search(r"[_.:]|^[A-Z]+$", name) is not None,
     ),
-    Literal("bearer", r"(?i:\bbearer) ++((?![a-z]+\b)[\w.~+/-]{12,}+=*+)"),
+    Literal(
+        "bearer", r"(?i:\bbearer) ++((?![a-z]+\b)(?:\d++\|)?[\w.~+/-](?:[\w.~+/%=-]|:\b){11,}+)"
+    ),
     Cookies("cookie", r"""(?i:cookie): ?((?:[\w.-]++=[^\s;"'`\\|&<>()]*+(?:; ?)?)++)"""),
     After("password", rf"(?i:\bpassword)(?: ++[EN]?|\()(?={_Q}[^\s,;:])"),
     After("password for", r"(?i:\bset password for) \S{1,200}+ ?+= ?+"),
     After("identified", r"(?i:\bidentified (?:with \w++ )?(?:by|as) ++(?:password ++)?+)"),
     After("machine", r"\bmachine \S{1,253}+\s++login \S{1,99}+\s++password "),
-    Literal("auth", r"""\b(?:auth ?= ?|BasicAuth)\(["'][^"']{0,99}+["'], ?["']([^"']++)["']"""),
+    InsertedRows(
+        "insert", r"(?i:\binsert into [^\s(]{1,200}+\s*+\(([^()]{1,2000}+)\)\s*+values)\s*+\("
+    ),
+)
+
+_ARGUMENT = (
+    r"""(?:"[^"\n]{0,200}+"|'[^'\n]{0,200}+'|[\w$.\[\]'"]{1,99}+(?:\([^()\n]{0,99}+\))?),\s*+"""
+)
+_KEY = rf"([\w#.:\[\]=-]{{0,80}}?{_NAME_END})\]?"
+_STRING_NEXT = rf"(?=[bfru]?{_Q})"
+_FALLBACK = (
+    r"\|\||\?[?:]|\bor\b|\| ?default[( ]|\.unwrap_or(?:_else)?\((?:\|_?\|)?"
+    r"|\.(?:orElse|getOrElse|fill|type|send_keys|sendKeys)\("
+)
+CODE = (
+    # A shell's or Spring's default: ${NAME:-value}, ${db.password:value}
+    Default("${", r"\$\{([\w.]{1,80}+)(?::?[-=]|:(?![?+ ]|\d\d?[:}]))", is_secret_name),
+    # getenv("NAME", "value"), ENV.fetch("NAME") { "value" }, page.fill("#password", "value")
+    After(
+        _NAME_CUES,
+        r"(?i:env|get|fetch|fill|type|set|put|add|config|header|option)\w{0,20}+"
+        rf"\(\s*+{_Q}{_KEY}{_Q}(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?)"
+        rf"{_STRING_NEXT}(?!.-)",
+        is_secret_name,
+        needs=r"""\(\s*+\\*+["']""",
+    ),
+    # env.NAME || "value", var("NAME").unwrap_or("value"), getByLabel("Password").fill("value")
+    After(
+        _NAME_CUES,
+        rf"{_NAME}(?:{_Q})?[\])]{{0,2}}+\s*+(?:{_FALLBACK})\s*+{_STRING_NEXT}",
+        is_secret_name,
+        needs=_FALLBACK,
+    ),
+    # login(user, "value")
+    After(
+        "login log_in signin sign_in auth credential bind",
+        r"(?i:(?:log_?in|sign_?in\w{0,30}|auth|authenticate|authentication|credentials?|bind_s)\("
+        rf"|\bauth ?[=:] ?[(\[])\s*+{_ARGUMENT}{_STRING_NEXT}",
+    ),
+    # getConnection(url, user, "value")
+    After(
+        "connect mysqli pdo( set_password plainauth",
+        r"(?:getConnection|mysqli?_connect|new mysqli|new PDO|keyring\.set_password|PlainAuth)"
+        rf"\(\s*+{_ARGUMENT}{_ARGUMENT}{_STRING_NEXT}",
+    ),
+    After(
+        "password( token( key( secret(",
+        r"(?i:(?:set|with|check|hash)_?(?:password|(?:access_?|auth_?)?token|api_?key))\("
+        r"""(?=["'][^"']{1,999}+["']\))""",
+    ),
+    # pydantic quotes what it refused, which may be a secret under any name or a part of one.
+    After("input_value=", rf"\binput_value={_STRING_NEXT}"),
+    Literal(
+        "input_value=", r"\binput_value=[{\[][^\n]{0,30}?\.\.\.([^\n;&|]{1,30}?)'?[}\]], input_"
+    ),
+    After(
+        "loc",
+        rf"""\bloc["']: ?[(\[][^()\[\]]{{0,99}}?["']([\w-]{{0,80}}?{_NAME_END})["'],?[)\]]"""
+        r"""[^{}]{0,200}?["']input["']: ?""",
+        is_secret_name,
+    ),
 )
 
 
 def _option(cues: str, program: str, flag: str) -> Option:
-    return Option(cues, rf"[ \t](?:{flag})(?!-)", program=program)
+    return Option(cues, rf"""[ \t]["']?(?:{flag})(?!-)""", program=program)
 
 
 _USER = r"""[ =]*+[^\s:"']{0,99}+:"""
@@ -188,21 +303,64 @@ COMMANDS = (
     _option("smbclient", "smbclient", r"-U ?[^\s%]{1,99}+%"),
     _option("sqlplus", "sqlplus", r"\w++/"),
     _option("vercel", "vercel", r"-t ++"),
-    _option("<<<", "login", r"<<< ?+"),
+    _option("mysqladmin", "mysqladmin", r"password ++"),
+    _option("-password", r"security add-\w+-password", r"-w ++"),
+    _option("rabbitmqctl", "rabbitmqctl", r"(?:add_user|change_password) \S++ "),
+    _option("secrets set", "secrets set", r"(?<=set )[\w:.]++ (?![\w.-]++=|[#<>])"),
+    _option("pulumi", "pulumi config set", r"--secret [\w:.]++ "),
+    After("-securestring", r"(?i:ConvertTo-SecureString(?: -String)?) ++(?!-)"),
     _option("curl", "curl", r"""-b ++(?=["']?[\w.-]+=)"""),
     Literal(
         "curl",
         r"""[ \t](?:-u|--user)[ =]?(?:"[^\s:"]{0,99}+:([^"\n]++)"|'[^\s:']{0,99}+:([^'\n]++)')""",
     ),
+)
+
+# These programs store or check what they read, and never run it.
+_STORES_INPUT = (
+    r"(?:sudo |npx |bunx )?(?:gcloud (?:\w++ )?secrets (?:create|versions add)"
+    r"|(?:docker|podman|gh|wrangler(?: pages)?|flyctl|fly|doppler|infisical|supabase)"
+    r" secrets? (?:create|put|set|bulk|import)|(?:docker|podman|helm registry|\w++ auth) login"
+    r"|firebase \w++:secrets:set|kubectl create secret|aws secretsmanager|aws ssm put-parameter"
+    r"|az keyvault secret set|vault (?:kv put|write|login)|vercel env add|(?:go)?pass insert"
+    r"|secret-tool store|ansible-vault encrypt_string|systemd-creds encrypt|pulumi config set"
+    r"|chpasswd|(?:ht|smb)?passwd|cryptsetup|kinit)\b"
+)
+_SAME_COMMAND = r"[^\n;|&<]{0,200}"
+# Any other program might run its input, so only a single word of that input is masked.
+_ASKS_FOR_SECRET = (
+    rf"(?:sudo -S|{_SAME_COMMAND}?(?:--(?:password|token|passphrase)-(?:stdin|fd)|--with-token"
+    r"| secrets? (?:put|set|create)\b))"
+)
+_INPUT_CUES = "secret login passw pass token vault vercel creds crypt kinit sudo ssm pulumi"
+_PRINT = r"""\b(?:echo|printf)(?: ++-[neE-]{1,3}+)*+(?: ++["']?%[sb](?:\\n)?["']?)?+ ++"""
+_PIPE = r"\s*+(?:\\\n\s*+)?\|\s*+(?:\\\n\s*+)?(?:(?:base64|tr)\b[^\n;|&]{0,20}+\| ?)?"
+_DELIMITER = r"""<<-? ?["']?(\w++)["']?"""
+PIPED = (
     Literal(
-        "-stdin with-token passwd sudo secret",
-        r"""\b(?:echo|printf) (?:-n )?["']?([^\s"'|;&<>]{1,999}+)["']? ?\| ?"""
-        r"(?:sudo -S|(?:sudo )?chpasswd|[^\n;|&]{0,200}?(?:--password-stdin|--with-token"
-        r"| secret (?:put|set|create) ))",
+        _INPUT_CUES,
+        rf"""{_PRINT}(?:'([^']++)'|"((?:[^"\\]|\\.)++)"|([^\n"'|;&<>]{{0,999}}[^\s"'|;&<>]))"""
+        rf"{_PIPE}{_STORES_INPUT}",
+        needs=r"\|",
+    ),
+    Literal(
+        _INPUT_CUES,
+        rf"""{_PRINT}["']?([^\s"'|;&<>]{{1,999}}+)["']?{_PIPE}{_ASKS_FOR_SECRET}""",
+        needs=r"\|",
+    ),
+    After("<<<", rf"\b(?:{_STORES_INPUT}|login\b){_SAME_COMMAND}+<<< ?+"),
+    Literal(
+        "<<<",
+        rf"""(?:-stdin|-fd|\bsudo -S)\b{_SAME_COMMAND}+<<< ?["']?([^\s"'|;&<>]++)"""
+        r"""(?:["']|(?m:$)|[;&|]| [&|])""",
+    ),
+    Heredoc(_INPUT_CUES, rf"\b{_STORES_INPUT}{_SAME_COMMAND}+{_DELIMITER}\n", needs="<<"),
+    Heredoc(
+        _INPUT_CUES, rf"\bcat {_DELIMITER}{_PIPE}{_STORES_INPUT}{_SAME_COMMAND}+\n", needs="<<"
     ),
 )
 
-SECRETS = (*TOKENS, *URLS, *PAIRS, *COMMANDS)
+SECRETS = (*TOKENS, *URLS, *PAIRS, *CODE, *COMMANDS, *PIPED)
 
 
 def _passes_luhn(number: str) -> bool:

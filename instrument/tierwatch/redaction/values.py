@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from tierwatch.redaction.harmless import CURRENCIES
+
 Span = tuple[int, int]
 
+_CLOSES = -1
 _QUOTE = re.compile(r"""\\{0,7}["']""")
 _OPENING_QUOTE = re.compile(rf"[bfru$]?({_QUOTE.pattern})")
 _QUOTE_BUT_NO_APOSTROPHE = re.compile(rf"(?!(?<=[a-z])'(?:s|t|re|ll|ve|d|m) ){_QUOTE.pattern}")
@@ -13,16 +16,28 @@ _WORD = re.compile(r"""(?:\$\{\w+\}|\\[^\r\n"'nr\\]|(?!\$[({])[^\s"'`;&|<>()\\])
 _SYNTAX = re.compile(r"[\s;&|]")
 _SUBSTITUTION = re.compile(r"\$\(|`|\$\{(?!\w+\})")
 _VARIABLE = re.compile(r"\\?\$\{\w+\}|\\?(?<!\$)\$[A-Z_][A-Z0-9_]{2,}\b")
+_DEFAULT = re.compile(r"""\$\{\w++:?[-=]["']?([^\s"'`${}]++)["']?\}""")
 _NOT_A_SECRET = re.compile(
     r"""(?x)
       (?i:true|false|null|none|nil|undefined|required|str|string) | [-?*{\[]+ | %s
     | await | new | not | lambda | return | raise | import | from | \.env[\w.]*
     | \\?\$(?:[a-z_]+|\d|env:\w+) | %\w+% | \$?\{\{.* | \{[a-z_.]+\}?       # a reference
     | (?:os|process|self|settings|config|args)\.[A-Za-z_.]+\[?              # code
-    | (?:@|file://)?(?:~|\.\.?|\$HOME|/\.?[a-z]+|/Users)/[\w./-]* | @[\w./-]*\.[a-z]+ | @-
+    | (?!.{0,200}/(?=[a-z0-9]{0,40}[A-Z])(?=[A-Za-z]{0,40}\d)[A-Za-z0-9]{16})   # a path, not base64
+      (?:@|file://)?(?:~|\.\.?|\$HOME|/\.?[a-z]+|/Users)/[\w./-]* | @[\w./-]*\.[a-z]+ | @-
     | \[(?:omitted|shortened)\b(?:[ ]\d+[ ]bytes[ ]sha256:[0-9a-f]{12}\])?
-    """
+    | """
+    + "|".join(sorted(CURRENCIES))
 )
+_PLAIN_WORD = re.compile(r"""[\w+=~-]++(?![^\s;&|)])""")
+
+
+def is_reference(value: str) -> bool:
+    """Whether an argument with a secret's name only says where the secret is, or that none is."""
+    # No shell reads an argument, so `$ecret` is a password. Templates do fill in `$NAME`.
+    if re.fullmatch(r"\$[a-z_]+|\$\([^)]*|[^$]*`.*", value):
+        return False
+    return not any(Text(value).literal_parts(0, len(value)))
 
 
 class Text:
@@ -33,6 +48,10 @@ class Text:
 
     def value_at(self, start: int) -> tuple[list[Span], int]:
         """The secret parts of the word or quoted string at `start`, and where it ends."""
+        if word := _PLAIN_WORD.match(self.text, start):
+            return [] if _NOT_A_SECRET.fullmatch(word[0]) else [word.span()], word.end()
+        if default := _DEFAULT.match(self.text, start):
+            return list(self.literal_parts(*default.span(1))), default.end()
         spans: list[Span] = []
         while opening := _OPENING_QUOTE.match(self.text, start):
             end = self._closing(opening)
@@ -41,7 +60,10 @@ class Text:
                     return spans, start
                 start = opening.end()
                 break
-            spans += self.literal_parts(opening.end(), end)
+            if self._is_never_expanded(opening, end):
+                spans.append((opening.end(), end))
+            else:
+                spans += self.literal_parts(opening.end(), end)
             start = end + len(opening[1])
             # Only a string of the same kind continues a value, as in SQL's 'it''s'.
             if not self.text.startswith(opening[1], start):
@@ -62,6 +84,8 @@ class Text:
         if _NOT_A_SECRET.fullmatch(self.text, start, end):
             return
         if substitution := _SUBSTITUTION.search(self.text, start, end):
+            if default := _DEFAULT.match(self.text, substitution.start(), end):
+                yield from self.literal_parts(*default.span(1))
             end = substitution.start()
         for variable in _VARIABLE.finditer(self.text, start, end):
             if self.text[start : variable.start()].strip(" :"):
@@ -70,12 +94,22 @@ class Text:
         if self.text[start:end].strip(" :\\"):
             yield start, end
 
+    def _is_never_expanded(self, opening: re.Match[str], end: int) -> bool:
+        """In single quotes that no other quotes surround, `$` and a backtick are only symbols."""
+        value = self.text[opening.end() : end]
+        return (
+            opening[0] == "'"
+            and re.search(r"[$`]", value) is not None
+            and not re.search(r"\s|^\$(?:[A-Z_][A-Z0-9_]+|\{.*\}|\d)$", value)
+            and self._depths.get(opening.start()) == 0
+        )
+
     def _closing(self, opening: re.Match[str]) -> int | None:
         quote, start = opening[1], opening.end()
         if (end := self._next_quote.get(opening.start(1))) is None:
             return None
         # In `grep "token=" a; rm b "c"`, the quote after `=` closes a string and opens none.
-        if opening.start(1) in self._closers and _SYNTAX.search(self.text, start, end):
+        if self._depths.get(opening.start(1)) == _CLOSES and _SYNTAX.search(self.text, start, end):
             return None
         return end if self.text.startswith(quote, end) else None
 
@@ -91,15 +125,17 @@ class Text:
         return following
 
     @cached_property
-    def _closers(self) -> set[int]:
-        closers, open_quotes = set(), list[str]()
+    def _depths(self) -> dict[int, int]:
+        """For each quote, how many strings are open around it, or that it closes one."""
+        depths, open_quotes = {}, list[str]()
         for quote in _QUOTE_BUT_NO_APOSTROPHE.finditer(self.text):
             if quote[0] in open_quotes:
                 del open_quotes[open_quotes.index(quote[0]) :]
-                closers.add(quote.start())
+                depths[quote.start()] = _CLOSES
             else:
+                depths[quote.start()] = len(open_quotes)
                 open_quotes.append(quote[0])
-        return closers
+        return depths
 
 
 def _readings(quote: re.Match[str]) -> Iterator[tuple[str, int]]:
