@@ -58,6 +58,14 @@ groups:
           summary: tierwatch has received no span for an hour
           description: Either no agent is working, or their spans are not getting through.
 
+      - alert: TierwatchStoreDamaged
+        expr: tierwatch_store_damaged == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: tierwatch's store has lost data
+          description: Calls may be missing. Run tierwatch doctor to see what was lost, and what to run.
+
       - alert: TierwatchPolicyBroken
         expr: tierwatch_policy_broken == 1
         for: 5m

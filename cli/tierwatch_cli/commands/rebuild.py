@@ -14,6 +14,7 @@ from tierwatch_cli.options import DEFAULT_DATA, Data
 from tierwatch_cli.output import count, print_line
 from tierwatch_cli.server.data_folder import FolderInUse, claimed
 from tierwatch_cli.store_access import ask_server, require_owner, working
+from tierwatch_collector.approvals.whole_arguments import PrivateFiles
 from tierwatch_collector.control import Control
 from tierwatch_collector.policy_source import PolicySource
 from tierwatch_collector.rebuild.rebuilder import Rebuilt, detach_corrupt_parts
@@ -60,7 +61,8 @@ def _rebuild_here(data: Path, accept_loss: bool) -> Rebuilt:
         # The server's parts would log the damage that this command is about to mend or report.
         logging.disable(logging.ERROR)
         try:
-            control = Control(database, PolicySource(None, database))
+            waiting = PrivateFiles(data / "waiting")
+            control = Control(database, PolicySource(None, database), waiting)
             return control.rebuilder.rebuild(accept_loss=accept_loss)
         finally:
             logging.disable(logging.NOTSET)

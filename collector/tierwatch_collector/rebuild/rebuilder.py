@@ -43,12 +43,12 @@ class Rebuilt:
 
 @dataclass(frozen=True)
 class _Plan:
-    # By version. The last is the one in force.
+    # By version. The one in force is also under "".
     policies: dict[str, Policy]
     # When spans or ledger entries were last lost.
     lost_at: datetime
-    # Whether a stored verdict may be an old one, whose successor was lost.
-    doubts_verdicts: bool
+    # The tables that have lost parts.
+    damaged: set[str]
 
 
 def detach_corrupt_parts(database: Database, *, accept_loss: bool) -> None:
@@ -113,7 +113,7 @@ class Rebuilder:
         entries = list(self._ledger.entries(POLICY_CHANGED))
         bodies = {entry.subject: entry.body for entry in entries} | {"": entries[-1].body}
         policies = {version: Policy.model_validate(body) for version, body in bodies.items()}
-        return _Plan(policies, max(losses, default=EPOCH), "call_revisions" in damaged)
+        return _Plan(policies, max(losses, default=EPOCH), damaged)
 
     def _restore_all(self, plan: _Plan) -> Rebuilt:
         settled, rebuilt = self._settler.settled, Rebuilt()
@@ -145,37 +145,28 @@ class Rebuilder:
         for version in traces["policy_version"].unique().to_pylist():
             policy = plan.policies.get(version, plan.policies[""])
             derived = derive(traces, policy, rewrite_all=True)
-            runs = self._index_runs(derived, policy, arrival)
+            runs = self._runs_with_history(derived, policy)
             calls = derived.calls.filter(among(derived.calls["policy_version"], [version]))
             calls = self._lacking_calls(calls, runs, policy, batches, plan)
             stored = StoredRows(
                 self._database, "usage_revisions", batches, derived.usage, plan.lost_at
             )
             usage = stored.differing(stored.replaceable(derived.usage))
+            if calls.num_rows or usage.num_rows or "changes" in plan.damaged:
+                # Under the spans' time of arrival, so that no agent seems to be active now.
+                settler.note_changes(derived.touched, arrival, runs)
             if calls.num_rows or usage.num_rows:
                 settler.restore(calls, usage)
                 rebuilt.calls += calls.num_rows
                 rebuilt.usage += usage.num_rows
 
-    def _index_runs(self, derived: Derived, policy: Policy, revision: int) -> set[str]:
-        """Adds the calls' runs to `runs`, and gives those in which history bears on verdicts."""
-        times = derived.touched.group_by("agent_run_id").aggregate(
-            [("time", "min"), ("time", "max")]
-        )
-        runs = times.rename_columns(["agent_run_id", "first_seen", "last_seen"])
-        has_history = among(
-            runs["agent_run_id"], self._settler.runs_with_history(derived.calls, policy)
-        )
-        runs = runs.append_column("has_history", pa.array(has_history))
-        self._database.insert(
-            "runs", runs.append_column("revision", pa.repeat(revision, len(runs)))
-        )
+    def _runs_with_history(self, derived: Derived, policy: Policy) -> set[str]:
         sql = """
             SELECT agent_run_id FROM runs WHERE has_history AND agent_run_id IN {runs:Array(String)}
         """
-        return {
+        return self._settler.runs_with_history(derived.calls, policy) | {
             row["agent_run_id"]
-            for chunk in chunks(runs["agent_run_id"].to_pylist())
+            for chunk in chunks(derived.calls["agent_run_id"].unique().to_pylist())
             for row in self._database.rows(sql, runs=chunk)
         }
 
@@ -185,7 +176,8 @@ class Rebuilder:
         """The calls that are not stored as they should be, and those whose verdicts they change."""
         stored = StoredRows(self._database, "call_revisions", batches, calls, plan.lost_at)
         calls = stored.replaceable(calls)
-        if not plan.doubts_verdicts:
+        # Where calls were lost, a stored verdict may be an old one whose successor is gone.
+        if "call_revisions" not in plan.damaged:
             calls = stored.differing(calls, ignored=JUDGED)
         if not (runs := runs.intersection(calls["agent_run_id"].to_pylist())):
             return stored.differing(calls)

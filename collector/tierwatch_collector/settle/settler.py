@@ -20,6 +20,7 @@ from tierwatch_collector.settle.history import judge_in_context
 from tierwatch_collector.settle.replay import depends_on_history
 from tierwatch_collector.settle.trace_reader import TraceReader
 from tierwatch_collector.store.cursors import Cursors
+from tierwatch_collector.store.damage import detached_parts
 from tierwatch_collector.store.database import Database, StaleRead
 from tierwatch_collector.store.missing_batches import IN_BATCHES, Batch, MissingBatches
 
@@ -45,6 +46,12 @@ class Settler:
         self._approvals = approvals
         self.traces = TraceReader(database)
         self._cursors = Cursors(database, "settle")
+        if any(part.table == "cursors" for part in detached_parts(database)):
+            # Settling old spans again would judge them by today's policy, and could page people.
+            rows = database.rows(
+                "SELECT writer, max(batch) AS last FROM trace_batches GROUP BY ALL"
+            )
+            self._cursors.advance({str(row["writer"]): row["last"] for row in rows})
         self.missing = MissingBatches(database)
         # The last revision that this process wrote to `changes`.
         self._last_change = 0
@@ -110,7 +117,7 @@ class Settler:
         )
         # The change names no agent or run, or the rules would take them to be active now.
         nobody = {name: pa.repeat("", len(touched)) for name in _OWNERS}
-        self._note_changes(pa.table(nobody | {"time": touched["time"]}), revision, set())
+        self.note_changes(pa.table(nobody | {"time": touched["time"]}), revision, set())
         self._store(calls, usage, revision)
         self._finish(Step(revision, calls, touched))
         self._cursors.advance({"revision": revision})
@@ -158,11 +165,11 @@ class Settler:
         policy = self._policies.current.policy
         derived = derive(traces, policy, rewrite_all=rewrite_all)
         calls, touched = derived.calls, derived.touched
-        self._note_changes(touched, revision, self.runs_with_history(calls, policy))
+        self.note_changes(touched, revision, self.runs_with_history(calls, policy))
 
         if runs := self._runs_to_replay(revision, len(touched["agent_run_id"].unique())):
             calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
-            self._note_changes(moved.filter(~among(moved["agent_run_id"], runs)), revision, set())
+            self.note_changes(moved.filter(~among(moved["agent_run_id"], runs)), revision, set())
             calls = pa.concat_tables([calls, moved])
         self._store(calls, derived.usage, revision)
         if derived.has_run_events:
@@ -202,7 +209,7 @@ class Settler:
             *runs.filter(depends_on_history(calls, policy)).unique().to_pylist(),
         }
 
-    def _note_changes(self, touched: pa.Table, revision: int, with_history: set[str]) -> None:
+    def note_changes(self, touched: pa.Table, revision: int, with_history: set[str]) -> None:
         changes = touched.group_by(_OWNERS, use_threads=False).aggregate(
             [("time", "min"), ("time", "max")]
         )
