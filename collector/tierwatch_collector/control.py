@@ -46,7 +46,7 @@ class Control:
         # Before the rules start, which must not judge runs that are only half restored.
         self.rebuilder.resume()
         self.damage.problems()
-        loops.start("damage check", self.damage.problems, every=10)
+        loops.start("damage check", self.damage.patrol, every=10)
         loops.start("settle", self._settle, every=0.5)
         loops.start("gate", self.gate.tidy, every=1)
         loops.start("approvals", self.approvals.tidy, every=1)

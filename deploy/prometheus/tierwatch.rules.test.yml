@@ -28,10 +28,11 @@ tests:
       - {series: tierwatch_spans_rejected_total, values: 0+1x90}
       - {series: tierwatch_spans_stored_total, values: 5x90}
       - {series: tierwatch_policy_broken, values: 1x90}
+      - {series: tierwatch_store_damaged, values: 1x90}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 90m
-        exp_samples: [{labels: '{}', value: 8}]
+        exp_samples: [{labels: '{}', value: 9}]
 
   - name: a missing scrape job counts as down
     interval: 1m

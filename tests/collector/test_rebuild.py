@@ -98,11 +98,13 @@ def test_a_derived_table_is_reported_and_comes_back(sound, copy, table):
 
 
 def test_a_flipped_bit_is_found_and_mended(sound, copy):
-    flip_a_bit(copy.files["call_revisions"][-1])
+    flip_a_bit(copy.files["usage_revisions"][-1])
     with opened(copy.data) as database:
-        detach_corrupt_parts(database, accept_loss=False)
         store = Store(database)
-        assert store.control.rebuilder.rebuild().calls == 1
+        store.control.damage.patrol()
+        assert "table usage_revisions " in store.control.damage.problems()[0]
+        detach_corrupt_parts(database, accept_loss=False)
+        assert store.control.rebuilder.rebuild().usage == 1
         assert_mended(store, sound)
 
 

@@ -1,12 +1,21 @@
 """Says what the store has lost, for health, `tierwatch doctor` and the log."""
 
 import logging
+import time
 
-from tierwatch_collector.store.damage import ONLY_A_BACKUP, describe, detached_parts
+from tierwatch_collector.store.damage import (
+    ONLY_A_BACKUP,
+    Part,
+    corrupt_parts,
+    describe,
+    detached_parts,
+)
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.missing_batches import MissingBatches
 
 log = logging.getLogger(__name__)
+
+_CHECKSUMS_EVERY_SECONDS = 24 * 3600
 
 
 class DamageWatch:
@@ -14,14 +23,27 @@ class DamageWatch:
         self._database = database
         self._missing = missing
         self._last_seen: list[str] = []
+        self._corrupt: list[Part] = []
+        self._checksums_due = 0.0
 
     @property
     def found(self) -> bool:
         """As of the last look. Meanwhile, the absence of a call proves nothing."""
         return bool(self._last_seen)
 
+    def patrol(self) -> None:
+        # A ClickHouse server has operators of its own, who choose when to read all its data.
+        if not self._database.shared and time.monotonic() >= self._checksums_due:
+            self._corrupt = corrupt_parts(self._database)
+            self._checksums_due = time.monotonic() + _CHECKSUMS_EVERY_SECONDS
+        self.problems()
+
     def problems(self) -> list[str]:
-        problems = describe(detached_parts(self._database))
+        detached = detached_parts(self._database)
+        # A rebuild detaches a corrupt part before it mends the table.
+        gone = {(part.table, part.name) for part in detached}
+        self._corrupt = [part for part in self._corrupt if (part.table, part.name) not in gone]
+        problems = describe(detached + self._corrupt)
         if count := len(self._missing.all()):
             problems.append(
                 f"The store does not return {count:,} of the batches of spans that it accepted, so "
