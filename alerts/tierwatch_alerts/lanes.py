@@ -6,8 +6,9 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from tierwatch.policy.model import Policy
 from tierwatch_alerts.book import AlertBook
-from tierwatch_alerts.rule import Lane, Rule
+from tierwatch_alerts.rule import TOTALS, Lane, Rule
 from tierwatch_alerts.scene import Scene
 from tierwatch_collector.clock import now
 from tierwatch_collector.control import Control
@@ -29,6 +30,7 @@ class LaneRunner:
         self._book = book
         self._cursors = Cursors(control.database, f"rules.{lane.name}", save_every=60)
         self._lock = threading.Lock()
+        self._policy_seen: Policy | None = None
         self._called_at = self._looked_at = self._rested_at = self._ripe_at = -math.inf
 
     @property
@@ -67,6 +69,9 @@ class LaneRunner:
 
     def _must_look(self) -> bool:
         policy = self._control.policies.current.policy
+        # A new price changes the totals of usage that is already stored.
+        if policy is not self._policy_seen and self._lane is TOTALS:
+            return True
         waits = (rule.idle_every(policy) for rule in self.rules if rule.idle_every)
         waited = time.monotonic() - self._looked_at
         return self._called_at > self._looked_at or any(
@@ -80,8 +85,10 @@ class LaneRunner:
         with still as upto:
             policy = control.policies.current.policy
             scene = Scene(control.database, policy, now(), lane, self.rules, after, upto)
+            scene.policy_is_new = policy is not self._policy_seen
             sweeps = [sweep for rule in self.rules for sweep in rule.sweep(scene)]
         self._book.apply(sweeps)
+        self._policy_seen = policy
         if scene.has_unripe:
             upto = min(upto, scene.ripe)
             self._ripe_at = time.monotonic() + (scene.now + lane.grace - now()).total_seconds()

@@ -40,6 +40,8 @@ class Scene:
     upto: int
     # A rule left something out that is not yet `ripe`, so the lane must come back to it.
     has_unripe: bool = False
+    # This is the lane's first round under this policy.
+    policy_is_new: bool = False
 
     @property
     def ripe(self) -> int:

@@ -18,5 +18,5 @@ def _share(use: BudgetUse, spender: Spender) -> float:
 def gauge(label: object, use: BudgetUse, spender: Spender) -> Markup:
     share = _share(use, spender)
     tone = {"within": "info", "warn": "warn", "over": "bad"}[spender.standing]
-    amount = muted(f"{spender.description} · {share:.0%}")
+    amount = muted(f"{spender.description} · {'incomplete' if use.incomplete else f'{share:.0%}'}")
     return tag("div", row(label, amount), bar(share, tone), css="gauge")

@@ -1,4 +1,4 @@
-"""A run, agent or user went over a budget's `warn` or `limit`, or was refused at the limit."""
+"""A run, agent or user went over a budget, was refused by it, or used what it cannot count."""
 
 import json
 from collections.abc import Iterator
@@ -7,12 +7,17 @@ from typing import Any
 from tierwatch.api.alerts import Severity
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget
-from tierwatch_alerts.budget_totals import overruns
+from tierwatch_alerts.budget_totals import may_have_new_gaps, overruns, uncounted
 from tierwatch_alerts.call_rule import Fault, call_rule
 from tierwatch_alerts.like_calls import LikeCalls
 from tierwatch_alerts.rule import TOTALS, Finding, Rule, Sweep
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.spending import describe_amount, sliding_window
+from tierwatch_collector.spending import (
+    describe_amount,
+    describe_uncounted,
+    sliding_window,
+    standing,
+)
 
 ID = "budget_overrun"
 
@@ -22,10 +27,29 @@ def sweep(scene: Scene) -> Iterator[Sweep]:
         if found := overruns(budget, scene):
             findings = [_finding(budget, row) for row in found.rows]
             yield Sweep(f"{ID}.{budget.name}", findings, found.examined, found.parameters)
+        if may_have_new_gaps(budget, scene, family := f"{ID}:uncounted.{budget.name}"):
+            yield Sweep(family, [_gap(budget, row) for row in uncounted(budget, scene)])
+
+
+def _gap(budget: Budget, row: dict[str, Any]) -> Finding:
+    agent, source = row["agent"], row.pop("source")
+    what = f"model {source or '(unnamed)'}, which has no entry in `prices`"
+    if budget.measure == "sum":
+        what = f"{source} with no readable {budget.argument}"
+    return Finding(
+        **row,
+        rule=ID,
+        key=json.dumps([agent, source]),
+        severity=Severity.WARNING,
+        summary=f"{agent} used {what}, so budget {budget.name} is incomplete",
+        reason=describe_uncounted(budget, source),
+        # So that a silence for one model or tool does not cover another.
+        targets=[source],
+    )
 
 
 def _finding(budget: Budget, row: dict[str, Any]) -> Finding:
-    over_limit = budget.limit is not None and row["total"] > budget.limit
+    over_limit = standing(budget, row["total"]) == "over"
     level, bound = ("limit", budget.limit) if over_limit else ("warning level", budget.warn)
     reason = f"the {level} of budget {budget.name} is {describe_amount(budget, bound or 0)}"
     who = row["user"] if budget.per == "user" and row["user"] else row["agent"]

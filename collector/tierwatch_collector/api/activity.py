@@ -8,6 +8,7 @@ from tierwatch.api.activity import AgentActivity, TierMix, ToolActivity, Unclass
 from tierwatch.api.base import Page
 from tierwatch.api.definitions import Change
 from tierwatch.vocabulary import Basis, Tier
+from tierwatch_collector import spending
 from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.calls import UNAPPROVED, CallFilter
@@ -73,19 +74,20 @@ def activity_routes(control: Control) -> APIRouter:
     def agents(query: Annotated[RankingQuery, Query()]) -> Page[AgentActivity]:
         """Those that called a tool, the busiest first."""
         condition, parameters = query.sql()
+        cost = spending.cost(control.policies.current.policy.prices)
         rows = select(
             f"""
             SELECT * FROM (
                 SELECT agent, uniq(agent_run_id) AS runs, {_TALLY} FROM calls
                 WHERE {condition} GROUP BY agent
             ) AS called LEFT JOIN (
-                SELECT agent, sum(input_tokens + output_tokens) AS tokens,
-                       sum(cost) AS dollars, countIf(cost IS NULL) > 0 AS unpriced
+                SELECT agent, sum({spending.TOKENS}) AS tokens,
+                       sum({cost.sql}) AS dollars, countIf(isNull({cost.sql})) > 0 AS unpriced
                 FROM usage WHERE {condition} GROUP BY agent
             ) AS used USING agent
             ORDER BY calls DESC, agent {query.sql_limit()}
             """,
-            **parameters,
+            **parameters | cost.parameters,
         )
         return query.page(AgentActivity, [row | {"cost": row["dollars"]} for row in rows])
 

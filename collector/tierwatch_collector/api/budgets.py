@@ -8,7 +8,7 @@ from fastapi import APIRouter
 
 from tierwatch.api.budgets import Budgets, BudgetUse, Level, Spender
 from tierwatch.durations import format_duration
-from tierwatch.policy.model import Budget
+from tierwatch.policy.model import Budget, Policy
 from tierwatch_collector import spending
 from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
@@ -22,6 +22,7 @@ Burn = list[tuple[datetime, float]]
 
 _SPENDERS = 5
 _POINTS = 60
+_REASONS = 20
 _RECENT = timedelta(days=1)
 _RECENT_RUNS = "(SELECT agent_run_id FROM runs WHERE last_seen > {recently:DateTime64(6)})"
 
@@ -34,45 +35,42 @@ def budget_routes(control: Control) -> APIRouter:
         """Each budget of the policy, in its present window."""
         control.settler.catch_up()
         policy = control.policies.current.policy
-        return Budgets(
-            items=[_use(control.database, budget, policy.timezone) for budget in policy.budgets]
-        )
+        return Budgets(items=[_use(control.database, budget, policy) for budget in policy.budgets])
 
     return router
 
 
-def _use(database: Database, budget: Budget, timezone: str) -> BudgetUse:
-    start, end = spending.window_around(budget, now(), timezone)
-    owners = _heaviest(database, budget, start, end)
-    burns = _burns(database, budget, owners) if owners else {}
+def _use(database: Database, budget: Budget, policy: Policy) -> BudgetUse:
+    start, end = spending.window_around(budget, now(), policy.timezone)
+    owners = _heaviest(database, budget, policy, start, end)
+    burns = _burns(database, budget, policy, owners) if owners else {}
+    uncounted = owners[0]["sources"] if owners else []
     return BudgetUse(
         budget=budget,
         terms=_terms(budget),
-        bound=(budget.warn or 0) if budget.limit is None else budget.limit,
+        bound=spending.bound(budget),
         since=None if start == EPOCH else start.astimezone(UTC),
         resets_at=None if end == END_OF_TIME else end.astimezone(UTC),
         spenders=[_spender(budget, owner, burn) for owner, burn in burns.items() if burn],
-        unpriced=any(row["unpriced"] for row in owners),
+        unpriced=budget.measure == "cost" and bool(uncounted),
+        incomplete=[spending.describe_uncounted(budget, source) for source in uncounted],
     )
 
 
-def _counted(budget: Budget) -> str:
-    running = " AND outcome = 'unknown'" if budget.measure == "concurrent_calls" else ""
-    return "time >= {start:DateTime64(6)} AND time < {end:DateTime64(6)}" + running
-
-
 def _heaviest(
-    database: Database, budget: Budget, start: datetime, end: datetime
+    database: Database, budget: Budget, policy: Policy, start: datetime, end: datetime
 ) -> list[dict[str, Any]]:
-    condition = _counted(budget)
+    condition = spending.in_window(budget)
     if budget.per == "run" and start == EPOCH:
         condition += f" AND {in_runs(_RECENT_RUNS)}"
-    charges = spending.charges(budget, condition)
-    unpriced = "countIf(cost IS NULL)" if budget.measure == "cost" else "0"
+    charges = spending.charges(budget, policy, condition)
     return database.rows(
         f"""
         SELECT owner, sum(amount) AS used, min(at) AS first, max(at) AS last,
-               min(time) AS since, max(time) AS until, sum({unpriced}) OVER () AS unpriced
+               min(time) AS since, max(time) AS until,
+               arraySort(groupUniqArrayArray({_REASONS})(
+                   groupUniqArrayIf({_REASONS})(source, uncounted)
+               ) OVER ()) AS sources
         FROM {charges.sql} GROUP BY owner ORDER BY used DESC, owner LIMIT {_SPENDERS}
         """,
         **charges.parameters,
@@ -82,10 +80,12 @@ def _heaviest(
     )
 
 
-def _burns(database: Database, budget: Budget, owners: list[dict[str, Any]]) -> dict[str, Burn]:
+def _burns(
+    database: Database, budget: Budget, policy: Policy, owners: list[dict[str, Any]]
+) -> dict[str, Burn]:
     """Reads only the stretch of time in which `_heaviest` found these owners' charges."""
     burns: dict[str, Burn] = {row["owner"]: [] for row in owners}
-    charges = spending.charges(budget, _counted(budget))
+    charges = spending.charges(budget, policy, spending.in_window(budget))
     step = "{steps:Array(Int64)}[indexOf({owners:Array(String)}, owner)]"
     for row in database.rows(
         f"""
@@ -127,14 +127,10 @@ def _terms(budget: Budget) -> str:
 def _spender(budget: Budget, owner: str, burn: Burn) -> Spender:
     times, amounts = zip(*burn, strict=True)
     totals = [round(total, spending.DECIMALS) for total in accumulate(amounts)]
-
-    def passed(level: float | None) -> bool:
-        return level is not None and totals[-1] > level
-
     return Spender(
         owner=owner,
         used=totals[-1],
         description=spending.describe_amount(budget, totals[-1]),
-        standing="over" if passed(budget.limit) else "warn" if passed(budget.warn) else "within",
+        standing=spending.standing(budget, totals[-1]),
         burn=[Level(time=time, used=total) for time, total in zip(times, totals, strict=True)],
     )

@@ -1,7 +1,6 @@
 """Replays the checks that depend on earlier calls: sequences and budgets."""
 
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -90,31 +89,15 @@ class History:
                     judged += breached or (complete and all(path in call.carried for path in own))
         return breaches, sum(guarded.values()) - judged
 
-    def over_budget(self, budget: Budget, zone: str) -> Count:
-        charges = spending.charges(budget, self._condition)
-        steps, period = "[(at, amount)]", "0"
-        if budget.measure == "concurrent_calls":
-            steps = "[(at, amount), (greatest(ended_at, addMicroseconds(at, 1)), -amount)]"
-        elif length := spending.sliding_window(budget):
-            steps = (
-                f"[(at, amount), (addMicroseconds(at, {length // timedelta.resolution}), -amount)]"
-            )
-        elif budget.window:
-            period = f"dateTrunc('{budget.window}', time, {{zone:String}})"
-        unknown = "cost IS NULL" if budget.measure == "cost" else "false"
+    def over_budget(self, budget: Budget, policy: Policy) -> Count:
+        levels = spending.levels(budget, policy, self._condition)
         row = self._database.row(
             f"""
-            SELECT countIf(step.2 > 0 AND level > {{bound:Float64}}) AS above,
-                   countIf(unknown AND step.1 = at) AS not_judged
-            FROM (
-                SELECT at, step, {unknown} AS unknown, round(sum(step.2) OVER (
-                    PARTITION BY owner, {period} ORDER BY step ROWS UNBOUNDED PRECEDING
-                ), {spending.DECIMALS}) AS level
-                FROM {charges.sql} ARRAY JOIN {steps} AS step
-            )
+            SELECT countIf(amount > 0 AND level > {{bound:Float64}}) AS above,
+                   countIf(uncounted) AS not_judged
+            FROM {levels.sql}
             """,
-            **{**self._parameters, **charges.parameters},
-            zone=zone,
-            bound=budget.warn if budget.limit is None else budget.limit,
+            **{**self._parameters, **levels.parameters},
+            bound=spending.bound(budget),
         )
         return row["above"], row["not_judged"]

@@ -58,7 +58,7 @@ def backtest(control: Control, policy: Policy, scope: Scope) -> Backtest:
         budgets=compare(
             in_force.policy.budgets,
             policy.budgets,
-            lambda budget: history.over_budget(budget, policy.timezone),
+            lambda budget: history.over_budget(budget, policy),
         ),
     )
 

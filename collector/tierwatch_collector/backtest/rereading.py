@@ -120,7 +120,7 @@ class Rereader:
         )
         examples = self._database.rows(
             f"""
-            SELECT kind, {alike}, arguments, computed_target FROM {calls}
+            SELECT kind, {alike}, arguments, computed_target, repository FROM {calls}
             WHERE {AT_TIMES} LIMIT 1 BY kind
             """,
             **parameters,
@@ -132,8 +132,13 @@ class Rereader:
     def _read(self, row: dict[str, Any]) -> Reading | None:
         """None unless what is stored is enough to be sure."""
         tool, version, new = row["tool_name"], row["policy_version"], self._new.policy
-        said = (tool, row["arguments"] or None, row["environment"], None, row["claim"])
-        report = said + (None,) * (len(Report._fields) - len(said))
+        report = Report._make([None] * len(Report._fields))._replace(
+            tool=tool,
+            arguments=row["arguments"] or None,
+            environment=row["environment"],
+            risk_tier=row["claim"],
+            repository=row["repository"] or None,
+        )
         reading = self._new.reader.read_report(report)
         if reach.ignores_arguments(tool, new, tiers_only=self._tiers_only):
             return reading

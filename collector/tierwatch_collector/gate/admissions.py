@@ -17,6 +17,7 @@ from tierwatch_collector.columns import among, filled
 from tierwatch_collector.gate.case import Case
 from tierwatch_collector.gate.journal import PRIVATE, Note
 from tierwatch_collector.gate.meter import Meter
+from tierwatch_collector.spending import amount_of
 from tierwatch_collector.store.database import Database
 
 _KEPT = 10_000
@@ -65,7 +66,7 @@ class Admissions:
     ) -> Admission | Refusal | Judgement:
         """If a call with these span ids was admitted before, the result is that admission."""
         call = case.call
-        amounts = [(meter, meter.amount(case.request.arguments)) for meter in meters]
+        amounts = [(meter, amount_of(meter.budget, case.reading.amounts)) for meter in meters]
         with self._lock:
             if earlier := self._recent.get(case.key):
                 return earlier

@@ -6,19 +6,24 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fractions import Fraction
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from tierwatch.durations import format_duration
-from tierwatch.evaluator.carried import value_at
 from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.policy.model import Budget
 from tierwatch_collector import spending
 from tierwatch_collector.clock import microseconds, now
 
-# Times in microseconds, and their amounts.
-Stored = tuple[np.ndarray, np.ndarray]
+
+class Stored(NamedTuple):
+    """An owner's charges as the store has them. Times are in microseconds."""
+
+    times: np.ndarray = np.zeros(0)
+    amounts: np.ndarray = np.zeros(0)
+    # When each model with no price was last used.
+    unpriced: dict[str, int] = {}
 
 
 class Tally:
@@ -57,8 +62,11 @@ class Meter:
     arrived: float = 0
     taken_in: float = 0
     stale: bool = False
-    # When the read that gave `stored` began, by the monotonic clock.
+    # By the monotonic clock: when the read that gave `stored` began, how far the store was settled
+    # then, and when usage with no price last came, which `arrived` cannot bound.
     read_at: float = -math.inf
+    settled_at: float = -math.inf
+    unpriced_at: float = -math.inf
     last_used: datetime = field(default_factory=now)
     reading: threading.Lock = field(default_factory=threading.Lock)
 
@@ -67,28 +75,19 @@ class Meter:
         self.admitted.forget_before(start)
         total = float(self.admitted.total)
         if self.stored is not None:
-            times, amounts = self.stored
+            times, amounts, _ = self.stored
             total += float(amounts[times >= microseconds(start)].sum())
         return round(total, spending.DECIMALS)
 
-    def amount(self, arguments: Any) -> float:
-        """What a call would add. Not a number if its arguments do not say."""
-        if self.budget.argument is None:
-            return 0 if spending.counts_usage(self.budget) else 1
-        try:
-            return abs(float(value_at(arguments, self.budget.argument)))
-        except (TypeError, ValueError, OverflowError):
-            return math.nan
-
-    def refusal(self, amount: float, time: datetime) -> Refusal | None:
+    def refusal(self, amount: float | None, time: datetime) -> Refusal | None:
         budget, total = self.budget, self.total(time)
         assert budget.limit is not None
-        if not math.isfinite(amount):
+        if amount is None:
             return Refusal(
                 Code.BUDGET, f"Budget {budget.name} needs {budget.argument} as a number."
             )
-        if round(total + amount, spending.DECIMALS) <= budget.limit:
-            return None
+        if not spending.passes(total + amount, budget.limit):
+            return self._unpriced_refusal(time)
         limit, used = (spending.describe_amount(budget, each) for each in (budget.limit, total))
         can_wait = amount <= budget.limit and (
             budget.window or budget.measure == "concurrent_calls"
@@ -96,6 +95,17 @@ class Meter:
         advice = _when_to_retry(budget) if can_wait else "Waiting will not help: stop and report."
         reason = f"Budget {budget.name} allows {limit} per {budget.per}, with {used} used. {advice}"
         return Refusal(Code.BUDGET, reason, retryable=bool(can_wait))
+
+    def _unpriced_refusal(self, time: datetime) -> Refusal | None:
+        """A total that leaves a model out may be over any limit."""
+        start, _ = spending.window_around(self.budget, time, self.timezone)
+        for model, last_used in (self.stored or Stored()).unpriced.items():
+            if last_used >= microseconds(start):
+                reason = f"Budget {self.budget.name} cannot be checked, so stop and report this."
+                return Refusal(
+                    Code.BUDGET, f"{reason} {spending.describe_uncounted(self.budget, model)}"
+                )
+        return None
 
 
 def _when_to_retry(budget: Budget) -> str:

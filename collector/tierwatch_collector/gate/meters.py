@@ -4,7 +4,6 @@ import threading
 import time
 from datetime import datetime, timedelta
 
-import numpy as np
 import pyarrow as pa
 
 from tierwatch.evaluator.call import Call
@@ -14,6 +13,7 @@ from tierwatch_collector import spending
 from tierwatch_collector.clock import microseconds, now
 from tierwatch_collector.columns import among
 from tierwatch_collector.gate.meter import Meter, Stored
+from tierwatch_collector.ingest.conventions import TOKENS
 from tierwatch_collector.settle.settler import Settler
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
@@ -22,8 +22,6 @@ from tierwatch_collector.store.runs import in_runs
 _IN_FLIGHT = timedelta(minutes=1)
 _IDLE = timedelta(minutes=10)
 _OF_USAGE = ("agent", "service", "agent_run_id", "session_id", "user")
-_AMOUNTS = ("input_tokens", "output_tokens", "cost")
-_NOTHING: Stored = np.zeros(0), np.zeros(0)
 
 
 class Meters:
@@ -52,17 +50,19 @@ class Meters:
         budgets = list(filter(spending.counts_usage, self._limited))
         if not (budgets and self._meters):
             return
-        present = [name for name in (*_OF_USAGE, *_AMOUNTS) if name in spans.column_names]
+        present = [name for name in (*_OF_USAGE, *TOKENS, "cost") if name in spans.column_names]
         for usage in spans.select(present).filter(among(spans["kind"], ["model"])).to_pylist():
-            tokens = usage["input_tokens"] + usage["output_tokens"]
-            cost = usage.get("cost") or 0
+            # Cached tokens may be counted twice here. An upper bound is all that is needed.
+            tokens, cost = sum(usage[name] for name in TOKENS), usage.get("cost")
             for budget in budgets:
                 run = usage["agent_run_id"] or usage.get("session_id")
                 owner = spending.owner_of(
                     budget, usage["agent"] or usage["service"], run, usage["user"]
                 )
                 if meter := self._meters.get((budget.name, owner)):
-                    meter.arrived += tokens if budget.measure == "tokens" else cost
+                    meter.arrived += tokens if budget.measure == "tokens" else cost or 0
+                    if budget.measure == "cost" and cost is None:
+                        meter.unpriced_at = time.monotonic()
 
     def note_changes(self, touched: pa.Table) -> None:
         if self._meters:
@@ -88,9 +88,16 @@ class Meters:
             meter = self._meters.setdefault(
                 (budget.name, owner), Meter(budget, owner, self._policy.timezone)
             )
-            meter.last_used, total = now(), meter.total(now())
+            meter.last_used = now()
         with meter.reading:
-            undecided = total <= (budget.limit or 0) < total + meter.arrived - meter.taken_in
+            with self._lock:
+                total, unread = meter.total(now()), meter.arrived - meter.taken_in
+            is_over = spending.passes(total, budget.limit)
+            may_be_over = (
+                spending.passes(total + unread, budget.limit)
+                or meter.unpriced_at > meter.settled_at
+            )
+            undecided = may_be_over and not is_over
             # Usage that another process took in never reaches `note_arrivals`.
             unseen = self._database.shared and spending.counts_usage(budget)
             if meter.stored is None or undecided or unseen:
@@ -102,7 +109,8 @@ class Meters:
         arrivals = [meter.arrived for meter in meters]
         if spending.counts_usage(budget):
             self._settler.catch_up()
-        settled = now() - timedelta(seconds=time.monotonic() - self._settler.caught_up_at)
+        settled_at = self._settler.caught_up_at
+        settled = now() - timedelta(seconds=time.monotonic() - settled_at)
         # A running call stays in memory, where its end can release it at once.
         lease = spending.sliding_window(budget) if budget.measure == "concurrent_calls" else None
         horizon = settled - _IN_FLIGHT - (lease or timedelta())
@@ -115,31 +123,32 @@ class Meters:
             with self._lock:
                 # A later read may have overtaken this one.
                 if (cutoff := cutoffs[meter.owner]) >= meter.cutoff and began > meter.read_at:
-                    meter.stored, meter.cutoff = stored.get(meter.owner, _NOTHING), cutoff
-                    meter.taken_in, meter.read_at = arrived, began
+                    meter.stored, meter.cutoff = stored.get(meter.owner, Stored()), cutoff
+                    meter.taken_in, meter.read_at, meter.settled_at = arrived, began, settled_at
                     meter.admitted.forget_before(cutoff)
 
     def _stored(self, budget: Budget, cutoffs: dict[str, datetime]) -> dict[str, Stored]:
         """Each owner's charges, but for the calls that the gate admitted from its cutoff on."""
-        conditions = [
-            "owner IN {owners:Array(String)}",
-            "time >= {start:DateTime64(6)} AND time < {end:DateTime64(6)}",
-        ]
+        conditions = ["owner IN {owners:Array(String)}", spending.in_window(budget)]
         if budget.per == "run":
             conditions.append(in_runs("{owners:Array(String)}"))
         if not spending.counts_usage(budget):
             cutoff = "transform(owner, {owners:Array(String)}, {cutoffs:Array(Int64)}, 0)"
             conditions.append(f"NOT (admitted AND toUnixTimestamp64Micro(began_at) >= {cutoff})")
-        if budget.measure == "concurrent_calls":
-            conditions.append("outcome = 'unknown'")
-        charges = spending.charges(budget, " AND ".join(conditions))
+        charges = spending.charges(budget, self._policy, " AND ".join(conditions))
+        # A call whose amount cannot be read raises an alert. No setting could lift a refusal.
+        unpriced = "uncounted" if budget.measure == "cost" else "false"
         start, end = spending.window_around(budget, now(), self._policy.timezone)
         grouping = "owner, toStartOfSecond(at)" if spending.sliding_window(budget) else "owner"
         rows = self._database.table(
             f"""
-            SELECT owner, groupArray(latest) AS times, groupArray(total) AS amounts FROM (
-                SELECT owner, toUnixTimestamp64Micro(max(at)) AS latest, sum(amount) AS total
-                FROM {charges.sql} GROUP BY {grouping}
+            SELECT owner, groupArray(latest) AS times, groupArray(total) AS amounts,
+                   maxMapIf([name], [latest], unpriced).1, maxMapIf([name], [latest], unpriced).2
+            FROM (
+                SELECT owner, {unpriced} AS unpriced,
+                       if(unpriced, CAST(source, 'String'), '') AS name,
+                       toUnixTimestamp64Micro(max(at)) AS latest, sum(amount) AS total
+                FROM {charges.sql} GROUP BY {grouping}, unpriced, name
             )
             GROUP BY owner
             """,
@@ -150,6 +159,10 @@ class Meters:
             end=end,
         )
         return {
-            owner.as_py(): (times.values.to_numpy(), amounts.values.to_numpy())
-            for owner, times, amounts in zip(*rows.columns, strict=True)
+            owner.as_py(): Stored(
+                times.values.to_numpy(),
+                amounts.values.to_numpy(),
+                dict(zip(models.as_py(), last_used.as_py(), strict=True)),
+            )
+            for owner, times, amounts, models, last_used in zip(*rows.columns, strict=True)
         }

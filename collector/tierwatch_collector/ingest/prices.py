@@ -63,13 +63,16 @@ class Prices:
 
 @lru_cache(10_000)
 def _bundled_rates(model: str, provider: str, period: int) -> Rates | None:
-    # A span's provider is often a framework's name, so the model alone is tried too.
-    for provider_id in dict.fromkeys((provider or None, None)):
+    # A span's provider is often a framework's name, so the model alone is tried too. So are a
+    # router's spelling (`openai/gpt-4o`) and Bedrock's (`us.anthropic.claude-…`).
+    router, _, bare = model.rpartition("/")
+    spellings = (model, provider), (model, ""), (bare, router), (bare, ""), (bare, "aws")
+    for name, provider_id in dict.fromkeys(spellings):
         try:
             price = calc_price(
                 Usage(),
-                model,
-                provider_id=provider_id,
+                name,
+                provider_id=provider_id or None,
                 genai_request_timestamp=EPOCH + period * _PERIOD,
             ).model_price
         except LookupError:

@@ -35,10 +35,8 @@ def _show_budgets() -> None:
 def _show_budget(use: BudgetUse) -> None:
     resets = use.resets_at and joined(["starts afresh", moment(use.resets_at, "%b %d, %H:%M")], " ")
     show(tag("b", use.budget.name, css="lead"), below(use.terms, resets))
-    if use.unpriced:
-        show(
-            notice("A model has no price, so the true cost is higher. Add it to `prices`.", "warn")
-        )
+    if use.incomplete:
+        show(*(notice(f"The total is incomplete. {reason}", "warn") for reason in use.incomplete))
     if not use.spenders:
         show(nothing("Nothing counts against it just now."))
         return

@@ -37,6 +37,8 @@ class BudgetUse(Model):
     """The five that used most. Of runs with no window, only those active in the last day."""
     unpriced: bool
     """A cost budget met a model with no price, whose use it cannot count."""
+    incomplete: list[str] = []
+    """Why the true totals are higher, and what to set: a sentence for each model or tool."""
 
 
 class Budgets(Model):

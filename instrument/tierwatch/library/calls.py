@@ -14,13 +14,14 @@ from tierwatch.api.gate import GateAnswer
 from tierwatch.core import description
 from tierwatch.core.carrying import carried
 from tierwatch.core.decision import Case
-from tierwatch.core.plain import error_text, plain
+from tierwatch.core.plain import plain
 from tierwatch.core.toolcall import ToolCall
 from tierwatch.digests import canonical_json
 from tierwatch.errors import ApprovalRequired, Denied
 from tierwatch.evaluator.carried import ABSENT
 from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.library.enforcement import Enforcement
+from tierwatch.library.error_messages import error_message
 from tierwatch.library.runtime import current_runtime
 from tierwatch.library.scope import Inside, Scope, locate
 from tierwatch.library.tracing import OpenSpan
@@ -242,7 +243,7 @@ class Call:
         attributes[names.OUTCOME] = str(outcome)
         try:
             if error is not None:
-                message = case.policies.ours.safe_text(error_text(error), case.call.arguments)
+                message = error_message(error, case.policies.ours, case.call.trace_id, case.call)
                 if not isinstance(error, str):
                     attributes[names.ERROR_TYPE] = type(error).__name__
             if self._result is not ABSENT and self._result is not None:
