@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from tierwatch.policy.model import Policy
 from tierwatch_alerts.book import AlertBook
@@ -83,10 +84,15 @@ class LaneRunner:
         # A call that moved during the round would seem to have vanished from its old run.
         still = control.settler.paused() if lane.by_run else nullcontext(control.settler.revision)
         with still as upto:
+            # A stale store must not move the cursor.
+            control.settler.require_visible()
             policy = control.policies.current.policy
             scene = Scene(control.database, policy, now(), lane, self.rules, after, upto)
             scene.policy_is_new = policy is not self._policy_seen
             sweeps = [sweep for rule in self.rules for sweep in rule.sweep(scene)]
+        if control.damage.found:
+            # Calls that the store has lost disprove nothing, and their return must page nobody.
+            sweeps = [replace(sweep, withdraws=False) for sweep in sweeps]
         self._book.apply(sweeps)
         self._policy_seen = policy
         if scene.has_unripe:

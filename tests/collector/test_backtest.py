@@ -35,7 +35,7 @@ def test_it_says_what_would_change_and_counts_a_resent_span_once(server, agent, 
     assert moves(result) == [("bash", "T3", "T5", "needs_approval", "deny", 2)]
     assert len(server.calls(**result["changes"][0]["filter"])) == 2
     assert "T3 → T5" in backtest(policy).out
-    assert backtest("", "--json").lines[0]["changed"] == 0
+    assert backtest("{}", "--json").lines[0]["changed"] == 0
 
 
 def test_a_rule_for_commands_spares_only_tools_that_can_run_none():

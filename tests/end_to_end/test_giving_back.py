@@ -9,9 +9,12 @@ from itertools import permutations
 import pytest
 
 import tierwatch
+from tests.instrument.fake_server import FakeServer
+from tests.instrument.proxy import wire
+from tests.support.hosts import FakeHost
 from tests.support.server import eventually
 from tierwatch.api.gate import GateRequest
-from tierwatch.api.transport import Transport, Unreachable
+from tierwatch.api.transport import JSON, PROTOBUF, Transport, Unreachable
 from tierwatch.core.gate_client import GateClient
 from tierwatch.library.runtime import current_runtime
 
@@ -152,5 +155,66 @@ def test_the_library_loses_nothing_to_a_stall(
     assert tierwatch.flush()
     assert [call["outcome"] for call in server.calls(agent=agent)] == ["blocked", "ok"]
     assert server.get(approval)["state"] == "used"
+    server.wait_for_rules()
+    assert server.alerts(agent=agent) == []
+
+
+@pytest.fixture
+def lossy(policed):
+    """A relay to a real server. It loses the gate's first yes, and all withdrawals while `cut`."""
+    relay = FakeServer()
+    relay.real = policed(f"{ONE_OF_EACH}rules: [{{tool: 'mcp.*.ship', tier: T4}}]")
+    relay.has_lost = relay.cut = False
+
+    def forward(path, body):
+        if relay.cut and path.endswith("/finish"):
+            return 502, {}, b""
+        kind = PROTOBUF if path == "/v1/traces" else JSON
+        method = "POST" if body else "GET"
+        answer = relay.real.client().request(method, path, body=body or None, content_type=kind)
+        if path.endswith("/check") and b'"allow"' in answer and not relay.has_lost:
+            relay.has_lost = relay.cut = True
+            return 504, {}, b""
+        return 200, {}, answer
+
+    relay.intercept = forward
+    yield relay.up()
+    relay.close()
+
+
+def approve_pending(server, run):
+    (request,) = server.listed("/api/v1/approvals", agent_run_id=run, state="pending")
+    return server.approve(request["approval_id"])["approval_id"]
+
+
+def test_the_hook_loses_nothing_to_a_lost_answer(lossy, tmp_path):
+    server, host = lossy.real, FakeHost(tmp_path, lossy.url)
+
+    def attempt():
+        return host.before("Bash", DEPLOY, "--approval-timeout", "0")
+
+    assert attempt().returncode == 2
+    approve_pending(server, host.session)
+    assert "gave no decision" in attempt().stderr
+    lossy.cut = False
+    assert attempt().returncode == 0
+    host.after()
+    assert host.calls(server, "blocked", "ok")[1]["approval_verdict"] == "verified"
+    assert host.alerts(server) == []
+
+
+def test_the_proxy_loses_nothing_to_a_lost_answer(lossy, agent):
+    server = lossy.real
+    options = "--server-id", agent, "--agent", agent, "--url", lossy.url, "--mode", "enforce"
+    proxy = wire.Proxy(*options, "--approval-timeout", "0", "--", *wire.SCRIPTED)
+    try:
+        assert proxy.ask(wire.call(1, "ship"))["result"]["isError"]
+        approve_pending(server, server.calls(agent=agent)[0]["agent_run_id"])
+        assert "gave no decision" in str(proxy.ask(wire.call(2, "ship")))
+        lossy.cut = False
+        assert "raw" in proxy.ask(wire.call(3, "ship"))["result"]
+    finally:
+        proxy.end()
+    assert [call["outcome"] for call in server.calls(agent=agent)] == ["blocked", "ok"]
     server.wait_for_rules()
     assert server.alerts(agent=agent) == []
