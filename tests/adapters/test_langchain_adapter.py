@@ -13,6 +13,7 @@ from opentelemetry.instrumentation.genai.langchain import LangChainInstrumentor 
 
 from examples.frameworks.langchain_agent import ScriptedModel, main
 from tests.adapters.stage import COMMIT, DEPLOY, MINT, READ
+from tierwatch.adapters._shared import Recent
 from tierwatch.adapters.langchain import UsageHandler, tool_node, watched
 from tierwatch.library.capture import capture
 
@@ -88,6 +89,34 @@ def test_a_no_to_the_interrupt_outranks_the_ledgers_yes(stage, bash, thread):
     result = agent.invoke(Command(resume={"type": "reject", "message": "not today"}), thread)
     assert "not today" in result["messages"][2].content
     assert stage.ran == []
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(("answer", "ran"), [("reject", []), ("approve", [f"{DEPLOY} staging"])])
+def test_the_answer_is_read_by_a_process_that_did_not_ask(
+    stage, thread, monkeypatch, is_async, answer, ran
+):
+    def bash(command: str) -> str:
+        """Run a command."""
+        stage.shell(f"{command} {interrupt('where?')}")
+        return "ok"
+
+    def resume(value):
+        command = Command(resume=value)
+        return (
+            asyncio.run(agent.ainvoke(command, thread))
+            if is_async
+            else agent.invoke(command, thread)
+        )
+
+    agent = resumable(bash, DEPLOY)
+    agent.invoke(GO, thread)
+    stage.approve(held_id(agent.invoke(YES, thread)))  # It has now been held twice.
+    monkeypatch.setattr("tierwatch.adapters.langchain.middleware._ASKED", Recent())
+    assert ("__interrupt__" in resume({"type": answer})) == bool(ran)
+    if ran:
+        resume("staging")
+    assert stage.ran == ran
 
 
 @pytest.mark.parametrize(

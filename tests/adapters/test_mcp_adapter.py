@@ -1,6 +1,7 @@
 import asyncio
 from typing import Annotated
 
+import httpx
 import pytest
 import uvicorn
 from mcp import Client
@@ -90,6 +91,27 @@ def test_over_http_one_sessions_approval_does_not_serve_another(stage):
         return [result.is_error for result in results]
 
     assert (asyncio.run(sessions()), stage.ran) == ([True, False], [COMMIT])
+
+
+def test_without_a_session_one_hosts_approval_does_not_serve_another(stage):
+    server = MCPServer("ops")
+    server.add_tool(lambda command: stage.shell(command), "bash")
+    watch_server(server)
+    app = server.streamable_http_app(stateless_http=True, json_response=True)
+    params = {"name": "bash", "arguments": {"command": COMMIT}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+
+    async def commit(host):
+        transport = httpx.ASGITransport(app, client=(host, 1))  # It opens no socket.
+        async with httpx.AsyncClient(transport=transport) as client:
+            return (await client.post("http://127.0.0.1:1/mcp", json=message)).json()["result"]
+
+    async def calls():
+        async with app.router.lifespan_context(app):
+            stage.approve((await commit("one"))["_meta"][APPROVAL_ID])
+            return [(await commit(host))["isError"] for host in ("other", "one")]
+
+    assert (asyncio.run(calls()), stage.ran) == ([True, False], [COMMIT])
 
 
 @either_side

@@ -93,6 +93,8 @@ class _ServerWatch(_Watch):
         """One caller's approval must not serve another."""
         token, headers = get_access_token(), getattr(ctx.request, "headers", {})
         caller = [headers.get("mcp-session-id"), token and [token.client_id, token.subject]]
+        if not any(caller) and (peer := getattr(ctx.request, "client", None)):
+            caller = [peer.host]  # Nothing else tells such callers apart.
         return f"mcp-{digest(caller)[:16]}" if any(caller) else self._run_id
 
 

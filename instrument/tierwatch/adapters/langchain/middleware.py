@@ -12,6 +12,8 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command, interrupt
@@ -21,6 +23,7 @@ from tierwatch.adapters._shared import (
     FrameworkCall,
     Recent,
 )
+from tierwatch.adapters.langchain.questions import QUESTION_TYPE, paused_checkpoint, questions_in
 from tierwatch.adapters.langchain.runs import in_instrumenters_trace, messages_of, run_of
 from tierwatch.adapters.langchain.tokens import counted
 from tierwatch.errors import ApprovalRequired, Denied
@@ -45,6 +48,8 @@ class Tierwatch(Middleware):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]
     ) -> Reply:
         attempt = self._attempt(request)
+        if checkpoint := attempt.checkpoint_to_read():
+            attempt.recall(attempt.checkpointer.get_tuple(checkpoint))
         while call := attempt.next_call():
             try:
                 with in_instrumenters_trace():
@@ -63,6 +68,8 @@ class Tierwatch(Middleware):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Reply]]
     ) -> Reply:
         attempt = self._attempt(request)
+        if checkpoint := attempt.checkpoint_to_read():
+            attempt.recall(await attempt.checkpointer.aget_tuple(checkpoint))
         while call := attempt.next_call():
             try:
                 with in_instrumenters_trace():
@@ -112,6 +119,20 @@ class _Attempt:
         self._unread = list(_ASKED.get(self._key) or ())
         self._is_refused = False
 
+    @property
+    def checkpointer(self) -> Any:
+        return self._request.runtime.config["configurable"][CONFIG_KEY_CHECKPOINTER]
+
+    def checkpoint_to_read(self) -> RunnableConfig | None:
+        return paused_checkpoint(self._request) if self._may_interrupt else None
+
+    def recall(self, saved: CheckpointTuple | None) -> None:
+        """Another process may have asked a person, whose answer must be read here."""
+        questions = questions_in(saved, self._key[0])
+        if len(questions) > len(self._unread):
+            _ASKED.put(self._key, questions)
+            self._unread = questions.copy()
+
     def next_call(self) -> FrameworkCall | None:
         while self._unread:
             self._read_answer(interrupt(self._unread.pop(0)))
@@ -134,7 +155,7 @@ class _Attempt:
         if isinstance(refusal, ApprovalRequired) and self._may_interrupt:
             asked = self._request.tool_call
             question = {
-                "type": "tool_approval",
+                "type": QUESTION_TYPE,
                 "tool_call_id": asked["id"],
                 "name": asked["name"],
                 "args": asked["args"],
