@@ -1,5 +1,6 @@
 """Sends the backlog from a thread of its own, so that the agent never waits for the collector."""
 
+import atexit
 import logging
 import multiprocessing.util
 import os
@@ -45,6 +46,7 @@ class Exporter:
         self._running = False
         # Whether the drain at exit is past, and whether it found no collector to send to.
         self._exiting = self._gave_up = False
+        self._unsent_at_exit = 0
         # Round numbers.
         self._wanted = self._begun = self._ended = self._succeeded = 0
         self._failure: Exception | None = None
@@ -85,7 +87,8 @@ class Exporter:
             if self._drain(_EXIT_PATIENCE, _is_absent):
                 return
             self._gave_up = sent == self._backlog.batches_sent or time.monotonic() > deadline
-        if unsent := len(self._backlog.memory):
+        if (unsent := len(self._backlog.memory)) > self._unsent_at_exit:
+            self._unsent_at_exit = unsent
             log.warning("tierwatch lost %d spans: no collector or disk took them", unsent)
 
     def _drain(self, timeout: float, hopeless: Callable[[Exception | None], bool]) -> bool:
@@ -200,6 +203,8 @@ def is_exporting(root: Path) -> bool:
     return any(exporter._running and exporter._root == root for exporter in list(_EXPORTERS))
 
 
+# After a plain fork, multiprocessing's exit handler can fail before it reaches the finalizers.
+@atexit.register
 def _finish_all() -> None:
     for exporter in list(_EXPORTERS):
         if exporter._running:
