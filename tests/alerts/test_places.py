@@ -67,6 +67,7 @@ def test_a_silence_says_what_it_covers(server, agent, run):
     )
     for command in ("alerts", "calls"):
         assert "staging, acme/site" in tierwatch(command, "--agent", agent, *options).out
+    assert agent not in tierwatch("calls", "--agent", agent, "--repository=other", *options).out
     assert server.get("/api/v1/timeline", agent_run_id=run)["repositories"] == ["acme/site"]
 
 

@@ -22,6 +22,7 @@ _FROM_LINKS = (
     "agent_run_id",
     "user",
     "environment",
+    "repository",
     "tool_name",
     "min_tier",
     "basis",
