@@ -30,7 +30,7 @@ REQUESTED, APPROVED, REJECTED, USED, RETURNED, VOIDED = KINDS = tuple(
 LIVE = ("pending", "approved")
 ARGUMENTS_GONE = (
     "this server no longer has the call's whole arguments, so nobody can read what they would "
-    "approve; the agent's next try files a new request"
+    "approve"
 )
 
 

@@ -33,13 +33,20 @@ class Holding:
             reason = f"This {case.call.risk_tier} call needs a person's approval, but {error}."
             return case.refusal(Refusal(Code.APPROVAL, reason))
         if not approval_id:
-            reason = f"The approval does not let this call run: {judgement.reason}."
+            reason = f"The approval does not let this call run: {self._why_not(judgement)}."
             return case.refusal(Refusal(Code.APPROVAL, reason))
         reason = (
             f"This {case.call.risk_tier} call needs a person's approval. Once request "
             f"{approval_id} is approved, make exactly the same call again."
         )
         return case.refusal(Refusal(Code.APPROVAL, reason, retryable=True), held_for=approval_id)
+
+    def _why_not(self, judgement: Judgement) -> str:
+        if judgement.verdict is Verdict.MISSING and judgement.approval_id:
+            cited = self._approvals.get(judgement.approval_id)
+            if cited.voided_because:
+                return f"it was voided, as {cited.voided_because}. Try again without its id"
+        return judgement.reason
 
     def _request_for(self, case: Case, judgement: Judgement) -> str:
         """The id of the request that the call waits for. Empty if waiting cannot help."""
