@@ -163,7 +163,7 @@ SAMPLES = [
     _placed("filled selector", "page.fill('#password', '§')"),
     _placed("filled label", "page.getByLabel('Password').fill('§')"),
     _placed("piped to gcloud", "echo -n § | gcloud secrets create db --data-file=-"),
-    _placed("printf to gcloud", "printf '%s' 'a b §' | gcloud secrets versions add db"),
+    _placed("printf to gcloud", "printf '%s' 'a b §' | gcloud --project p secrets versions add db"),
     _placed("piped to wrangler", 'echo "§" | npx wrangler secret put DB'),
     _placed("piped to vercel", "printf § | vercel env add DB production"),
     _placed("piped to vault", "echo -n § | base64 | vault kv put kv/db value=-"),
@@ -187,7 +187,7 @@ SAMPLES = [
     _placed("full-width colon", "password\uff1a§"),
     _placed("full-width colon and space", "请用 token\uff1a\u3000§"),
     _placed("full-width equals", "API_KEY\uff1d§"),
-    _placed("typographic quotes", "{\u201cpassword\u201d: \u201c§\u201d}"),
+    _placed("typographic quotes", "{\u201cpassword\u201d: \u201ca b §\u201d}"),
     _placed("japanese name", "パスワード\uff1a§"),
 ]
 

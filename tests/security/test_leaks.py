@@ -13,7 +13,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from tests.instrument.proxy.wire import SCRIPTED, Proxy, call
-from tests.secrets_catalog import ARGUMENT_SECRET, ARGUMENTS, SAMPLES
+from tests.secrets_catalog import ARGUMENT_SECRET, ARGUMENTS, CALLS, SAMPLES
 from tests.security.raw import JSON
 from tests.support.cli import tierwatch
 from tests.support.hosts import FakeHost
@@ -48,6 +48,30 @@ for arguments, text in json.load(sys.stdin):
         except RuntimeError:
             pass
 """
+
+
+FAILING_AGENT = """
+import json, sys
+import tierwatch
+
+tierwatch.configure(agent="errors", endpoint=sys.argv[1])
+for tool, arguments, error in json.load(sys.stdin):
+    try:
+        with tierwatch.run("errors"), tierwatch.call(tool, arguments):
+            raise RuntimeError(error)
+    except RuntimeError:
+        pass
+"""
+# Nothing in these errors marks a secret or a body. Only the call's arguments do.
+REPEAT = f"no such entry {ARGUMENT_SECRET}"
+FAILURES = [(tool, arguments, REPEAT) for tool, arguments in CALLS]
+FAILURES += [("deploy", arguments, REPEAT) for arguments in ARGUMENTS]
+FAILURES.append(("Write", FILE, f"no room for {BODY}"))
+AT_STAKE = [
+    ("delete_secret", {"secret": "prod-db"}),
+    ("transfer", {"token": "USDC", "token_amount": 250}),
+    ("execute", {"text": "DROP TABLE users"}),
+]
 
 
 def leaks(content):
@@ -210,6 +234,22 @@ def through_proxy(server, folder):
     assert (proxy.end(), leaks(proxy.err)) == (0, {})
 
 
+def through_errors(server, folder):
+    calls = FAILURES + [(tool, arguments, "failed") for tool, arguments in AT_STAKE]
+    python(FAILING_AGENT, folder, calls, server.url)
+    spans = []
+    for tool, arguments, error in calls:
+        spans.append(tool_span(tool, arguments, error=error, agent="stock-errors"))
+        spans[-1].events.add(name="exception", attributes=key_values({"exception.message": error}))
+    server.send(*spans)
+    host = FakeHost(folder, server.url)
+    hooked = [*FAILURES[: len(CALLS) + 1], *calls[-len(AT_STAKE) - 1 :]]
+    for tool, arguments, error in hooked:
+        event = host.event("PostToolUseFailure", tool, arguments, secrets.token_hex(8), error=error)
+        host.hook(event, "--agent", "hook-errors")
+    eventually(lambda: server.summary(agent="hook-errors")["calls"] == len(hooked))
+
+
 ENTRANCES = {
     name.removeprefix("through_"): send for name, send in globals().items() if "through_" in name
 }
@@ -263,3 +303,12 @@ def test_no_secret_or_body_is_anywhere(places):
 def test_what_is_not_secret_stays_readable(places):
     for place in ("spans.arguments", "spans.error", "spans.events", "ledger.body", "list of calls"):
         assert "postgres://app:[REDACTED]@db.example/orders" in places[place]
+
+
+@pytest.mark.parametrize("agent", ["errors", "stock-errors", "hook-errors"])
+def test_errors_and_what_is_at_stake_stay_readable(places, agent):
+    calls = [call for call in json.loads(places["list of calls"]) if call["agent"] == agent]
+    stored = [(call["tool_name"], call["arguments"]) for call in calls]
+    assert [call for call in AT_STAKE if call not in stored] == []
+    assert "no such entry [REDACTED]" in places["spans.error"]
+    assert "no room for [omitted 38 bytes" in places["spans.error"]

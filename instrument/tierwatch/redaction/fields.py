@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from tierwatch.classifier.arguments import CODE, COMMAND, PATH, SQL
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.sql import looks_like_sql
 from tierwatch.redaction.harmless import CURRENCIES, is_resource_name
@@ -11,7 +12,9 @@ from tierwatch.redaction.names import Kind, argument_kind, is_identifying_name, 
 from tierwatch.redaction.tools import ToolTraits
 
 _NAME_KEYS = word_set("name key header parameterkey variable field label")
-_SELECTOR_KEYS = word_set("selector locator element xpath css placeholder target id ref type")
+_SELECTOR_KEYS = word_set("selector locator element xpath css placeholder label")
+# These keys may hold a selector too, but more often say what a call acts on.
+_VAGUE_KEYS = word_set("target id ref type")
 _VALUE_WORDS = word_set("value values text data string plaintext payload content input keys")
 _CODE_KEYS = word_set("text content contents body payload")
 _SECRET_NAME_KEYS = word_set("secret secrets credential")
@@ -32,7 +35,7 @@ def field_kinds(fields: dict[str, Any], outer: Kind, tool: ToolTraits) -> dict[s
             kind = "secret"  # A stored address, such as a webhook's, is often the secret itself.
         elif outer != "plain" and not is_identifying_name(key):
             kind = outer
-        elif kind == "body" and key in _CODE_KEYS and _is_run(item, tool):
+        elif kind == "body" and key in _CODE_KEYS and _is_run(item, fields, tool):
             kind = "plain"
         kinds[key] = kind
     return kinds | dict.fromkeys(secret_values, "secret")
@@ -60,7 +63,8 @@ def _describes_secret(fields: dict[str, Any]) -> bool:
             return True
         if key in _NAME_KEYS and names_secret(re.sub(r"(?i) (?:field|input|\w*box)$", "", item)):
             return True
-        if (key in _SELECTOR_KEYS or key == "label") and _selects_secret(words_of(item)):
+        may_select = key in _SELECTOR_KEYS or (key in _VAGUE_KEYS and "passw" in item.lower())
+        if may_select and _selects_secret(words_of(item)):
             return True
     return False
 
@@ -98,8 +102,9 @@ def _is_no_secret(
     )
 
 
-def _is_run(item: Any, tool: ToolTraits) -> bool:
-    if not isinstance(item, str):
+def _is_run(item: Any, fields: dict[str, Any], tool: ToolTraits) -> bool:
+    # Beside a command or a file's path, the text is that command's input or that file's content.
+    if not isinstance(item, str) or any(key in fields for key in (*COMMAND, *CODE, *SQL, *PATH)):
         return False
     # Prose also starts with "Create" or "Use", but not in capitals or in lower case.
     return tool.runs_text or (tool.may_run_sql and looks_like_sql(item) and not item[:2].istitle())

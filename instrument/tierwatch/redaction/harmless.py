@@ -28,7 +28,7 @@ def is_harmless(name: re.Match[str]) -> bool:
     """Whether the value after this match of a secret's name can be left readable."""
     if name[1][0] == "-":
         return _names_a_stored_secret(name)
-    return name[0].rstrip().endswith((":", "\uff1a")) and _is_prose(name)
+    return name[0][-1] != "=" and name[0].rstrip().endswith((":", "\uff1a")) and _is_prose(name)
 
 
 def _is_prose(name: re.Match[str]) -> bool:

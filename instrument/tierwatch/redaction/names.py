@@ -47,8 +47,8 @@ _BODY_PAIRS = word_set("""old_string new_string old_str new_str new_source file_
 _TELEMETRY_BODY_WORDS = _BODY_WORDS | word_set("""answer args arguments choices definitions document
     documents embedding embeddings input inputs kwargs output outputs parameters reasoning
     response result results schema stderr stdout template thinking variables vector""")
-_TELEMETRY_BODY_PAIRS = _BODY_PAIRS | word_set("""input_value output_value tool_calls response_object
-    prompt_tools embedding_value ai_value ai_values retrieval_query""")
+_TELEMETRY_BODY_PAIRS = _BODY_PAIRS | word_set("""input_value output_value tool_calls
+    response_object prompt_tools embedding_value ai_value ai_values retrieval_query""")
 # Under a body, these still identify things rather than say them.
 _IDENTIFYING_WORDS = word_set("""action amount cmd command currency id ids method model name
     operation path query reason role sql state status type uri url""")

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # A mask can bring another secret into view, by ending the word that it was glued to.
 _MOST_PASSES = 6
+# A short word between delimiters is glued to nothing, so one pass is enough for it.
+_LONE_WORD = re.compile(r"""[= "']\w{1,10}+[\s&"']""")
 # In a longer text, it is quicker to let RE2 rule finders out than to run each of them.
 _WORTH_SCREENING = 100_000
 _MOST_READABLE_CHARS = 64_000
@@ -124,7 +126,12 @@ class Redactor:
         for _ in range(_MOST_PASSES):
             if not (spans := self._find(text)) or (masked := _replaced(text, spans, mask)) == text:
                 break
+            revealed_nothing = all(
+                _LONE_WORD.fullmatch(text, start - 1, end + 1) for start, end in spans
+            )
             text = masked
+            if revealed_nothing:
+                break
         return text
 
     def _has_nothing_to_hide(self, arguments: Any) -> bool:

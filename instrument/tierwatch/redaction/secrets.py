@@ -115,7 +115,7 @@ PAIRS = (
     After(
         _NAME_CUES,
         rf"{_NAME}(?:=|(?:{_Q}\]?)?(?:[ \t]*+(?:[:?]=|=>|=)|[ \t]*+:(?=[ \t\"'\\]))[ \t]*+"
-        rf"|{_Q}:)(?![=~>]){_SCHEME}(?![\w.-]{{1,99}}=[^=\s]{{1,999}}; )",
+        rf"|{_Q}:)(?![=~>]){_SCHEME}(?![\w.-]{{1,99}}+=[^=\s]{{1,999}}; )",
         is_secret_name,
         is_harmless,
     ),
@@ -189,7 +189,7 @@ PAIRS = (
         "pass secret token key",
         r"(?im:^[ \t]*+(?:\w{0,40}_)?(?:password|passphrase|secret|token|(?:api|private)_key): )"
         r"(?:[|>]-?\n[ \t]++([\w+/=.-]++(?:\n[ \t]++[\w+/=]{16,}+)*+)"
-        r"|(\w++(?: \w++)++)(?![^\r\n]))",
+        r"|(?<![Tt]oken: )(\w++(?: \w++)++)(?![^\r\n]))",
     ),
     Literal(
         "pass secret token key",
@@ -318,7 +318,7 @@ COMMANDS = (
 
 # These programs store or check what they read, and never run it.
 _STORES_INPUT = (
-    r"(?:sudo |npx |bunx )?(?:gcloud (?:\w++ )?secrets (?:create|versions add)"
+    r"(?:sudo |npx |bunx )?(?:gcloud (?:[\w=.-]++ ){0,5}secrets (?:create|versions add)"
     r"|(?:docker|podman|gh|wrangler(?: pages)?|flyctl|fly|doppler|infisical|supabase)"
     r" secrets? (?:create|put|set|bulk|import)|(?:docker|podman|helm registry|\w++ auth) login"
     r"|firebase \w++:secrets:set|kubectl create secret|aws secretsmanager|aws ssm put-parameter"
@@ -335,17 +335,18 @@ _ASKS_FOR_SECRET = (
 _INPUT_CUES = "secret login passw pass token vault vercel creds crypt kinit sudo ssm pulumi"
 _PRINT = r"""\b(?:echo|printf)(?: ++-[neE-]{1,3}+)*+(?: ++["']?%[sb](?:\\n)?["']?)?+ ++"""
 _PIPE = r"\s*+(?:\\\n\s*+)?\|\s*+(?:\\\n\s*+)?(?:(?:base64|tr)\b[^\n;|&]{0,20}+\| ?)?"
+_BARE = r"""[^\s"'|;&<>]{1,999}+"""
 _DELIMITER = r"""<<-? ?["']?(\w++)["']?"""
 PIPED = (
     Literal(
         _INPUT_CUES,
-        rf"""{_PRINT}(?:'([^']++)'|"((?:[^"\\]|\\.)++)"|([^\n"'|;&<>]{{0,999}}[^\s"'|;&<>]))"""
+        rf"""{_PRINT}(?:'([^']++)'|"((?:[^"\\]|\\.)++)"|({_BARE}(?: {_BARE}){{0,9}}+))"""
         rf"{_PIPE}{_STORES_INPUT}",
         needs=r"\|",
     ),
     Literal(
         _INPUT_CUES,
-        rf"""{_PRINT}["']?([^\s"'|;&<>]{{1,999}}+)["']?{_PIPE}{_ASKS_FOR_SECRET}""",
+        rf"""{_PRINT}["']?({_BARE})["']?{_PIPE}{_ASKS_FOR_SECRET}""",
         needs=r"\|",
     ),
     After("<<<", rf"\b(?:{_STORES_INPUT}|login\b){_SAME_COMMAND}+<<< ?+"),

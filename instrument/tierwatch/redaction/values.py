@@ -12,7 +12,11 @@ _CLOSES = -1
 _QUOTE = re.compile(r"""\\{0,7}["']""")
 _OPENING_QUOTE = re.compile(rf"[bfru$]?({_QUOTE.pattern})")
 _QUOTE_BUT_NO_APOSTROPHE = re.compile(rf"(?!(?<=[a-z])'(?:s|t|re|ll|ve|d|m) ){_QUOTE.pattern}")
-_WORD = re.compile(r"""(?:\$\{\w+\}|\\[^\r\n"'nr\\]|(?!\$[({])[^\s"'`;&|<>()\\])*+""")
+_WORD = re.compile(r"""(?:\$\{\w+\}|\\[^\r\n"'nr\\]|(?!\$[({])[^\s"'`;&|<>()\\\uff0c\u3002])*+""")
+# A shell does not know these quotes, so none of its syntax may be between them.
+_TYPOGRAPHIC_STRING = re.compile(
+    r"[\u201c\u2018\u300c]([\w !#%*+,./:=?@^~\[\]-]++)[\u201d\u2019\u300d]"
+)
 _SYNTAX = re.compile(r"[\s;&|]")
 _SUBSTITUTION = re.compile(r"\$\(|`|\$\{(?!\w+\})")
 _VARIABLE = re.compile(r"\\?\$\{\w+\}|\\?(?<!\$)\$[A-Z_][A-Z0-9_]{2,}\b")
@@ -29,7 +33,7 @@ _NOT_A_SECRET = re.compile(
     | """
     + "|".join(sorted(CURRENCIES))
 )
-_PLAIN_WORD = re.compile(r"""[\w+=~-]++(?![^\s;&|)])""")
+_PLAIN_WORD = re.compile(r"""(["']?)([\w+=~-]*+)\1(?![^\s;&|)])""")
 
 
 def is_reference(value: str) -> bool:
@@ -49,7 +53,10 @@ class Text:
     def value_at(self, start: int) -> tuple[list[Span], int]:
         """The secret parts of the word or quoted string at `start`, and where it ends."""
         if word := _PLAIN_WORD.match(self.text, start):
-            return [] if _NOT_A_SECRET.fullmatch(word[0]) else [word.span()], word.end()
+            is_secret = word[2] and not _NOT_A_SECRET.fullmatch(word[2])
+            return [word.span(2)] if is_secret else [], word.end()
+        if string := _TYPOGRAPHIC_STRING.match(self.text, start):
+            return [string.span(1)], string.end()
         if default := _DEFAULT.match(self.text, start):
             return list(self.literal_parts(*default.span(1))), default.end()
         spans: list[Span] = []
