@@ -8,7 +8,9 @@ from tierwatch.api.activity import Usage
 from tierwatch.api.base import Page
 from tierwatch.api.calls import Call, Summary
 from tierwatch.evaluator.refusal import Code
+from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
+from tierwatch_collector import spending
 from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Paging, Scope, Text
@@ -66,7 +68,7 @@ def call_routes(control: Control) -> APIRouter:
     @router.get("/summary")
     def summary(scope: Annotated[Scope, Query()]) -> Summary:
         control.settler.catch_up()
-        return summarise(control.database, scope)
+        return summarise(control.database, scope, control.policies.current.policy)
 
     return router
 
@@ -137,7 +139,7 @@ def as_call(row: dict[str, Any]) -> Call:
     )
 
 
-def summarise(database: Database, scope: Scope) -> Summary:
+def summarise(database: Database, scope: Scope, policy: Policy) -> Summary:
     condition, parameters = scope.sql()
     outcomes = ", ".join(f"countIf(outcome = '{outcome}') AS {outcome}" for outcome in Outcome)
     tiers = database.rows(
@@ -147,13 +149,15 @@ def summarise(database: Database, scope: Scope) -> Summary:
         """,
         **parameters,
     )
+    cost = spending.cost(policy.prices)
     usage = database.row(
         f"""
-        SELECT sum(input_tokens) AS input, sum(output_tokens) AS output, sum(cost) AS dollars,
-               arraySort(groupUniqArrayIf(100)(model, cost IS NULL)) AS unpriced
+        SELECT sum(input_tokens) AS input, sum(output_tokens) AS output,
+               sum({cost.sql}) AS dollars,
+               arraySort(groupUniqArrayIf(100)(model, isNull({cost.sql}))) AS unpriced
         FROM usage WHERE {condition}
         """,
-        **parameters,
+        **parameters | cost.parameters,
     )
     return Summary(
         calls=sum(row["calls"] for row in tiers),
