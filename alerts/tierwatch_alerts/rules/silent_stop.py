@@ -35,11 +35,12 @@ def _unended_runs(scene: Scene) -> Sweep:
     timeout = scene.policy.run_timeout
     times = {"quiet": scene.now - timeout, "watched": scene.now - timeout - WATCHED_FOR}
     # Silence is measured by arrival, so an agent whose clock is behind does not seem stopped.
+    # A change with no agent comes from a rebuild, and not from the run.
     runs = scene.rows(
         f"""
         SELECT * FROM ({_UNENDED}) WHERE agent_run_id NOT IN (
             SELECT agent_run_id FROM changes
-            WHERE revision > toUnixTimestamp64Micro({{quiet:DateTime64(6)}})
+            WHERE revision > toUnixTimestamp64Micro({{quiet:DateTime64(6)}}) AND agent != ''
         )
         """,
         **times,

@@ -115,9 +115,9 @@ class Settler:
         touched = pa.concat_tables(
             [rows.select([*_OWNERS, "time"]) for rows in (calls, usage)], promote_options="default"
         )
-        # The change names no agent or run, or the rules would take them to be active now.
-        nobody = {name: pa.repeat("", len(touched)) for name in _OWNERS}
-        self.note_changes(pa.table(nobody | {"time": touched["time"]}), revision, set())
+        # The change names no agent, which tells the rules that it is no sign of life.
+        nobody = touched.drop_columns("agent").append_column("agent", pa.repeat("", len(touched)))
+        self.note_changes(nobody, revision, set())
         self._store(calls, usage, revision)
         self._finish(Step(revision, calls, touched))
         self._cursors.advance({"revision": revision})
