@@ -173,7 +173,7 @@ def period_sql(window: str | timedelta | None) -> str:
 def cost(prices: Mapping[str, Price]) -> Query:
     """SQL for what a row of `usage` cost. A model that had no price then takes today's."""
     counts = _FRESH, "output_tokens", "cache_read_tokens", "cache_write_tokens"
-    by_name, by_pattern, parameters = [], [], {}
+    by_name, by_pattern, parameters = [], [], dict[str, str]()
     for n, (name, price) in enumerate(prices.items()):
         cached = (price.cache_read, price.cache_write)
         rates = price.input, price.output, *(price.input if r is None else r for r in cached)

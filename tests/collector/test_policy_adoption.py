@@ -1,71 +1,76 @@
 """What the gate has let through still counts when the policy changes."""
 
 import secrets
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-EDITS = count()
+from tests.support.store import Store, opened
+from tierwatch.api.gate import GateOutcome, GateRequest
+from tierwatch.policy.model import Policy
+from tierwatch.vocabulary import Outcome
+from tierwatch_collector.rulebook import Rulebook
 
 
-def edited(policy):
-    return f"{policy}\nproduction: [prod, edit{next(EDITS)}]"
+@pytest.fixture(scope="module")
+def control(tmp_path_factory):
+    with opened(tmp_path_factory.mktemp("adoption")) as database:
+        yield Store(database).control
 
 
 @pytest.fixture
-def ask(agent, run):
-    def ask(server, tool="look", **fields):
+def ask(control, agent, run):
+    def ask(tool="look", **fields):
         ids = {"trace_id": secrets.token_hex(16), "span_id": secrets.token_hex(8)}
-        request = {"agent": agent, "agent_run_id": run, "tool_name": tool, "arguments": {}}
-        return server.post("/api/v1/gate/check", ids | request | fields)["code"], ids
+        request = GateRequest(**ids, agent=agent, agent_run_id=run, tool_name=tool, **fields)
+        return control.gate.check(request).code, ids
 
     return ask
 
 
-def finish(server, ids):
-    server.post("/api/v1/gate/finish", ids | {"outcome": "ok"})
+def adopt(control, measure, **more):
+    policy = {
+        "rules": [{"tool": ["look", "act"], "tier": "T0"}],
+        "budgets": [{"name": "one", "measure": measure, "limit": 1}],
+    }
+    control.policies.current = Rulebook(Policy.model_validate(policy | more))
 
 
-def test_no_call_is_forgotten_when_edits_race_with_calls(policed, ask):
-    def policy(limit):
-        budget = f"{{name: b, measure: calls, limit: {limit}}}"
-        return edited(f"rules: [{{tool: look, tier: T0}}]\nbudgets: [{budget}]")
+@pytest.mark.parametrize("measure", ["calls", "concurrent_calls"])
+def test_a_call_that_is_being_let_through_counts_under_the_next_policy(
+    control, ask, monkeypatch, measure
+):
+    adopt(control, measure)
+    journal, racers = control.gate._journal, []
 
-    server, codes, stop = policed(policy(10**6)), [], []
+    def write_after_an_edit(note):
+        monkeypatch.undo()
+        adopt(control, measure)
+        racers.append(pool.submit(ask))
+        # The racer must wait for this note. The pause is its chance to do otherwise.
+        wait(racers, timeout=1)
+        journal.write(note)
 
-    def race():
-        while not stop:
-            codes.append(ask(server)[0])
-
-    with ThreadPoolExecutor(16) as pool:
-        racers = [pool.submit(race) for _ in range(16)]
-        try:
-            policed(policy(10**6))
-            # The limit leaves room for the calls that are made while it is being adopted.
-            policed(policy(limit := len(codes) * 4 + 200))
-        finally:
-            stop.append(True)
-        for racer in racers:
-            racer.result()
-        codes += pool.map(lambda _: ask(server)[0], range(limit - codes.count("") + 20))
-    assert codes.count("") == limit
+    monkeypatch.setattr(journal, "write", write_after_an_edit)
+    with ThreadPoolExecutor(1) as pool:
+        assert ask()[0] == ""
+        assert racers[0].result()[0] == "budget"
 
 
-def test_slots_steps_and_request_ids_carry_over(policed, ask):
-    policy = """
-rules: [{tool: [look, act], tier: T0}]
-sequences: [{name: s, tool: act, after: look}]
-budgets: [{name: p, measure: concurrent_calls, limit: 1}]"""
-    server = policed(policy)
-    _, looking = ask(server, request_id="r1")
-    policed(edited(policy))
-    assert ask(server)[0] == "budget"
-    finish(server, looking)
-    code, acting = ask(server, "act")
+def test_slots_steps_and_request_ids_carry_over(control, ask):
+    def edit():
+        sequence = {"name": "s", "tool": "act", "after": "look"}
+        adopt(control, "concurrent_calls", sequences=[sequence])
+
+    edit()
+    _, looking = ask(request_id="r1")
+    edit()
+    assert ask()[0] == "budget"
+    control.gate.finish(GateOutcome(**looking, outcome=Outcome.OK))
+    code, acting = ask("act")
     assert code == ""
 
-    finish(server, acting)
-    policed(edited(policy))
-    assert ask(server, request_id="r1")[0] == "repeated_request"
-    assert ask(server, "act")[0] == ""
+    control.gate.finish(GateOutcome(**acting, outcome=Outcome.OK))
+    edit()
+    assert ask(request_id="r1")[0] == "repeated_request"
+    assert ask("act")[0] == ""
