@@ -26,6 +26,7 @@ _OTHER_NAMES = {
     "approval_id": (),
     "risk_tier": ("tier",),
     "target": (),
+    "repository": (attributes.REPOSITORY,),
     "call_id": ("tool_call_id", "tool_use_id", attributes.TOOL_CALL_ID),
     "trace_id": (),
     "span_id": (),

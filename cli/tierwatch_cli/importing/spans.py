@@ -89,6 +89,7 @@ def _attributes(call: Call, agent: str) -> dict[str, Any]:
         names.USER: text_of(call.fields, "user"),
         names.APPROVAL_ID: text_of(call.fields, "approval_id"),
         names.TARGET: text_of(call.fields, "target"),
+        names.REPOSITORY: text_of(call.fields, "repository"),
         names.TOOL_CALL_ID: text_of(call.fields, "call_id"),
         names.RISK_TIER: tier_of(call.fields),
         names.OUTCOME: outcome_of(call.fields),

@@ -31,7 +31,14 @@ from tierwatch_collector.settle.links import NOTE_LAYERS, Links
 _OWN = ("time", "ended_at", "trace_id", "span_id")
 _READING = (*Reading._fields, "policy_version")
 _WITH_OUTCOME = ("outcome", "refusal_decision", "refusal_code", "refusal_reason")
-_FROM_ANY = ("approval_id", "request_id", "tool_call_id", "definition_digest", "error")
+_FROM_ANY = (
+    "approval_id",
+    "request_id",
+    "tool_call_id",
+    "definition_digest",
+    "error",
+    "repository",
+)
 
 
 class _Layers:

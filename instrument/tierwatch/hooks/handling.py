@@ -94,7 +94,7 @@ class _HookedCall:
                 refusal = self._before()
             else:
                 self._after()
-            self._name_the_user()
+            self._record_session()
             self._courier.depart(self._tidy)
         # Only now, so that the call is on record all the same.
         if self._rules.problem:
@@ -190,10 +190,7 @@ class _HookedCall:
         self, attributes: dict[str, Any], error: str | None = None, *, is_note: bool = False
     ) -> None:
         """A note is a child of the call's span, and stands for it while that has not come."""
-        call, ours = self._case.call, self._case.policies.ours
-        resource = {"service.name": call.agent, names.WORKSPACE: ours.workspace}
-        if ours.environment:
-            resource[names.ENVIRONMENT] = ours.environment
+        call = self._case.call
         span = encode_span(
             description.span_name(call),
             trace_id=call.trace_id,
@@ -204,11 +201,17 @@ class _HookedCall:
             attributes=attributes,
             error=error,
         )
-        rank = RANK_OF_TIER[attributes[names.RISK_TIER]]
-        self._courier.backlog.add(rank, encode_resource(resource), span)
+        self._spool(span, attributes[names.RISK_TIER])
 
-    def _name_the_user(self) -> None:
-        """The host's log calls the user something else, which would split a budget per user."""
+    def _spool(self, span: bytes, tier: Tier) -> None:
+        ours = self._case.policies.ours
+        resource = {"service.name": self._case.call.agent, names.WORKSPACE: ours.workspace}
+        if ours.environment:
+            resource[names.ENVIRONMENT] = ours.environment
+        self._courier.backlog.add(RANK_OF_TIER[tier], encode_resource(resource), span)
+
+    def _record_session(self) -> None:
+        """The host's log names the user and the agent otherwise, which would split budgets."""
         call, now = self._case.call, time.time_ns()
         if self._notes.read("user", call.run_id) == call.user:
             return
@@ -219,10 +222,13 @@ class _HookedCall:
             span_id=span_id,
             start_ns=now,
             end_ns=now + 1000,
-            attributes={names.USER: call.user, names.AGENT_RUN_ID: call.run_id},
+            attributes={
+                names.AGENT: call.agent,
+                names.USER: call.user,
+                names.AGENT_RUN_ID: call.run_id,
+            },
         )
-        resource = encode_resource({"service.name": call.agent})
-        self._courier.backlog.add(RANK_OF_TIER[Tier.T3], resource, span)
+        self._spool(span, Tier.T3)
         self._notes.write(call.user, "user", call.run_id)
 
     def _tidy(self) -> None:

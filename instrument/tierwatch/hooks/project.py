@@ -26,7 +26,8 @@ def is_manifest(path: Path) -> bool:
         return any(key in json.loads(content) for key in _MANIFEST_KEYS)
     except (ValueError, TypeError, RecursionError):
         mentions_zones = any(key.encode() in content for key in _MANIFEST_KEYS)
-        return mentions_zones and path.name == MANIFEST
+        # An editor empties a file on the way to writing it, which must not lift the zones.
+        return (mentions_zones or not content.strip()) and path.name == MANIFEST
 
 
 def local_files(given: Path | None, root: Path) -> list[Path]:

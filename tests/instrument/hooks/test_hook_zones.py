@@ -107,3 +107,8 @@ def test_the_agent_cannot_switch_the_hook_off(claude):
         assert done.returncode == 2 and "own limits" in done.stderr, command
     for command in ("ruff format .", "echo hi > .claude/commands/hi.md"):
         assert claude.before("Bash", command, "--policy", "policy.yaml").returncode == 0, command
+
+
+def test_an_emptied_manifest_does_not_lift_the_zones(claude):
+    (claude.project / "manifest.json").write_text("")
+    assert "empty" in claude.before("Bash", "touch evals/answers.txt").stderr

@@ -102,9 +102,26 @@ def test_the_user_and_the_environment_reach_the_gate_and_the_span(claude, server
         assert (each["user"], each["environment"]) == (user, "staging")
 
 
-def test_the_logs_tokens_count_for_the_user_that_the_hook_names(claude, policed):
+def test_the_logs_tokens_count_for_the_user_that_the_hook_names(claude, policed, agent):
     server = policed("budgets: [{name: daily, measure: tokens, per: user, window: 1d, limit: 50}]")
     claude.url, claude.environment["TIERWATCH_USER"] = server.url, f"dana-{claude.session}"
     email = {"user.email": f"{claude.session}@example.com"}
     claude.send(server, claude.record("api_request", model="m", input_tokens=100, **email))
-    eventually(lambda: "daily" in claude.before("Bash", "ls").stderr, 15)
+    eventually(lambda: "daily" in claude.before("Bash", "ls", "--agent", agent).stderr, 15)
+    assert server.summary(agent=agent)["input_tokens"] == 100
+
+
+def test_a_retry_with_a_reworded_description_runs_under_its_approval(claude, server):
+    first, retry = ({"command": DEPLOY, "description": text} for text in ("Deploy", "Try again"))
+    server.approve(held_for(claude.before("Bash", first)))
+    assert claude.before("Bash", retry).returncode == 0
+    claude.after()
+    assert claude.calls(server, "ok")[0]["approval_verdict"] == "verified"
+
+
+def test_the_log_leaves_the_hooks_repository_on_the_call(claude, server):
+    claude.before("Bash", "git commit -m fix", call_id=ID, mode="observe")
+    claude.calls(server, "unknown")
+    claude.send(server, logged(claude, "tool_result", "git commit -m fix"))
+    (call,) = claude.calls(server, "ok")
+    assert (call["repository"], call["target"]) == (str(claude.project), f"repo:{claude.project}")
