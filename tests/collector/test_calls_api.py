@@ -89,7 +89,8 @@ def test_an_unknown_model_is_unpriced_until_the_policy_prices_it(policed, agent)
     policed("prices: {house-model-*: {input: 2, output: 8}}").send(
         model_span(1_000_000, 500_000, model="house-model-7", agent=agent)
     )
-    assert server.summary(agent=agent)["cost"] == 6
+    # The earlier usage takes the new price too.
+    assert server.summary(agent=agent)["cost"] == 2 + 6
 
 
 def test_a_broken_policy_leaves_the_last_good_one_in_force_and_says_so(policed, agent):
