@@ -28,9 +28,9 @@ from tests.support.server import Server, eventually
 from tests.support.spans import bash_span, export, model_span, span, tool_span
 from tierwatch import attributes
 from tierwatch_cli.demo import POLICY_FILE
-from tierwatch_collector.clock import microseconds
+from tierwatch_collector.common.clock import microseconds
 from tierwatch_collector.control import Control
-from tierwatch_collector.policy_source import PolicySource
+from tierwatch_collector.policy.source import PolicySource
 from tierwatch_collector.store.database import Database
 
 SIZES = {"10m": 10_000_000, "1m": 1_000_000}

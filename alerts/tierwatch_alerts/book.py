@@ -13,10 +13,10 @@ from tierwatch_alerts import silences, steps
 from tierwatch_alerts.reconcile import StoredAlert, reconcile
 from tierwatch_alerts.rule import Sweep
 from tierwatch_alerts.silences import Silences, StoredSilence
-from tierwatch_collector.clock import EPOCH, Revisions, microseconds, now
-from tierwatch_collector.errors import Conflict, NotFound
-from tierwatch_collector.ledger import Entry, Ledger
-from tierwatch_collector.retention import Horizon, horizon
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.audit.retention import Horizon, horizon
+from tierwatch_collector.common.clock import EPOCH, Revisions, microseconds, now
+from tierwatch_collector.common.errors import Conflict, NotFound
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks
 

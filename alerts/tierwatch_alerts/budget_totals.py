@@ -6,8 +6,8 @@ from typing import Any
 
 from tierwatch.policy.model import Budget
 from tierwatch_alerts.scene import IS_NEW, Scene
-from tierwatch_collector import spending
-from tierwatch_collector.clock import EPOCH
+from tierwatch_collector.budgets import spending
+from tierwatch_collector.common.clock import EPOCH
 from tierwatch_collector.store.runs import in_runs
 
 # A silence matches on user and environment, so they are given only where all charges agree.

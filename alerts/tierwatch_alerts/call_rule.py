@@ -12,7 +12,7 @@ from tierwatch.api.alerts import Severity
 from tierwatch_alerts.like_calls import LikeCalls
 from tierwatch_alerts.rule import PROMPT, Finding, Lane, Rule, Sweep
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.clock import EPOCH
+from tierwatch_collector.common.clock import EPOCH
 
 # Our exporter sends four times a second, and OpenTelemetry's every five seconds.
 _OUR_DELAY = timedelta(seconds=0.4)

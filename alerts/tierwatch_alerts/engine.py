@@ -9,9 +9,9 @@ from tierwatch.api.health import LaneHealth
 from tierwatch_alerts.book import AlertBook
 from tierwatch_alerts.lanes import LaneRunner
 from tierwatch_alerts.rule import CALENDAR, PROMPT, Rule
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
-from tierwatch_collector.loops import Loops
 
 
 class Engine:

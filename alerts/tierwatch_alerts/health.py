@@ -15,8 +15,8 @@ from tierwatch_alerts.delivery.dispatcher import Dispatcher
 from tierwatch_alerts.delivery.notification import DeliveryError
 from tierwatch_alerts.delivery.reaching import post, reveal
 from tierwatch_alerts.engine import Engine
-from tierwatch_collector import metrics
-from tierwatch_collector.clock import now
+from tierwatch_collector.common import metrics
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.store.database import StoreUnavailable
 

@@ -11,7 +11,7 @@ from tierwatch.policy.model import Policy
 from tierwatch_alerts.book import AlertBook
 from tierwatch_alerts.rule import TOTALS, Lane, Rule
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.store.cursors import Cursors
 

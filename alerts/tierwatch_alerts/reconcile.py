@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from tierwatch.api.alerts import Alert, AlertState, Facts, Severity
 from tierwatch.digests import digest
 from tierwatch_alerts.rule import Finding, Sweep
-from tierwatch_collector.clock import EPOCH
+from tierwatch_collector.common.clock import EPOCH
 
 MAX_TARGETS = 100
 _MAX_TRACES = 20

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tierwatch.api.alerts import Facts
 from tierwatch.policy.model import Policy
-from tierwatch_collector.clock import EPOCH
+from tierwatch_collector.common.clock import EPOCH
 
 if TYPE_CHECKING:
     from tierwatch_alerts.scene import Scene

@@ -11,8 +11,8 @@ from tierwatch.policy.model import Policy
 from tierwatch_alerts import like_calls
 from tierwatch_alerts.like_calls import LikeCalls
 from tierwatch_alerts.rule import Lane, Rule
-from tierwatch_collector.clock import microseconds
-from tierwatch_collector.settle.circles import run_circles
+from tierwatch_collector.calls.trust_domains import run_circles
+from tierwatch_collector.common.clock import microseconds
 from tierwatch_collector.store.database import Database
 
 # SQL for use with `Scene.parameters`. Rules advance by arrival, never by a call's own time.

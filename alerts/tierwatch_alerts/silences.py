@@ -8,9 +8,9 @@ from typing import Any
 
 from tierwatch.api.alerts import AlertState, Silence
 from tierwatch_alerts.reconcile import StoredAlert, within
-from tierwatch_collector.clock import now
-from tierwatch_collector.errors import NotFound
-from tierwatch_collector.ledger import Entry, Ledger
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.errors import NotFound
 
 CREATED, ENDED = "silence.created", "silence.ended"
 # An alert must agree with a silence in each of these. An empty value matches only an empty one.

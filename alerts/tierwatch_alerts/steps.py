@@ -4,7 +4,7 @@ from typing import Any
 
 from tierwatch.api.alerts import AlertAction, AlertState, Disposition
 from tierwatch_alerts.reconcile import StoredAlert
-from tierwatch_collector.ledger import Entry
+from tierwatch_collector.audit.ledger import Entry
 
 SERVER = "server"
 PEOPLES_KINDS = ("alert.acknowledged", "alert.silenced", "alert.resolved")

@@ -3,19 +3,19 @@
 import time
 from collections.abc import MutableMapping
 
-from tierwatch_collector.approvals.book import ApprovalBook
-from tierwatch_collector.definitions import DefinitionBook
+from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.tool_definitions import DefinitionBook
+from tierwatch_collector.audit.chain_check import ChainWatch
+from tierwatch_collector.audit.ledger import Ledger
+from tierwatch_collector.audit.retention import Retention
+from tierwatch_collector.audit.writer import Registrar
+from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.gate.gate import Gate
-from tierwatch_collector.ledger import Ledger
-from tierwatch_collector.ledger_check import ChainWatch
-from tierwatch_collector.loops import Loops
-from tierwatch_collector.policy_source import PolicyRecord, PolicySource
-from tierwatch_collector.rebuild.rebuilder import Rebuilder
-from tierwatch_collector.rebuild.watch import DamageWatch
-from tierwatch_collector.retention import Retention
-from tierwatch_collector.settle.settler import Settler
+from tierwatch_collector.pipeline.call_builder import Settler
+from tierwatch_collector.pipeline.rebuild.rebuilder import Rebuilder
+from tierwatch_collector.pipeline.rebuild.watch import DamageWatch
+from tierwatch_collector.policy.source import PolicyRecord, PolicySource
 from tierwatch_collector.store.database import Database
-from tierwatch_collector.trail.registrar import Registrar
 
 
 class Control:

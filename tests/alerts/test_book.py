@@ -8,8 +8,8 @@ import pytest
 from tierwatch.api.alerts import Disposition, Severity
 from tierwatch_alerts.book import AlertBook
 from tierwatch_alerts.rule import Finding, Sweep
-from tierwatch_collector.clock import now
-from tierwatch_collector.ledger import Ledger
+from tierwatch_collector.audit.ledger import Ledger
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database, StoreUnavailable
 from tierwatch_collector.store.migrate import migrate
 

@@ -12,7 +12,7 @@ from tierwatch_alerts.lanes import LaneRunner
 from tierwatch_alerts.rule import ORDERED, PROMPT
 from tierwatch_alerts.rules import retry_loop, unapproved_t4
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 
 BLOCKED = {"tierwatch.outcome": "blocked", "tierwatch.decision": "deny"}
 

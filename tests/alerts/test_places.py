@@ -13,8 +13,8 @@ from tierwatch import attributes
 from tierwatch.api.alerts import Severity
 from tierwatch_alerts.book import AlertBook
 from tierwatch_alerts.rule import Finding, Sweep
-from tierwatch_collector.clock import now
-from tierwatch_collector.ledger import Entry, Ledger
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
 

@@ -7,7 +7,7 @@ from tests.support.spans import bash_span, model_span, tool_span
 from tierwatch.classifier import Classifier
 from tierwatch.classifier.readers import READERS
 from tierwatch.policy.model import Policy
-from tierwatch_collector.backtest import reach
+from tierwatch_collector.policy.backtest import reach
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ import pytest
 from tierwatch.api.approvals import Approval
 from tierwatch.digests import canonical_json
 from tierwatch.policy.model import Policy
-from tierwatch_collector.approvals.book import ApprovalBook
-from tierwatch_collector.clock import EPOCH
-from tierwatch_collector.settle import history
-from tierwatch_collector.settle.history import Revision
-from tierwatch_collector.settle.replay import find_repeats, replay
+from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.common.clock import EPOCH
+from tierwatch_collector.verdicts import revision
+from tierwatch_collector.verdicts.replay import find_repeats, replay
+from tierwatch_collector.verdicts.revision import Revision
 
 RUNS = {"one", "two"}
 CARRY = {"id": "result.id"}
@@ -139,7 +139,7 @@ def table(calls):
 
 
 def revise(stored, changed, approvals):
-    before = table(stored.values()).select(history.COLUMNS)
+    before = table(stored.values()).select(revision.COLUMNS)
     judged, moved = Revision(table(changed), RUNS, before, POLICY).judge(approvals)
     replaced = {each["span_id"] for each in changed}
     kept = {key: each for key, each in stored.items() if key not in replaced}
@@ -156,7 +156,7 @@ def judged_whole(calls, approvals):
 
 def visible(calls):
     return {
-        each["span_id"]: [each[name] for name in history.JUDGED]
+        each["span_id"]: [each[name] for name in revision.JUDGED]
         for each in calls
         if not each["superseded"]
     }
@@ -193,7 +193,7 @@ def test_one_more_call_replays_a_handful_however_long_the_run(approvals, monkeyp
             sizes.append(rows.num_rows)
             return original(rows, *more)
 
-        monkeypatch.setattr(history, name, counted)
+        monkeypatch.setattr(revision, name, counted)
     stored = revise(stored, turn(300), approvals)
     assert stored[b"%08d" % 902]["history_breach"] == ""
     assert sum(sizes) < 20

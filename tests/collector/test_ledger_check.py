@@ -1,10 +1,10 @@
 import pytest
 
 from tests.support.store import opened
-from tierwatch_collector import ledger as ledger_module
-from tierwatch_collector import ledger_check
-from tierwatch_collector.ledger import Entry, Ledger
-from tierwatch_collector.ledger_check import ChainWatch
+from tierwatch_collector.audit import chain_check
+from tierwatch_collector.audit import ledger as ledger_module
+from tierwatch_collector.audit.chain_check import ChainWatch
+from tierwatch_collector.audit.ledger import Entry, Ledger
 
 EDIT = "ALTER TABLE ledger UPDATE actor = 'lee' WHERE position = 3 SETTINGS mutations_sync = 1"
 
@@ -42,7 +42,7 @@ def test_damage_is_found_where_it_is_even_at_the_edge_of_a_page(database, ledger
 
 
 def test_the_next_walk_finds_damage_to_what_was_already_checked(database, ledger, monkeypatch):
-    monkeypatch.setattr(ledger_check, "_REST_SECONDS", 0)
+    monkeypatch.setattr(chain_check, "_REST_SECONDS", 0)
     watch = ChainWatch(ledger)
     assert watch.fault() is None
     database.execute(EDIT)

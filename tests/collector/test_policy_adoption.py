@@ -9,7 +9,7 @@ from tests.support.store import Store, opened
 from tierwatch.api.gate import GateOutcome, GateRequest
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.rulebook import Rulebook
+from tierwatch_collector.ingest.compiled_policy import Rulebook
 
 
 @pytest.fixture(scope="module")

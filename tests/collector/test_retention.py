@@ -14,8 +14,8 @@ from tierwatch_alerts.review.decisions import DecisionBook
 from tierwatch_alerts.review.signing import Reviews
 from tierwatch_alerts.rule import Rule
 from tierwatch_alerts.rules import tier_drift, unapproved_t4
-from tierwatch_collector import clock
-from tierwatch_collector.ledger import Entry
+from tierwatch_collector.audit.ledger import Entry
+from tierwatch_collector.common import clock
 from tierwatch_collector.store.database import StoreUnavailable
 
 NEVER_EXPIRE = {"ledger", "migrations", "leases"}

@@ -7,10 +7,10 @@ import pytest
 
 from tests.support.spans import bash_span, export, span
 from tests.support.store import Store, empty, opened
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.normalise import Sender, normalise
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.otlp.decode import decode
+from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.store.database import StaleRead
 
 NEW_SPANS = "FROM spans WHERE (writer, batch) IN {batches:Array(Tuple(Int64, Int64))} AND true"

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.cli import tierwatch
 from tests.support.server import eventually, status_of
-from tierwatch_collector.tokens import Role, Tokens
+from tierwatch_collector.auth.tokens import Role, Tokens
 
 
 def created(name, token):

@@ -4,13 +4,13 @@ import pytest
 
 from tests.support.spans import export, tool_span
 from tests.support.store import opened
-from tierwatch_collector.clock import now
+from tierwatch_collector.calls import trace_reader
+from tierwatch_collector.calls.trace_reader import TraceReader
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.normalise import Sender, normalise
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.otlp.decode import decode
-from tierwatch_collector.policy_source import PolicySource
-from tierwatch_collector.settle import trace_reader
-from tierwatch_collector.settle.trace_reader import TraceReader
+from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.receivers.otlp.decode import decode
 
 CAPTURES = sorted((Path(__file__).parents[1] / "captures").rglob("*.pb"))
 

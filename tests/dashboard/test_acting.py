@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.server import eventually
 from tests.support.spans import bash_span
-from tierwatch_collector.tokens import Tokens
+from tierwatch_collector.auth.tokens import Tokens
 
 WAITING_AGENT = """
 import sys, tierwatch

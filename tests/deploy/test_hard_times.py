@@ -15,7 +15,7 @@ from tests.support.receiver import Receiver
 from tests.support.server import PROTOBUF, Server, eventually, resident_megabytes, status_of
 from tests.support.spans import bash_span, export, span
 from tierwatch.api.transport import Unreachable
-from tierwatch_collector.ingest.gathering import MAX_WAITING_BYTES
+from tierwatch_collector.ingest.batcher import MAX_WAITING_BYTES
 
 POLICY = """
 alerting:

@@ -16,8 +16,8 @@ from tests.security.raw import GRPC_METHODS, JSON, MINT, over_grpc, post
 from tests.support.spans import bash_span, export, key_values, span, tool_span
 from tierwatch.export.otlp import _field as field
 from tierwatch.policy.model import Policy
-from tierwatch_collector.ingest.reading import CallReader, Report
-from tierwatch_collector.ingest.scrubbing import Scrubber
+from tierwatch_collector.ingest.classification import CallReader, Report
+from tierwatch_collector.ingest.redaction import Scrubber
 
 MIB = 2**20
 ARGUMENTS = "gen_ai.tool.call.arguments"

@@ -15,7 +15,7 @@ import pytest
 from tests.support.clickhouse import OUTSIDE, outside_database
 from tests.support.spans import export
 from tierwatch.api.transport import ApiError, Transport, TransportError
-from tierwatch_collector.tokens import Role, Tokens
+from tierwatch_collector.auth.tokens import Role, Tokens
 
 PROTOBUF = "application/x-protobuf"
 # Enough for the default `require` list of every tier.

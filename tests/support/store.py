@@ -4,15 +4,15 @@ from contextlib import closing, contextmanager
 
 from tests.support.spans import export
 from tierwatch.trail.checking import check_trail
-from tierwatch_collector.clock import now
+from tierwatch_collector.audit.export import TrailFeed
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.normalise import Sender, normalise
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.otlp.decode import decode
-from tierwatch_collector.policy_source import PolicySource
+from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
-from tierwatch_collector.trail.feed import TrailFeed
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from tierwatch.api.base import Page
 from tierwatch_alerts.delivery.outbox import Outbox
 from tierwatch_alerts.engine import Engine
 from tierwatch_alerts.links import Addresses
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Filter, Paging, Text, Time
-from tierwatch_collector.clock import microseconds
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.common.clock import microseconds
 
 
 class AlertFilter(Filter):

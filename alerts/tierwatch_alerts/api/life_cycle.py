@@ -10,13 +10,13 @@ from tierwatch.api.alerts import Acknowledgement, Alert, Resolution, Silence, Si
 from tierwatch.api.base import Page
 from tierwatch_alerts.book import AlertBook
 from tierwatch_alerts.links import Addresses
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import Decider, needs
 from tierwatch_collector.api.filters import MemoryQuery, Text
 from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, expiry_time
-from tierwatch_collector.clock import now
-from tierwatch_collector.errors import Invalid
-from tierwatch_collector.policy_source import PolicySource
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.errors import Invalid
+from tierwatch_collector.policy.source import PolicySource
 
 LONGEST_SILENCE = timedelta(days=30)
 

@@ -21,9 +21,9 @@ from tierwatch_alerts.review.decisions import DecisionBook
 from tierwatch_alerts.review.export import MEDIA_TYPES, export
 from tierwatch_alerts.review.patch import make_patch
 from tierwatch_alerts.review.signing import Reviews
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import Decider, needs
 from tierwatch_collector.api.filters import Text
+from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
 
 MonthName = Annotated[

@@ -10,12 +10,12 @@ from tierwatch_alerts.engine import Engine
 from tierwatch_alerts.reconcile import MAX_TARGETS
 from tierwatch_alerts.rules import own
 from tierwatch_alerts.runbooks import runbook_markdown, runbook_name, runbook_page
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Scope, Text
-from tierwatch_collector.clock import EPOCH, now
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.common.clock import EPOCH, now
+from tierwatch_collector.common.errors import Invalid, NotFound
 from tierwatch_collector.control import Control
-from tierwatch_collector.errors import Invalid, NotFound
 
 _TRIAL_DAYS, _LONGEST_TRIAL_DAYS = 30, 366
 _TRIAL_ITEMS = 100

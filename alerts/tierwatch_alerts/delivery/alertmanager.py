@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from tierwatch_alerts.delivery import wording
 from tierwatch_alerts.delivery.notification import AlertNotice, Notification
 from tierwatch_alerts.delivery.reaching import post
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 
 # Alertmanager drops an alert at its `endsAt`. An outage here must not look like a resolution.
 _LIFETIMES = {"firing": timedelta(days=7), "test": timedelta(minutes=2), "resolved": timedelta()}

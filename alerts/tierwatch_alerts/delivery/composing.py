@@ -12,7 +12,7 @@ from tierwatch_alerts.delivery.notification import AlertNotice, ApprovalNotice, 
 from tierwatch_alerts.delivery.outbox import Outbox, StoredDelivery
 from tierwatch_alerts.delivery.queueing import CLOSED
 from tierwatch_alerts.links import Addresses
-from tierwatch_collector.approvals.book import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalBook
 
 
 @dataclass(frozen=True)

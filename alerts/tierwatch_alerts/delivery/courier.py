@@ -14,8 +14,8 @@ from tierwatch_alerts.delivery.composing import Composer, Sources
 from tierwatch_alerts.delivery.notification import DeliveryError, Notification
 from tierwatch_alerts.delivery.outbox import StoredDelivery, grouped
 from tierwatch_alerts.delivery.receivers import notifier_for
-from tierwatch_collector.clock import END_OF_TIME, EPOCH, now
-from tierwatch_collector.policy_source import PolicySource
+from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, now
+from tierwatch_collector.policy.source import PolicySource
 
 log = logging.getLogger(__name__)
 

@@ -21,10 +21,10 @@ from tierwatch_alerts.delivery.receivers import notifier_for, routed_to
 from tierwatch_alerts.engine import Engine
 from tierwatch_alerts.links import Addresses
 from tierwatch_alerts.reconcile import StoredAlert
-from tierwatch_collector.clock import microseconds, now
+from tierwatch_collector.common.clock import microseconds, now
+from tierwatch_collector.common.errors import NotFound
+from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
-from tierwatch_collector.errors import NotFound
-from tierwatch_collector.loops import Loops
 from tierwatch_collector.store.cursors import Cursors
 
 # An idle round touches no store, so it can be this short.

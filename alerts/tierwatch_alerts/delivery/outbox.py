@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from tierwatch.api.alerts import Delivery
-from tierwatch_collector.clock import Revisions
+from tierwatch_collector.common.clock import Revisions
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks
 

@@ -9,7 +9,7 @@ from tierwatch.policy.model import Policy
 from tierwatch_alerts.drift.months import IN_MONTH, Month
 from tierwatch_alerts.drift.profiles import Profile, read_profile
 from tierwatch_alerts.drift.tally import Tally, read_tally, total
-from tierwatch_collector.backtest.rereading import Rereader, Rereading
+from tierwatch_collector.policy.backtest.rereading import Rereader, Rereading
 from tierwatch_collector.store.database import Database
 
 # Reading so many takes about a second.

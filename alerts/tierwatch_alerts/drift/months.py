@@ -7,7 +7,7 @@ from typing import Self
 from zoneinfo import ZoneInfo
 
 from tierwatch.api.drift import CallFilter
-from tierwatch_collector.errors import Invalid
+from tierwatch_collector.common.errors import Invalid
 
 # SQL for use with `Month.parameters`.
 IN_MONTH = "time >= {since:DateTime64(6)} AND time < {until:DateTime64(6)}"

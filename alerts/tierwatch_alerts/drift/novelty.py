@@ -10,7 +10,7 @@ from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.profiles import MAX_NAMES, TOOL, Profile, Use
 from tierwatch_alerts.drift.usage import MIN_RUNS
-from tierwatch_collector.retention import Horizon
+from tierwatch_collector.audit.retention import Horizon
 
 MONTHS_REMEMBERED = 6
 # What fewer runs did may have been possible all along, and only rare.

@@ -8,7 +8,7 @@ from tierwatch.api.drift import Cause, Contribution, Split
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.tally import Tally
-from tierwatch_collector.backtest.rereading import Rereading
+from tierwatch_collector.policy.backtest.rereading import Rereading
 
 # Calls by agent, tool and tier.
 Counts = Counter[tuple[str, str, str]]

@@ -8,7 +8,7 @@ from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.tally import Tally
-from tierwatch_collector.backtest.rereading import Reread
+from tierwatch_collector.policy.backtest.rereading import Reread
 
 # The agent, the tool, and its tier before and after.
 Move = tuple[str, str, str, str]

@@ -16,10 +16,10 @@ from tierwatch_alerts.review.decisions import DecisionBook
 from tierwatch_alerts.review.sheet import Sheet
 from tierwatch_alerts.review.statements import digest_of
 from tierwatch_alerts.review.trust import trust
-from tierwatch_collector.backtest.rereading import recorded_policies
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
-from tierwatch_collector.policy_source import PolicyRecord
+from tierwatch_collector.policy.backtest.rereading import recorded_policies
+from tierwatch_collector.policy.source import PolicyRecord
 
 
 class ReviewBuilder:

@@ -11,11 +11,11 @@ from tierwatch.classifier import canonical_tool_name
 from tierwatch.policy.model import Policy, Rule
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
-from tierwatch_collector.backtest.reach import stated_for
-from tierwatch_collector.clock import now
+from tierwatch_collector.audit.ledger import Entry
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.errors import Conflict, Invalid, NotFound
 from tierwatch_collector.control import Control
-from tierwatch_collector.errors import Conflict, Invalid, NotFound
-from tierwatch_collector.ledger import Entry
+from tierwatch_collector.policy.backtest.reach import stated_for
 
 DECIDED, CLOSED = "review.decided", "review.decision_closed"
 

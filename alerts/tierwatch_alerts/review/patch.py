@@ -21,10 +21,10 @@ from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.review.decisions import is_in_force, own_rules, pattern_of
 from tierwatch_alerts.review.yaml_edits import CannotEdit, insert_item, insert_pair, set_scalar
 from tierwatch_collector.api.filters import Scope
-from tierwatch_collector.backtest.reach import is_unconditional, rules_for, stated_for
-from tierwatch_collector.backtest.report import backtest
+from tierwatch_collector.common.errors import Conflict
 from tierwatch_collector.control import Control
-from tierwatch_collector.errors import Conflict
+from tierwatch_collector.policy.backtest.reach import is_unconditional, rules_for, stated_for
+from tierwatch_collector.policy.backtest.report import backtest
 
 
 def make_patch(control: Control, month: Month, decisions: Sequence[ReviewDecision]) -> Patch:

@@ -7,11 +7,11 @@ from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.novelty import reads_expired
 from tierwatch_alerts.review.builder import ReviewBuilder
 from tierwatch_alerts.review.statements import differences, statements
-from tierwatch_collector.clock import now
+from tierwatch_collector.audit.ledger import Entry
+from tierwatch_collector.audit.retention import horizon
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.errors import Conflict, Invalid
 from tierwatch_collector.control import Control
-from tierwatch_collector.errors import Conflict, Invalid
-from tierwatch_collector.ledger import Entry
-from tierwatch_collector.retention import horizon
 
 SIGNED, AMENDED = "review.signed", "review.amended"
 

@@ -10,8 +10,8 @@ from tierwatch.durations import format_duration
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.review.sheet import Sheet, listed, table
-from tierwatch_collector.definitions import DEFINED
-from tierwatch_collector.ledger import Entry
+from tierwatch_collector.approvals.tool_definitions import DEFINED
+from tierwatch_collector.audit.ledger import Entry
 
 _MCP = "mcp."
 _BY_TOOL = ("agent", "tool_name", "risk_tier")

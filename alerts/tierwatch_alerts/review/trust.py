@@ -13,7 +13,7 @@ from tierwatch_alerts.drift.facts import MonthFacts
 from tierwatch_alerts.drift.months import IN_MONTH
 from tierwatch_alerts.drift.novelty import reads_expired
 from tierwatch_alerts.review.sheet import Sheet, listed, table
-from tierwatch_collector.retention import horizon
+from tierwatch_collector.audit.retention import horizon
 
 _DAY = timedelta(days=1)
 _QUIET = 7 * _DAY

@@ -12,7 +12,7 @@ from tierwatch_alerts.call_rule import Fault, call_rule
 from tierwatch_alerts.like_calls import LikeCalls
 from tierwatch_alerts.rule import TOTALS, Finding, Rule, Sweep
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.spending import (
+from tierwatch_collector.budgets.spending import (
     describe_amount,
     describe_uncounted,
     sliding_window,

@@ -10,8 +10,8 @@ from tierwatch.durations import format_duration
 from tierwatch.policy.alerting import AlertRule, CallFilter
 from tierwatch_alerts.rule import TOTALS, Finding, Rule, Sweep
 from tierwatch_alerts.scene import IS_NEW, Scene
-from tierwatch_collector.clock import EPOCH, day_of
-from tierwatch_collector.spending import as_re2
+from tierwatch_collector.budgets.spending import as_re2
+from tierwatch_collector.common.clock import EPOCH, day_of
 from tierwatch_collector.store.database import Database
 
 # A costly rule of the user's must not hold up the budgets.

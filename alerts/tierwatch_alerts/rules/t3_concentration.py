@@ -10,7 +10,7 @@ from typing import Any
 from tierwatch.api.alerts import Severity
 from tierwatch_alerts.rule import CALENDAR, Finding, Rule, Sweep
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.clock import EPOCH, day_of
+from tierwatch_collector.common.clock import EPOCH, day_of
 
 ID = "t3_concentration"
 MIN_CALLS = 50

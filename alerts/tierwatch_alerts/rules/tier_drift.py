@@ -20,7 +20,7 @@ from tierwatch_alerts.drift.profiles import Profile, read_profile
 from tierwatch_alerts.drift.usage import compare_usage, usage_drift
 from tierwatch_alerts.rule import CALENDAR, Finding, Rule, Sweep
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.retention import horizon
+from tierwatch_collector.audit.retention import horizon
 
 ID = "tier_drift"
 # A past month that is being loaded gets its final look once nothing has come for the grace.

@@ -9,7 +9,7 @@ from tierwatch.api.definitions import Change
 from tierwatch.plain_text import printable
 from tierwatch_alerts.rule import CALENDAR, Finding, Rule, Sweep
 from tierwatch_alerts.scene import Scene
-from tierwatch_collector.definitions import DEFINED, RULE_ID, notice_key
+from tierwatch_collector.approvals.tool_definitions import DEFINED, RULE_ID, notice_key
 
 # Long enough to cover the server's own downtime.
 WATCHED_FOR = timedelta(days=14)

@@ -14,7 +14,8 @@ from tierwatch_cli.output import count, print_line
 from tierwatch_cli.private_files import private_file
 from tierwatch_cli.server.data_folder import FolderInUse, claimed
 from tierwatch_cli.store_access import ask_server, require_owner, working
-from tierwatch_collector.backup_requests import FOLDER_PREFIX, BackupRequest
+from tierwatch_collector.auth.tokens import TOKENS_FILE
+from tierwatch_collector.store.backup_requests import FOLDER_PREFIX, BackupRequest
 from tierwatch_collector.store.backups import (
     STORE_FOLDER,
     read_manifest,
@@ -23,7 +24,6 @@ from tierwatch_collector.store.backups import (
 )
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import pending_migrations
-from tierwatch_collector.tokens import TOKENS_FILE
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a zip file.")]
 

@@ -21,7 +21,7 @@ from tierwatch_cli.demo.staging import (
 from tierwatch_cli.options import connect, port_option
 from tierwatch_cli.server.running import run_server
 from tierwatch_cli.server.settings import Settings
-from tierwatch_collector.tokens import Role, Tokens
+from tierwatch_collector.auth.tokens import Role, Tokens
 
 
 def demo(

@@ -11,8 +11,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.importing.files import is_json, json_values
 from tierwatch_cli.importing.requests import Request, split
-from tierwatch_collector.errors import BadBody
-from tierwatch_collector.otlp.json_body import json_to_protobuf
+from tierwatch_collector.common.errors import BadBody
+from tierwatch_collector.receivers.otlp.json_body import json_to_protobuf
 
 _PROTOBUF_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".bin"}
 

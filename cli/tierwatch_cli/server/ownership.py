@@ -12,7 +12,7 @@ from dataclasses import replace
 from tierwatch.api.owner import OwnedServer, published
 from tierwatch_cli.private_files import private_file
 from tierwatch_cli.server.settings import Settings
-from tierwatch_collector.tokens import new_token
+from tierwatch_collector.auth.tokens import new_token
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from tierwatch_cli.server.dashboard_process import start_dashboard
 from tierwatch_cli.server.ownership import publish_owner_token
 from tierwatch_cli.server.settings import Settings
 from tierwatch_cli.server.wiring import Parts, wire
-from tierwatch_collector.otlp.grpc_server import grpc_server
+from tierwatch_collector.receivers.otlp.grpc_server import grpc_server
 
 _DRAIN_SECONDS = 10
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from tierwatch_collector.access import is_loopback
+from tierwatch_collector.auth.access import is_loopback
 
 
 class ServerRole(StrEnum):

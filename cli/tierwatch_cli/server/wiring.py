@@ -21,7 +21,6 @@ from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
 from tierwatch_cli.server.ownership import owner_token
 from tierwatch_cli.server.settings import Settings
 from tierwatch_cli.server.store import open_database
-from tierwatch_collector.access import Access
 from tierwatch_collector.api.activity import activity_routes
 from tierwatch_collector.api.app import create_app
 from tierwatch_collector.api.approvals import approval_routes
@@ -38,16 +37,17 @@ from tierwatch_collector.api.suggestions import suggestion_routes
 from tierwatch_collector.api.timeline import timeline_routes
 from tierwatch_collector.api.trail import trail_routes
 from tierwatch_collector.approvals.whole_arguments import PrivateFiles
-from tierwatch_collector.backup_requests import answer_backup_requests
+from tierwatch_collector.auth.access import Access
+from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.pipeline import Pipeline
+from tierwatch_collector.ingest.ingester import Pipeline
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.loops import Loops
-from tierwatch_collector.policy_source import PolicySource
-from tierwatch_collector.rebuild.requests import answer_rebuild_requests
+from tierwatch_collector.pipeline.rebuild.requests import answer_rebuild_requests
+from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.store.backup_requests import answer_backup_requests
 from tierwatch_collector.store.backups import drop_copies
 from tierwatch_collector.store.lease import Lease
-from tierwatch_collector.tokens import Tokens
 
 
 @dataclass(frozen=True)

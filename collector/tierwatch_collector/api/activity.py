@@ -8,11 +8,11 @@ from tierwatch.api.activity import AgentActivity, TierMix, ToolActivity, Unclass
 from tierwatch.api.base import Page
 from tierwatch.api.definitions import Change
 from tierwatch.vocabulary import Basis, Tier
-from tierwatch_collector import spending
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.calls import UNAPPROVED, CallFilter
 from tierwatch_collector.api.filters import Item, Paging, Scope
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.budgets import spending
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.store.samples import AT_TIMES, at_times

@@ -8,10 +8,10 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from tierwatch_collector.access import Access, Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.guards import checked_json, limited_bodies, only_local_names, refusal
-from tierwatch_collector.errors import Invalid, Refused, Unavailable
+from tierwatch_collector.auth.access import Access, Permission
+from tierwatch_collector.common.errors import Invalid, Refused, Unavailable
 from tierwatch_collector.store.database import Database, StoreUnavailable
 
 log = logging.getLogger(__name__)

@@ -10,14 +10,14 @@ from pydantic import Field
 from tierwatch.api.approvals import Approval, ApprovalRequest, ApprovalState, Consent, Rejection
 from tierwatch.api.base import Page
 from tierwatch.digests import canonical_json
-from tierwatch_collector.access import Caller, Permission
 from tierwatch_collector.api.callers import Decider, Follower, Requester, needs
 from tierwatch_collector.api.filters import MemoryQuery, Text
 from tierwatch_collector.approvals.drafting import draft
 from tierwatch_collector.approvals.whole_arguments import MAX_BYTES, whole_arguments
+from tierwatch_collector.auth.access import Caller, Permission
+from tierwatch_collector.auth.tokens import Role
+from tierwatch_collector.common.errors import Forbidden, Invalid, NotFound
 from tierwatch_collector.control import Control
-from tierwatch_collector.errors import Forbidden, Invalid, NotFound
-from tierwatch_collector.tokens import Role
 
 MAX_WAIT_SECONDS = 60
 # A page of the list ends early once its arguments are this long.

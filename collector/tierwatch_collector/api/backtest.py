@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.backtest import Backtest
 from tierwatch.policy.model import Policy
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Scope
-from tierwatch_collector.backtest.report import backtest
+from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
+from tierwatch_collector.policy.backtest.report import backtest
 
 
 def backtest_routes(control: Control) -> APIRouter:

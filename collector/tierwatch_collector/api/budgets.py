@@ -9,10 +9,10 @@ from fastapi import APIRouter
 from tierwatch.api.budgets import Budgets, BudgetUse, Level, Spender
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget, Policy
-from tierwatch_collector import spending
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.clock import END_OF_TIME, EPOCH, now
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.budgets import spending
+from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, now
 from tierwatch_collector.control import Control
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from tierwatch_collector.access import Access, Caller, Permission
+from tierwatch_collector.auth.access import Access, Caller, Permission
 
 # Only so that the OpenAPI document shows how to authenticate.
 _BEARER = HTTPBearer(auto_error=False)

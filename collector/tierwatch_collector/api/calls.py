@@ -10,11 +10,11 @@ from tierwatch.api.calls import Call, Summary
 from tierwatch.evaluator.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
-from tierwatch_collector import spending
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Paging, Scope, Text
-from tierwatch_collector.clock import microseconds, now
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.budgets import spending
+from tierwatch_collector.common.clock import microseconds, now
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.store.database import Database

@@ -6,9 +6,9 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.base import Page
 from tierwatch.api.definitions import Change, Definition, Listing
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import Reporter, needs
 from tierwatch_collector.api.filters import MemoryQuery, Text
+from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
 
 

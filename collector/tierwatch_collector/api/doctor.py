@@ -9,12 +9,12 @@ from fastapi import APIRouter
 from fastapi import Path as InPath
 
 from tierwatch.api.doctor import BlindSpot, BlindSpots, Checkup, Receipt
-from tierwatch_collector.access import Caller, Permission
 from tierwatch_collector.api.callers import Follower, needs
-from tierwatch_collector.clock import now
+from tierwatch_collector.auth.access import Caller, Permission
+from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.store.runs import in_runs
-from tierwatch_collector.tokens import Tokens
 
 _RECENT_RUNS = "(SELECT agent_run_id FROM changes ORDER BY revision DESC LIMIT 500)"
 # Only a tool's latest call counts, so that a fault is gone as soon as it is mended.

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from tierwatch.api.base import MAX_PAGE_SIZE, Page
 from tierwatch.pseudonyms import pseudonym, spellings
-from tierwatch_collector.clock import END_OF_TIME, EPOCH
-from tierwatch_collector.errors import Invalid
+from tierwatch_collector.common.clock import END_OF_TIME, EPOCH
+from tierwatch_collector.common.errors import Invalid
 from tierwatch_collector.store.runs import in_runs
 
 Item = TypeVar("Item", bound=BaseModel)

@@ -8,10 +8,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tierwatch_collector.access import Access, is_loopback
 from tierwatch_collector.api.json_limits import check_json
-from tierwatch_collector.errors import Forbidden, Refused, TooLarge
-from tierwatch_collector.limits import MAX_API_JSON_DEPTH, MAX_API_JSON_VALUES, MAX_BODY_BYTES
+from tierwatch_collector.auth.access import Access, is_loopback
+from tierwatch_collector.common.errors import Forbidden, Refused, TooLarge
+from tierwatch_collector.receivers.limits import (
+    MAX_API_JSON_DEPTH,
+    MAX_API_JSON_VALUES,
+    MAX_BODY_BYTES,
+)
 
 _FOREIGN = "on loopback, Host and Origin must be local. Behind a proxy, use --require-tokens"
 

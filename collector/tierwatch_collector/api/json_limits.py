@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from tierwatch_collector.errors import BadBody, TooLarge, Unsupported
+from tierwatch_collector.common.errors import BadBody, TooLarge, Unsupported
 
 _ALL_BUT_SYNTAX = bytes(set(range(256)) - set(b'"[]{},'))
 _DEPTH_STEP = np.zeros(256, np.int8)

@@ -12,15 +12,19 @@ from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from starlette.requests import ClientDisconnect
 
-from tierwatch_collector import metrics
-from tierwatch_collector.access import Access, Permission
 from tierwatch_collector.api.json_limits import check_json
-from tierwatch_collector.errors import BadBody, Refused, TooLarge, Unavailable, Unsupported
+from tierwatch_collector.auth.access import Access, Permission
+from tierwatch_collector.common import metrics
+from tierwatch_collector.common.errors import BadBody, Refused, TooLarge, Unavailable, Unsupported
+from tierwatch_collector.ingest.ingester import Pipeline
 from tierwatch_collector.ingest.normalise import Sender
-from tierwatch_collector.ingest.pipeline import Pipeline
-from tierwatch_collector.limits import MAX_BODY_BYTES, MAX_OTLP_JSON_DEPTH, MAX_OTLP_JSON_VALUES
-from tierwatch_collector.otlp.json_body import json_to_protobuf
-from tierwatch_collector.otlp.signals import LOGS, TRACES, Signal
+from tierwatch_collector.receivers.limits import (
+    MAX_BODY_BYTES,
+    MAX_OTLP_JSON_DEPTH,
+    MAX_OTLP_JSON_VALUES,
+)
+from tierwatch_collector.receivers.otlp.json_body import json_to_protobuf
+from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 

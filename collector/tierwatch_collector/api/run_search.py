@@ -6,12 +6,12 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.base import Page
 from tierwatch.api.runs import CallGroup, RecordedRun, RunSearch
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Scope
-from tierwatch_collector.clock import END_OF_TIME, EPOCH
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.budgets.spending import as_re2
+from tierwatch_collector.common.clock import END_OF_TIME, EPOCH
 from tierwatch_collector.control import Control
-from tierwatch_collector.spending import as_re2
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks, in_runs
 

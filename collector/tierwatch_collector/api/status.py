@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter
 
 from tierwatch.api.status import Status
-from tierwatch_collector.access import Caller, Permission
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.clock import now
+from tierwatch_collector.auth.access import Caller, Permission
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 
 

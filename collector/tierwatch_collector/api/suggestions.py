@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tierwatch.api.suggestions import Suggestions
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
-from tierwatch_collector.suggest.budgets import suggest_budgets
-from tierwatch_collector.suggest.tools import MOST_TOOLS, suggest_tools, used_tools
+from tierwatch_collector.policy.suggest.budgets import suggest_budgets
+from tierwatch_collector.policy.suggest.tools import MOST_TOOLS, suggest_tools, used_tools
 
 
 def suggestion_routes(control: Control) -> APIRouter:

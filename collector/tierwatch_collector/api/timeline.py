@@ -8,12 +8,12 @@ from pydantic import Field
 from tierwatch.api.activity import Timeline, Usage
 from tierwatch.api.calls import Call
 from tierwatch.pseudonyms import spellings
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.calls import CallQuery, as_call, page_of, rows_in_order
 from tierwatch_collector.api.filters import Paging, Text
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.common.errors import NotFound
 from tierwatch_collector.control import Control
-from tierwatch_collector.errors import NotFound
 from tierwatch_collector.store.runs import in_runs
 
 _WHO = "agent, user, environment, time"

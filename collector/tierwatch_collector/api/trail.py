@@ -4,10 +4,10 @@ from fastapi import APIRouter
 
 from tierwatch.api.base import Page
 from tierwatch.api.trail import TrailLine
-from tierwatch_collector.access import Permission
 from tierwatch_collector.api.callers import needs
+from tierwatch_collector.audit.export import TrailFeed
+from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
-from tierwatch_collector.trail.feed import TrailFeed
 
 
 def trail_routes(control: Control) -> APIRouter:

@@ -15,10 +15,10 @@ from tierwatch.evaluator.limits import approval_mode
 from tierwatch.evaluator.places import depends_on_repository, effect_digests, named_target, placed
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode
-from tierwatch_collector.clock import now
-from tierwatch_collector.errors import Invalid
-from tierwatch_collector.ingest.scrubbing import MAX_KEPT_BODY
-from tierwatch_collector.rulebook import Rulebook
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.errors import Invalid
+from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.redaction import MAX_KEPT_BODY
 
 THIS_CALL_ONLY = "this_call_only"
 # How long an approval lasts when its expiry names no time.

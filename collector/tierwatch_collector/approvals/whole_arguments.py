@@ -10,8 +10,8 @@ from tierwatch.api.approvals import Approval, ApprovalRequest
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.digests import canonical_json
 from tierwatch.redaction.markers import was_altered
-from tierwatch_collector.errors import TooLarge
-from tierwatch_collector.rulebook import Rulebook
+from tierwatch_collector.common.errors import TooLarge
+from tierwatch_collector.ingest.compiled_policy import Rulebook
 
 MAX_BYTES = 2**20
 # The redactor shortens whatever is nested deeper than this.

@@ -11,13 +11,13 @@ from tierwatch.evaluator.approvals import Judgement
 from tierwatch.evaluator.history import REQUEST_ID_LIFETIME, RequestIds, Steps
 from tierwatch.evaluator.refusal import Refusal
 from tierwatch.vocabulary import ApprovalMode, Outcome, Verdict
-from tierwatch_collector.approvals.book import ApprovalBook
-from tierwatch_collector.clock import now
-from tierwatch_collector.columns import among, filled
-from tierwatch_collector.gate.case import Case
+from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.budgets.counter import Meter
+from tierwatch_collector.budgets.spending import amount_of
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.columns import among, filled
+from tierwatch_collector.gate.context import Case
 from tierwatch_collector.gate.journal import PRIVATE, Note
-from tierwatch_collector.gate.meter import Meter
-from tierwatch_collector.spending import amount_of
 from tierwatch_collector.store.database import Database
 
 _KEPT = 10_000

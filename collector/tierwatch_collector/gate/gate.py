@@ -22,22 +22,22 @@ from tierwatch.evaluator.limits import limit_refusals
 from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.evaluator.routing import in_sequence, is_step
 from tierwatch.vocabulary import Decision, Outcome
-from tierwatch_collector.approvals.book import ApprovalBook
-from tierwatch_collector.columns import among, filled
-from tierwatch_collector.definitions import DefinitionBook
-from tierwatch_collector.errors import Conflict
+from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.tool_definitions import DefinitionBook
+from tierwatch_collector.budgets.counters import Meters
+from tierwatch_collector.common.columns import among, filled
+from tierwatch_collector.common.errors import Conflict
 from tierwatch_collector.gate.admissions import Admission, Admissions
-from tierwatch_collector.gate.case import Case, span_key
-from tierwatch_collector.gate.holding import Holding
+from tierwatch_collector.gate.approval_requester import Holding
+from tierwatch_collector.gate.context import Case, span_key
 from tierwatch_collector.gate.journal import PRIVATE, Journal
 from tierwatch_collector.gate.locks import KeyedLocks, SharedLock
-from tierwatch_collector.gate.meters import Meters
 from tierwatch_collector.gate.receipts import Receipts
 from tierwatch_collector.gate.run_steps import RunSteps
+from tierwatch_collector.ingest.compiled_policy import Rulebook
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.policy_source import PolicySource
-from tierwatch_collector.rulebook import Rulebook
-from tierwatch_collector.settle.settler import Settler, Step
+from tierwatch_collector.pipeline.call_builder import Settler, Step
+from tierwatch_collector.policy.source import PolicySource
 from tierwatch_collector.store.database import Database
 
 _WITHDRAWN = Refusal(

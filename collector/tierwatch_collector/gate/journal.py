@@ -11,9 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from tierwatch_collector.clock import Revisions, microseconds
-from tierwatch_collector.columns import TIME
-from tierwatch_collector.ingest.reading import Reading, reading_columns
+from tierwatch_collector.common.clock import Revisions, microseconds
+from tierwatch_collector.common.columns import TIME
+from tierwatch_collector.ingest.classification import Reading, reading_columns
 from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.database import Database

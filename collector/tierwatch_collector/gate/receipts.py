@@ -11,7 +11,7 @@ from datetime import timedelta
 
 from tierwatch.digests import digest
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.gate.journal import PRIVATE, Journal, Note
 
 _VALID_FOR = timedelta(hours=24)

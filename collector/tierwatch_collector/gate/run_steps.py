@@ -11,8 +11,8 @@ from tierwatch.evaluator.history import Steps
 from tierwatch.evaluator.routing import is_step
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.columns import among, mask
-from tierwatch_collector.settle.stored_calls import CALL_COLUMNS, stored_calls
+from tierwatch_collector.calls.stored_calls import CALL_COLUMNS, stored_calls
+from tierwatch_collector.common.columns import among, mask
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 

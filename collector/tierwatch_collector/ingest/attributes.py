@@ -9,11 +9,20 @@ import pyarrow.compute as pc
 
 from tierwatch.pseudonyms import pseudonym
 from tierwatch.redaction import MASK, omitted
-from tierwatch_collector.columns import Mask, Rows, filled, map_distinct, mask, replace, take, where
-from tierwatch_collector.ingest.scrubbing import Scrubber
-from tierwatch_collector.limits import MAX_DISTINCT_KEYS
-from tierwatch_collector.otlp.decode import children
-from tierwatch_collector.otlp.values import values_as_text
+from tierwatch_collector.common.columns import (
+    Mask,
+    Rows,
+    filled,
+    map_distinct,
+    mask,
+    replace,
+    take,
+    where,
+)
+from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.receivers.limits import MAX_DISTINCT_KEYS
+from tierwatch_collector.receivers.otlp.decode import children
+from tierwatch_collector.receivers.otlp.values import values_as_text
 
 MAX_COUNT = 10**12
 _ERROR_KEY = re.compile("error|exception|status")

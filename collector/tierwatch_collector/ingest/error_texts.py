@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch_collector.columns import Columns, among, filled, mask, replace
+from tierwatch_collector.common.columns import Columns, among, filled, mask, replace
 from tierwatch_collector.ingest.payloads import parse_arguments
-from tierwatch_collector.ingest.scrubbing import Scrubber
+from tierwatch_collector.ingest.redaction import Scrubber
 
 # An enclosing span's error comes from the last calls that failed inside it.
 _CALLS_FOR_ENCLOSING_SPANS = 3

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Set
 import numpy as np
 import pyarrow as pa
 
-from tierwatch_collector.columns import among, map_distinct, take, to_text
+from tierwatch_collector.common.columns import among, map_distinct, take, to_text
 from tierwatch_collector.ingest.attributes import Attributes
 from tierwatch_collector.ingest.conventions import ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY
-from tierwatch_collector.ingest.scrubbing import Scrubber
-from tierwatch_collector.otlp.decode import children
+from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.receivers.otlp.decode import children
 
 
 class Events:

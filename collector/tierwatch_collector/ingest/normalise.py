@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch import attributes as ours
-from tierwatch_collector.clock import END_OF_TIME, microseconds
-from tierwatch_collector.columns import (
+from tierwatch_collector.common.clock import END_OF_TIME, microseconds
+from tierwatch_collector.common.columns import (
     EMPTY,
     TIME,
     Columns,
@@ -23,17 +23,17 @@ from tierwatch_collector.columns import (
     to_text,
     where,
 )
-from tierwatch_collector.errors import TooLarge
+from tierwatch_collector.common.errors import TooLarge
 from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
+from tierwatch_collector.ingest.compiled_policy import Rulebook
 from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows
 from tierwatch_collector.ingest.events import Events
 from tierwatch_collector.ingest.payloads import parse_json
-from tierwatch_collector.ingest.scrubbing import Scrubber
+from tierwatch_collector.ingest.redaction import Scrubber
 from tierwatch_collector.ingest.tool_columns import find_tool_spans, tool_columns
-from tierwatch_collector.limits import MAX_REPEATED_RESOURCE_BYTES
-from tierwatch_collector.otlp.decode import Decoded, is_id
-from tierwatch_collector.rulebook import Rulebook
+from tierwatch_collector.receivers.limits import MAX_REPEATED_RESOURCE_BYTES
+from tierwatch_collector.receivers.otlp.decode import Decoded, is_id
 
 _BODIES = {
     *conventions.ARGUMENTS,

@@ -6,7 +6,7 @@ from typing import Any
 from tierwatch.redaction.markers import shortening
 from tierwatch.tool_spans import parse_arguments as parse_arguments
 from tierwatch.tool_spans import parse_json as parse_json
-from tierwatch_collector.limits import MAX_REDACTED_VALUES
+from tierwatch_collector.receivers.limits import MAX_REDACTED_VALUES
 
 
 def json_object(text: str | None) -> dict[str, Any]:

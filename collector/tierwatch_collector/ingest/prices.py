@@ -14,8 +14,8 @@ from genai_prices.types import TieredPrices
 from numpy.typing import NDArray
 
 from tierwatch.policy.model import Price
-from tierwatch_collector.clock import EPOCH
-from tierwatch_collector.columns import Mask, Rows
+from tierwatch_collector.common.clock import EPOCH
+from tierwatch_collector.common.columns import Mask, Rows
 
 # Dollars for a million input, output, cache-read and cache-write tokens. Each may be tiered.
 Rates = tuple[Any, Any, Any, Any]

@@ -12,7 +12,7 @@ from tierwatch.digests import canonical_json
 from tierwatch.evaluator.carried import carried_paths, carried_values
 from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import Decision, Outcome
-from tierwatch_collector.columns import (
+from tierwatch_collector.common.columns import (
     EMPTY,
     Columns,
     Mask,
@@ -26,14 +26,14 @@ from tierwatch_collector.columns import (
 )
 from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
+from tierwatch_collector.ingest.classification import NO_READING, reading_columns
+from tierwatch_collector.ingest.compiled_policy import Rulebook
 from tierwatch_collector.ingest.payloads import (
     announced_call,
     json_object,
     parse_arguments,
     parse_result,
 )
-from tierwatch_collector.ingest.reading import NO_READING, reading_columns
-from tierwatch_collector.rulebook import Rulebook
 
 # The gate is a layer too, but no span can claim to be it.
 CLAIMABLE_LAYERS = (

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from tierwatch_collector.clock import now
-from tierwatch_collector.columns import TIME
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.columns import TIME
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.group_commit import GroupCommit
 

@@ -12,10 +12,10 @@ from zipfile import BadZipFile, ZipFile
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tierwatch_collector.clock import now
+from tierwatch_collector.auth.tokens import TOKENS_FILE
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
-from tierwatch_collector.tokens import TOKENS_FILE
 
 STORE_FOLDER = "clickhouse"
 _MANIFEST = "manifest.json"

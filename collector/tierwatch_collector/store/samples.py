@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from tierwatch_collector.clock import microseconds
+from tierwatch_collector.common.clock import microseconds
 
 # A condition for `calls`, whose key begins with the time, so that little else is read.
 AT_TIMES = "time IN (SELECT fromUnixTimestamp64Micro(arrayJoin({times:Array(Int64)}), 'UTC'))"

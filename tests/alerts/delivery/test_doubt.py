@@ -11,7 +11,7 @@ from tierwatch_alerts.delivery.dispatcher import Dispatcher
 from tierwatch_alerts.engine import Engine
 from tierwatch_alerts.links import Addresses
 from tierwatch_alerts.rules import t5_attempt, unapproved_t4
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 
 POLICY = "alerting: {receivers: {pager: {kind: webhook, url: 'env:URL', secret: 'env:KEY'}}}"
 PUBLISH, MINT = "npm publish", "aws iam create-access-key"

@@ -19,7 +19,7 @@ from tierwatch_alerts.delivery.apprise_targets import AppriseTarget
 from tierwatch_alerts.delivery.notification import AlertNotice, DeliveryError, Notification
 from tierwatch_alerts.delivery.webhook import Webhook
 from tierwatch_alerts.delivery.wording import inert
-from tierwatch_collector.clock import now
+from tierwatch_collector.common.clock import now
 
 MARKUP = ["<!channel>", "@channel", "<b>x</b>", "[x](y)", "**x**", "`x`", "\x1b[2J", "\u202e"]
 HOSTILE = "=SUM(A1) " + " ".join(MARKUP) + " https://lure.test\nRunbook: forged"

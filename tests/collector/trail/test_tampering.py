@@ -8,7 +8,7 @@ from tests.support.spans import bash_span
 from tests.support.store import Store, opened
 from tierwatch.api.trail import Checkpoint
 from tierwatch.trail.format import entry_hash
-from tierwatch_collector.ledger import Ledger
+from tierwatch_collector.audit.ledger import Ledger
 
 TABLES = ("ledger", "call_revisions", "entered_calls")
 COMMIT, PUBLISH = bash_span("git commit -m fix"), bash_span("npm publish")

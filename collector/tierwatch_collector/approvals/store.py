@@ -1,0 +1,213 @@
+"""All approvals, as the ledger's entries leave them."""
+
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, MutableMapping
+from typing import Any
+
+from tierwatch.api.approvals import Approval, Consent, Rejection
+from tierwatch.evaluator.approvals import Judgement, approves_self, judge_approval
+from tierwatch.evaluator.call import Call
+from tierwatch.policy.model import Policy
+from tierwatch_collector.approvals.drafting import (
+    THIS_CALL_ONLY,
+    expiry_time,
+    missing_fields,
+    redacted,
+)
+from tierwatch_collector.approvals.whole_arguments import is_abridged
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.common.clock import now
+from tierwatch_collector.common.errors import Conflict, Forbidden, Invalid, NotFound
+from tierwatch_collector.ingest.compiled_policy import Rulebook
+
+REQUESTED, APPROVED, REJECTED, USED, RETURNED, VOIDED = KINDS = tuple(
+    f"approval.{event}"
+    for event in ("requested", "approved", "rejected", "used", "returned", "voided")
+)
+# The states in which an approval may yet cover a call.
+LIVE = ("pending", "approved")
+ARGUMENTS_GONE = (
+    "this server no longer has the call's whole arguments, so nobody can read what they would "
+    "approve"
+)
+
+
+class ApprovalBook:
+    def __init__(self, ledger: Ledger, whole: MutableMapping[str, bytes] | None = None) -> None:
+        """`whole` keeps the whole arguments of waiting requests, by default in memory."""
+        # Each is told of an approval after it changed.
+        self.listeners: list[Callable[[Approval], None]] = []
+        self._ledger = ledger
+        self._whole = {} if whole is None else whole
+        self._lock = threading.RLock()
+        self._by_id: dict[str, Approval] = {}
+        self._ids_by_run: dict[str, list[str]] = defaultdict(list)
+        for entry in ledger.entries(*KINDS):
+            self._apply(entry)
+        self.tidy()
+        for approval in self.newest_first():
+            self.in_full(approval.approval_id)
+
+    def get(self, approval_id: str) -> Approval:
+        if approval_id not in self._by_id:
+            raise NotFound("there is no approval with that id")
+        return _as_of_now(self._by_id[approval_id])
+
+    def in_full(self, approval_id: str) -> Approval:
+        """A waiting request with its whole arguments. If they are gone, the request is voided."""
+        with self._lock:
+            approval = self.get(approval_id)
+            if approval.state != "pending" or not is_abridged(approval):
+                return approval
+            try:
+                arguments = json.loads(self._whole[approval_id])
+            except (KeyError, ValueError):
+                self.void([approval_id], ARGUMENTS_GONE)
+                return self.get(approval_id)
+            return approval.model_copy(update={"arguments": arguments})
+
+    def tidy(self) -> None:
+        """Delete the whole arguments of every request that no longer waits."""
+        with self._lock:
+            for approval_id in list(self._whole):
+                if approval_id not in self._by_id or self.get(approval_id).state != "pending":
+                    del self._whole[approval_id]
+
+    def newest_first(self) -> Iterable[Approval]:
+        return map(_as_of_now, reversed(list(self._by_id.values())))
+
+    def has_run(self, agent_run_id: str) -> bool:
+        return agent_run_id in self._ids_by_run
+
+    def judge(self, call: Call, policy: Policy, used: Container[str]) -> Judgement:
+        of_run = (self._by_id[each] for each in self._ids_by_run.get(call.agent_run_id, ()))
+        cited = self._by_id.get(call.approval_id)
+        return judge_approval(call, policy, cited=cited, of_run=of_run, used=used)
+
+    def file(self, approval: Approval, whole_arguments: bytes = b"") -> Approval:
+        body = approval.model_dump(mode="json")
+        with self._lock:
+            if is_abridged(approval):
+                self._whole[approval.approval_id] = whole_arguments
+            self._record(Entry(REQUESTED, approval.approval_id, approval.requested_by, body))
+        return approval
+
+    def approve(
+        self, approval_id: str, consent: Consent, actor: str, rulebook: Rulebook
+    ) -> Approval:
+        with self._lock:
+            # This voids a request that nobody can read, so that nobody approves it blind.
+            self.in_full(approval_id)
+            approval = self._pending(approval_id)
+            approver = rulebook.scrubber.identity(consent.decided_by) or actor
+            # A system that relays a person's answer may also have relayed the request.
+            _refuse_self_approval(approver, approval, rulebook.policy)
+            stated = redacted(consent, rulebook)
+            # The requester's words stay on record. The approver fills gaps, and may set the expiry.
+            changes: dict[str, Any] = {
+                name: text
+                for name, text in stated.items()
+                if name == "expiry" or not getattr(approval, name)
+            }
+            if consent.expiry:
+                changes["expires_at"] = expiry_time(consent.expiry, now()).isoformat()
+                changes["single_use"] = approval.single_use or consent.expiry == THIS_CALL_ONLY
+            if missing := missing_fields(approval.model_copy(update=changes), rulebook.policy):
+                raise Invalid(
+                    f"a {approval.risk_tier} approval must also state: {', '.join(missing)}"
+                )
+            changes |= {"missing": [], "note": rulebook.scrubber.text(consent.note)}
+            return self._decide(APPROVED, approval_id, actor, approver, changes)
+
+    def reject(
+        self, approval_id: str, rejection: Rejection, actor: str, rulebook: Rulebook
+    ) -> Approval:
+        person = rulebook.scrubber.identity(rejection.decided_by) or actor
+        with self._lock:
+            self._pending(approval_id)
+            changes = {"note": rulebook.scrubber.text(rejection.reason)}
+            return self._decide(REJECTED, approval_id, actor, person, changes)
+
+    def mark_used(self, approval_ids: Iterable[str]) -> None:
+        with self._lock:
+            approvals = (self._by_id[each] for each in approval_ids if each in self._by_id)
+            spent = (each for each in approvals if each.single_use and each.state == "approved")
+            self._record(*(Entry(USED, a.approval_id, a.agent, {"state": "used"}) for a in spent))
+
+    def mark_unused(self, approval_id: str) -> None:
+        """The call that took it did not run after all."""
+        with self._lock:
+            if (approval := self._by_id[approval_id]).state == "used":
+                self._record(Entry(RETURNED, approval_id, approval.agent, {"state": "approved"}))
+
+    def void(self, approval_ids: Iterable[str], reason: str) -> None:
+        """They expire now, so that the calls which they have covered stay approved."""
+        with self._lock:
+            body = {"expires_at": now().isoformat(), "voided_because": reason}
+            # A used one too, since it may yet be returned.
+            live = (
+                each.approval_id
+                for each in map(self.get, approval_ids)
+                if each.state in (*LIVE, "used") and each.expires_at > now()
+            )
+            self._record(*(Entry(VOIDED, each, "server", body) for each in live))
+
+    def _pending(self, approval_id: str) -> Approval:
+        if (approval := self.get(approval_id)).state != "pending":
+            why = f": {approval.voided_because}" if approval.voided_because else ""
+            raise Conflict(f"the request is already {approval.state}{why}")
+        return approval
+
+    def _decide(
+        self, kind: str, approval_id: str, actor: str, person: str, changes: dict[str, Any]
+    ) -> Approval:
+        decision = {
+            "state": kind.partition(".")[2],
+            "decided_by": person,
+            "decided_at": now().isoformat(),
+        }
+        self._record(Entry(kind, approval_id, actor, changes | decision))
+        return self._by_id[approval_id]
+
+    def _record(self, *entries: Entry) -> None:
+        if entries:
+            self._ledger.append(*entries)
+        for entry in entries:
+            self._apply(entry)
+            for listener in self.listeners:
+                listener(self._by_id[entry.subject])
+        for entry in entries:
+            if entry.kind in (APPROVED, REJECTED, VOIDED):
+                self._whole.pop(entry.subject, None)
+
+    def _apply(self, entry: Entry) -> None:
+        """An entry's body holds the fields that it sets."""
+        earlier = self._by_id.get(entry.subject)
+        approval = Approval.model_validate(
+            (earlier.model_dump() if earlier else {}) | dict(entry.body)
+        )
+        self._by_id[entry.subject] = approval
+        if earlier is None:
+            self._ids_by_run[approval.agent_run_id].append(entry.subject)
+
+
+def _refuse_self_approval(approver: str, approval: Approval, policy: Policy) -> None:
+    if not approves_self(approver, approval, "", policy):
+        return
+    message = f"{approver} may not approve a request made by them or for them"
+    lenient = policy.tool_policy.model_copy(update={"user_may_approve": True})
+    if not approves_self(
+        approver, approval, "", policy.model_copy(update={"tool_policy": lenient})
+    ):
+        message += (
+            ". Ask another approver or, if you work alone, set "
+            "`tool_policy.user_may_approve: true` in the policy"
+        )
+    raise Forbidden(message)
+
+
+def _as_of_now(approval: Approval) -> Approval:
+    lapsed = approval.state in LIVE and approval.expires_at <= now()
+    return approval.model_copy(update={"state": "expired"}) if lapsed else approval

@@ -1,0 +1,1 @@
+"""The ledger, and the checking, export and expiry of the audit trail."""

@@ -1,0 +1,160 @@
+"""Deletes spans, and all that is derived from them, once they have been here long enough.
+
+Age is counted from arrival, so history that was just imported stays as long as anything else.
+Nothing here counts as a change to a run, so no rule looks again because of it.
+"""
+
+import logging
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from tierwatch.trail.expiry import RetentionHistory
+from tierwatch.trail.format import CALLS_ENTERED, DATA_EXPIRED, POLICY_CHANGED
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.common.clock import microseconds, now
+from tierwatch_collector.pipeline.call_builder import Settler
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.runs import chunks
+
+log = logging.getLogger(__name__)
+
+_ARRIVED = "received_at < {before:DateTime64(6)}"
+_REVISED = "revision < {revision:Int64}"
+# A condition for each table. None has a subquery, which replicas could answer differently.
+_OLD_ROWS = {
+    "call_revisions": _REVISED,
+    "entered_calls": _REVISED,
+    "usage_revisions": _REVISED,
+    "runs": _REVISED,
+    "gate_notes": _REVISED,
+    "changes": _REVISED + " AND revision NOT IN {last_heard:Array(Int64)}",
+    "run_events": _ARRIVED,
+    "losses": "time < {before:DateTime64(6)}",
+    "trace_batches": "batch <= transform(writer, {writers:Array(Int64)}, {ends:Array(Int64)}, 0)",
+}
+# These have revisions, which must go all together. An alert that is still open stays.
+_OLD_ITEMS = {
+    ("alert_revisions", "id"): """
+        SELECT id FROM alerts
+        WHERE state IN ('resolved', 'withdrawn') AND updated_at < {before:DateTime64(6)}
+    """,
+    ("delivery_revisions", "subject"): """
+        SELECT subject FROM delivery_revisions WHERE subject NOT IN (SELECT id FROM alerts)
+        GROUP BY subject HAVING max(revision) < {revision:Int64}
+    """,
+}
+
+
+class Horizon(NamedTuple):
+    """What arrived `before` has expired, as the ledger said `at` that time."""
+
+    before: datetime
+    at: datetime
+
+
+def horizon(database: Database) -> Horizon | None:
+    entry = Ledger(database).latest(DATA_EXPIRED)
+    return Horizon(datetime.fromisoformat(entry.body["before"]), entry.time) if entry else None
+
+
+class Retention:
+    def __init__(self, database: Database, ledger: Ledger, settler: Settler) -> None:
+        self._database = database
+        self._ledger = ledger
+        self._settler = settler
+        # The cutoff of the last round that was finished.
+        self.done: datetime | None = None
+
+    def expire(self) -> None:
+        """Safe to interrupt: the ledger says so first, and the next round finishes the work."""
+        history, time = RetentionHistory(), now()
+        for entry in self._ledger.entries(POLICY_CHANGED):
+            history.note(entry.time, entry.body)
+        if (before := history.cutoff(time)) == self.done:
+            return
+        self._settler.catch_up()
+        bounds = self._bounds(before)
+        counts = {
+            table: self._count(table, condition, bounds)
+            for table, condition in {**_OLD_ROWS, "spans": _ARRIVED}.items()
+        }
+        if counts["spans"] or counts["call_revisions"] or counts["usage_revisions"]:
+            self._announce(before, time, counts["spans"])
+        for table, condition in _OLD_ROWS.items():
+            if counts[table]:
+                self._delete(table, condition, **bounds)
+        for (table, key), query in _OLD_ITEMS.items():
+            for chunk in chunks(self._database.table(query, **bounds)[key].to_pylist()):
+                self._delete(table, f"{key} IN {{keys:Array(String)}}", keys=chunk)
+        self._drop_spans(before)
+        self._forget_writers()
+        self.done = before
+
+    def _bounds(self, before: datetime) -> dict[str, Any]:
+        database = self._database
+        # The checker goes by when a call was entered, which a crash can put off past the cutoff.
+        entered = database.row(
+            """
+            SELECT minOrNull(toInt64OrNull(subject)) AS first FROM ledger
+            WHERE kind = {kind:String} AND time >= {before:DateTime64(6)}
+            """,
+            kind=CALLS_ENTERED,
+            before=before,
+        )["first"]
+        ends = database.rows(
+            f"SELECT writer, max(batch) AS last FROM spans WHERE {_ARRIVED} GROUP BY writer",
+            before=before,
+        )
+        # When an agent was last heard from still tells whether it keeps its schedule.
+        last_heard = database.rows(
+            """
+            SELECT DISTINCT max(revision) AS last FROM changes GROUP BY agent
+            HAVING last < {cutoff:Int64} ORDER BY last DESC LIMIT 5000
+            """,
+            cutoff=microseconds(before),
+        )
+        return {
+            "before": before,
+            "revision": min(filter(None, (microseconds(before), entered))),
+            "writers": [row["writer"] for row in ends],
+            "ends": [row["last"] for row in ends],
+            "last_heard": [row["last"] for row in last_heard],
+        }
+
+    def _announce(self, before: datetime, time: datetime, spans: int) -> None:
+        if not (known := horizon(self._database)) or known.before < before:
+            body = {"before": before.isoformat(), "spans": spans}
+            self._ledger.append(Entry(DATA_EXPIRED, "retention", "server", body, time))
+            log.info("Deleting %d spans that arrived before %s", spans, before.date())
+
+    def _count(self, table: str, condition: str, bounds: dict[str, Any]) -> int:
+        sql = f"SELECT count() AS found FROM {table} WHERE {condition}"
+        return int(self._database.row(sql, **bounds)["found"])
+
+    def _delete(self, table: str, condition: str, **parameters: Any) -> None:
+        self._database.execute(
+            f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = 1",
+            **parameters,
+        )
+
+    def _drop_spans(self, before: datetime) -> None:
+        for row in self._database.rows(
+            f"SELECT DISTINCT toYYYYMM(received_at) AS month FROM spans WHERE {_ARRIVED}",
+            before=before,
+        ):
+            self._database.execute(
+                f"ALTER TABLE spans DROP PARTITION {row['month']} "
+                "SETTINGS max_partition_size_to_drop = 0"
+            )
+
+    def _forget_writers(self) -> None:
+        """Each start of a server leaves a cursor, which is of no use once its spans are gone."""
+        with self._settler.paused():
+            gone = self._database.table(
+                """
+                SELECT DISTINCT name FROM cursors WHERE match(name, '^settle:[0-9]+$')
+                AND name NOT IN (SELECT concat('settle:', writer) FROM spans GROUP BY writer)
+                """
+            )
+        for chunk in chunks(gone["name"].to_pylist()):
+            self._delete("cursors", "name IN {names:Array(String)}", names=chunk)

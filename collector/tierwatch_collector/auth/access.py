@@ -1,0 +1,96 @@
+"""Who may do what, on HTTP and gRPC alike."""
+
+import ipaddress
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from tierwatch.api.base import PROXY_HEADERS
+from tierwatch_collector.auth.tokens import Role, Tokens
+from tierwatch_collector.common.errors import Forbidden, Unauthenticated, Unavailable
+
+
+class Local(Enum):
+    """Who holds a permission on loopback without a named token."""
+
+    ANYONE = auto()
+    OWNER = auto()
+    NOBODY = auto()
+
+
+class Permission(Enum):
+    """Each has a phrase for error messages, the roles that hold it, and who does on loopback."""
+
+    REPORT = "report calls", (Role.AGENT, Role.ADMIN), Local.ANYONE
+    REQUEST = "request an approval", (Role.AGENT, Role.APPROVER, Role.ADMIN), Local.ANYONE
+    # This is for what an agent needs to work: the policy, and what it names by a random id.
+    FOLLOW = "read this", tuple(Role), Local.ANYONE
+    # A route with this permission shows an agent's token only that agent's records.
+    READ_OWN = "read this", tuple(Role), Local.OWNER
+    READ = "read the audit trail", (Role.VIEWER, Role.APPROVER, Role.ADMIN), Local.OWNER
+    # An agent often has the owner's shell, and so the owner's token. These need a person's name.
+    DECIDE = "make a decision", (Role.APPROVER, Role.ADMIN), Local.NOBODY
+    ADMINISTER = "do this", (Role.ADMIN,), Local.NOBODY
+
+
+@dataclass(frozen=True)
+class Caller:
+    # Both are empty for a caller on loopback who sent no token, or the owner's.
+    name: str = ""
+    role: Role | None = None
+    is_owner: bool = False
+
+    @property
+    def agent(self) -> str:
+        """The only agent that this caller may speak as, if there is one."""
+        return self.name if self.role is Role.AGENT else ""
+
+
+class Access:
+    def __init__(self, tokens: Tokens, owner_token: str | None) -> None:
+        """With no owner's token, every request needs a named one."""
+        self.trusts_loopback = owner_token is not None
+        self._tokens, self._owner_token = tokens, owner_token
+
+    def identify(self, headers: Mapping[str, str]) -> Caller:
+        """`headers` has its names in lower case."""
+        is_owner = False
+        if authorization := headers.get("authorization"):
+            scheme, _, token = authorization.partition(" ")
+            token = token.strip() if scheme.lower() == "bearer" and token.isascii() else ""
+            is_owner = bool(token) and secrets.compare_digest(token, self._owner_token or "")
+            if not is_owner:
+                return self._named(token)
+        # A proxy on this host would make every remote caller a local one.
+        if not self.trusts_loopback or not PROXY_HEADERS.isdisjoint(headers):
+            raise Unauthenticated("this server needs a token: see `tierwatch token create`")
+        return Caller(is_owner=is_owner)
+
+    def _named(self, token: str) -> Caller:
+        try:
+            holder = self._tokens.holder_of(token)
+        except OSError as error:
+            # Senders retry this answer, and would drop their spans on a 401 or a 500.
+            raise Unavailable(f"the server cannot read its tokens: {error.strerror}") from error
+        if holder is None:
+            raise Unauthenticated("the token is not known here, or was revoked")
+        return Caller(holder.name, holder.role)
+
+    def check(self, headers: Mapping[str, str], permission: Permission) -> Caller:
+        action, roles, local = permission.value
+        caller = self.identify(headers)
+        is_let_in = local is Local.ANYONE or (local is Local.OWNER and caller.is_owner)
+        if caller.role in roles or (caller.role is None and is_let_in):
+            return caller
+        needed = f"a token with the role {' or '.join(roles)}"
+        if caller.role is None:
+            raise Unauthenticated(f"to {action}, send {needed}: see `tierwatch token create`")
+        raise Forbidden(f"{caller.name} has the role {caller.role}; to {action}, use {needed}")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,1 @@
+"""What counts against a budget, and the gate's running totals."""

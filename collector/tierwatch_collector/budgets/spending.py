@@ -1,0 +1,221 @@
+"""What counts against a budget, for whom, in which window, and when it is too much.
+
+The gate, the alert rule, the API, the backtest and the suggestions all ask here.
+"""
+
+import fnmatch
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from tierwatch.evaluator.amounts import amount_at
+from tierwatch.policy.model import Budget, Policy, Price
+from tierwatch.vocabulary import Tier
+from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, day_of
+
+DEFAULT_LEASE = timedelta(minutes=5)
+# Sums of money are compared at this many decimals, so that 0.1 + 0.2 is not over 0.3.
+DECIMALS = 9
+
+# Calls that name no user are counted by agent, so that strangers do not share a budget.
+_OWNERS = {
+    "run": "agent_run_id",
+    "agent": "CAST(agent, 'String')",
+    "user": "if(user = '', concat('agent:', agent), user)",
+}
+# The input count should include cached tokens. Where it cannot, the sender left them out.
+_CACHED = "(cache_read_tokens + cache_write_tokens)"
+_FRESH = f"if({_CACHED} > input_tokens, input_tokens, input_tokens - {_CACHED})"
+TOKENS = f"({_FRESH} + {_CACHED} + output_tokens)"
+# One step along a path, as in `amount_at`: into JSON text, a list (counted from 1) or an object.
+_PARSED = """if(startsWith(json, '"'), trimLeft(JSONExtractString(json)), json)"""
+_JSON_STEP = f"""if(
+    startsWith({_PARSED}, '['),
+    JSONExtractRaw({_PARSED}, ifNull(toUInt32OrNull(step) + 1, 0)),
+    JSONExtractRaw({_PARSED}, step)
+)"""
+_PERIOD_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
+
+
+def owner_of(budget: Budget, agent: str, agent_run_id: str, user: str) -> str:
+    return {"run": agent_run_id, "agent": agent, "user": user or f"agent:{agent}"}[budget.per]
+
+
+def owner_sql(budget: Budget) -> str:
+    """`owner_of`, for any table with those three columns."""
+    return _OWNERS[budget.per]
+
+
+def counts_usage(budget: Budget) -> bool:
+    return budget.measure in ("tokens", "cost")
+
+
+def sliding_window(budget: Budget) -> timedelta | None:
+    if budget.measure == "concurrent_calls":
+        return budget.lease or DEFAULT_LEASE
+    return budget.window if isinstance(budget.window, timedelta) else None
+
+
+def window_around(budget: Budget, time: datetime, timezone: str) -> tuple[datetime, datetime]:
+    """The half-open stretch of time whose charges count together with one at `time`."""
+    if length := sliding_window(budget):
+        return time - length + timedelta.resolution, END_OF_TIME
+    if budget.window is None:
+        return EPOCH, END_OF_TIME
+    start, end = day_of(time, timezone)
+    if budget.window == "day":
+        return start, end
+    return start.replace(day=1), (start.replace(day=1) + timedelta(days=32)).replace(day=1)
+
+
+def in_window(budget: Budget) -> str:
+    """SQL for the charges that count now, given `window_around` as `start` and `end`."""
+    running = " AND outcome = 'unknown'" if budget.measure == "concurrent_calls" else ""
+    return "time >= {start:DateTime64(6)} AND time < {end:DateTime64(6)}" + running
+
+
+def bound(budget: Budget) -> float:
+    """The highest level that the budget states."""
+    return (budget.warn or 0) if budget.limit is None else budget.limit
+
+
+def passes(total: float, level: float | None) -> bool:
+    return level is not None and round(total, DECIMALS) > level
+
+
+def standing(budget: Budget, total: float) -> Literal["within", "warn", "over"]:
+    if passes(total, budget.limit):
+        return "over"
+    return "warn" if passes(total, budget.warn) else "within"
+
+
+def amount_of(budget: Budget, amounts: str) -> float | None:
+    """What a call with these `amounts` adds, as in `charges`. None if that cannot be read."""
+    if budget.argument is None:
+        return 0 if counts_usage(budget) else 1
+    amount = amount_at(amounts, budget.argument)
+    return None if amount is None else abs(amount)
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    parameters: dict[str, Any]
+
+
+def charges(budget: Budget, policy: Policy, condition: str) -> Query:
+    """A subquery with the columns of `calls` or `usage`, and these.
+
+    `owner`, `at` and `amount` say whose the charge is, when it began and how much it is. Where the
+    amount is not known it is 0, `uncounted` is true, and `source` names the model or the tool.
+    """
+    amount = _amount(budget, policy)
+    columns = f"""
+        *, {owner_sql(budget)} AS owner, toFloat64(ifNull({amount.sql}, 0)) AS amount,
+        isNull({amount.sql}) AS uncounted
+    """
+    if counts_usage(budget):
+        sql = f"(SELECT {columns}, time AS at, model AS source FROM usage WHERE {condition})"
+        return Query(sql, amount.parameters)
+    covered = {
+        "min_tier": (budget.min_tier or Tier.T0).value,
+        "tools": as_re2(budget.tool or ("*",)),
+    }
+    return Query(
+        f"""(
+            SELECT {columns}, began_at AS at, tool_name AS source FROM calls
+            WHERE outcome != 'blocked' AND risk_tier >= {{min_tier:String}}
+              AND match(tool_name, {{tools:String}}) AND {condition}
+        )""",
+        amount.parameters | covered,
+    )
+
+
+def levels(budget: Budget, policy: Policy, condition: str) -> Query:
+    """A subquery of `charges`, each with the `level` to which it took its owner's total."""
+    charged = charges(budget, policy, condition)
+    steps, period, known, level = "[(at, amount)]", "''", "true", "running"
+    if budget.measure == "concurrent_calls":
+        steps = "[(at, amount), (greatest(ended_at, addMicroseconds(at, 1)), -amount)]"
+        known = "outcome != 'unknown'"
+        if budget.limit is not None:
+            # The gate saw a slot come free, whatever the agent's clock says of when its call ended.
+            level = f"if(admitted, least(running, {budget.limit}), running)"
+    elif length := sliding_window(budget):
+        steps = f"[(at, amount), (addMicroseconds(at, {length // timedelta.resolution}), -amount)]"
+    else:
+        period = period_sql(budget.window)
+    return Query(
+        f"""(
+            SELECT *, round({level}, {DECIMALS}) AS level FROM (
+                SELECT time, at, trace_id, imported, agent, agent_run_id, user, environment, owner,
+                       {"" if counts_usage(budget) else "admitted,"} amount, uncounted,
+                       step.1 = at AS enters, sum(step.2) OVER (
+                           PARTITION BY owner, {period} ORDER BY step ROWS UNBOUNDED PRECEDING
+                       ) AS running
+                FROM {charged.sql} ARRAY JOIN {steps} AS step WHERE {known}
+            )
+            WHERE enters
+        )""",
+        charged.parameters | {"zone": policy.timezone},
+    )
+
+
+def period_sql(window: str | timedelta | None) -> str:
+    """SQL for the name of a charge's calendar period, given `zone`. Empty if all time counts."""
+    if isinstance(window, timedelta):
+        raise ValueError("a sliding window has no periods")
+    return f"formatDateTime(time, '{_PERIOD_FORMATS[window]}', {{zone:String}})" if window else "''"
+
+
+def cost(prices: Mapping[str, Price]) -> Query:
+    """SQL for what a row of `usage` cost. A model that had no price then takes today's."""
+    counts = _FRESH, "output_tokens", "cache_read_tokens", "cache_write_tokens"
+    by_name, by_pattern, parameters = [], [], dict[str, str]()
+    for n, (name, price) in enumerate(prices.items()):
+        cached = (price.cache_read, price.cache_write)
+        rates = price.input, price.output, *(price.input if r is None else r for r in cached)
+        dollars = " + ".join(f"{count} * {rate}" for count, rate in zip(counts, rates, strict=True))
+        by_name.append(f"model = {{model{n}:String}}, ({dollars}) / 1e6")
+        by_pattern.append(f"match(model, {{models{n}:String}}), ({dollars}) / 1e6")
+        parameters |= {f"model{n}": name, f"models{n}": as_re2((name,), any_case=False)}
+    todays = f"multiIf({', '.join(by_name + by_pattern)}, NULL)"
+    return Query(f"coalesce(cost, {todays})" if prices else "cost", parameters)
+
+
+def _amount(budget: Budget, policy: Policy) -> Query:
+    if budget.measure == "cost":
+        return cost(policy.prices)
+    if budget.argument is None:
+        return Query(TOKENS if counts_usage(budget) else "1", {})
+    raw = f"arrayFold((json, step) -> {_JSON_STEP}, {{path:Array(String)}}, amounts)"
+    number = f"""toFloat64OrNull(trim(BOTH '" ' FROM {raw}))"""
+    return Query(f"abs(ifNotFinite({number}, NULL))", {"path": budget.argument.split(".")})
+
+
+def as_re2(globs: tuple[str, ...], *, any_case: bool = True) -> str:
+    patterns = "|".join(map(fnmatch.translate, globs)).replace("(?>", "(?:").replace(r"\Z", r"\z")
+    return f"{'(?i)' if any_case else ''}^(?:{patterns})"
+
+
+def describe_uncounted(budget: Budget, source: str) -> str:
+    """Why some charges from a model or a tool could not be counted, and what mends that."""
+    if budget.measure != "cost":
+        return (
+            f"Calls of {source} did not show {budget.argument} as a number. Check the budget's "
+            "`tool` and `argument`, and that the agent's spans capture arguments."
+        )
+    entry = f"{json.dumps(source, ensure_ascii=False)}: {{input: N, output: N}}"
+    return (
+        f"{f'Model {source}' if source else 'A model with no name'} has no price. Add `{entry}` "
+        "under `prices` in the policy, in dollars for a million tokens (0 for a local model)."
+    )
+
+
+def describe_amount(budget: Budget, amount: float) -> str:
+    if budget.measure == "cost":
+        return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}"
+    units = {"calls": "calls", "concurrent_calls": "calls at once", "tokens": "tokens"}
+    return f"{amount:,.10g} {units.get(budget.measure) or f'in {budget.argument}'}"

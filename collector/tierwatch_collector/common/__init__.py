@@ -1,0 +1,1 @@
+"""Small tools that every stage uses: time, errors, metrics, loops and Arrow columns."""

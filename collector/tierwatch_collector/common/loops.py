@@ -1,0 +1,58 @@
+"""Background work that repeats until the server stops."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from tierwatch_collector.common import metrics
+
+log = logging.getLogger(__name__)
+
+
+class Loops:
+    def __init__(self) -> None:
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._wakes: list[threading.Event] = []
+
+    def start(
+        self,
+        name: str,
+        work: Callable[[], object],
+        every: float,
+        wake: threading.Event | None = None,
+    ) -> None:
+        """Setting `wake` ends a pause early."""
+        self._wakes.append(wake := wake or threading.Event())
+        thread = threading.Thread(target=self._repeat, args=(name, work, every, wake), name=name)
+        self._threads.append(thread)
+        thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for wake in self._wakes:
+            wake.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _repeat(
+        self, name: str, work: Callable[[], object], every: float, wake: threading.Event
+    ) -> None:
+        failing = False
+        while not self._stopping.is_set():
+            began = time.monotonic()
+            try:
+                work()
+            except Exception:
+                # Said once: an outage would otherwise fill the log several times a second.
+                if not failing:
+                    log.exception("The %s loop failed, and will keep trying", name)
+                failing = True
+            else:
+                if failing:
+                    log.info("The %s loop works again", name)
+                failing = False
+                metrics.LOOP_SUCCEEDED.labels(name).set_to_current_time()
+            wake.wait(every if failing else every - (time.monotonic() - began))
+            wake.clear()

@@ -1,0 +1,191 @@
+"""One call that is put to the gate, read the way a received span would be."""
+
+import secrets
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Self
+
+from tierwatch.api.approvals import ApprovalRequest
+from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
+from tierwatch.classifier import Classification
+from tierwatch.digests import canonical_json
+from tierwatch.evaluator.call import Call, GateCall
+from tierwatch.evaluator.carried import carried_paths, carried_values
+from tierwatch.evaluator.claims import weigh_claim
+from tierwatch.evaluator.refusal import Refusal
+from tierwatch.evaluator.zones import with_paths
+from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
+from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, HeldCallRequest
+from tierwatch_collector.common.clock import microseconds, now
+from tierwatch_collector.common.errors import Invalid
+from tierwatch_collector.gate.journal import Note
+from tierwatch_collector.ingest.classification import Reading
+from tierwatch_collector.ingest.compiled_policy import Rulebook
+
+
+@dataclass
+class Case:
+    request: GateRequest
+    rulebook: Rulebook
+    classification: Classification
+    reading: Reading
+    call: Call
+    # The agent whose token came with the request, if one did.
+    holder: str
+
+    @classmethod
+    def of(cls, request: GateRequest, rulebook: Rulebook, holder: str) -> Self:
+        request = replace(request, agent=holder or request.agent)
+        _check_ids(request)
+        scrubber, arguments = rulebook.scrubber, request.arguments
+        found = rulebook.reader.classifier.classify(
+            request.tool_name,
+            arguments,
+            annotations=request.annotations,
+            environment=request.environment,
+            workspace=request.workspace,
+        )
+        found = with_paths(found, request.real_reads, request.real_writes)
+        weighed = weigh_claim(found, request.declared_tier)
+        reading = rulebook.reader.describe(
+            request.tool_name,
+            # At the gate, no arguments means none. An approval must not take them for unseen.
+            {} if arguments is None else arguments,
+            found,
+            weighed,
+            claimed=request.declared_tier,
+            workspace=request.workspace,
+            repository=request.repository or request.workspace,
+            stated_target=request.declared_target,
+        )
+        time = now()
+        call = GateCall(
+            time=time,
+            began_at=time,
+            ended_at=time,
+            agent=scrubber.label(request.agent),
+            agent_run_id=scrubber.identity(request.agent_run_id),
+            user=scrubber.identity(request.user),
+            environment=scrubber.label(request.environment),
+            repository=reading.repository,
+            tool_name=reading.tool_name,
+            risk_tier=weighed.risk_tier,
+            approval_mode=ApprovalMode(reading.approval_mode),
+            target=reading.target,
+            computed_target=reading.computed_target,
+            target_digest=reading.target_digest,
+            effect_digests=reading.effect_digests,
+            arguments_digest=reading.arguments_digest,
+            definition_digest=scrubber.label(request.definition_digest),
+            approval_id=scrubber.label(request.approval_id),
+            request_id=scrubber.identity(request.request_id),
+            carried=carried_values(carried_paths(reading.tool_name, rulebook.policy), arguments),
+            attested=request.attested,
+            outcome=Outcome.UNKNOWN,
+        )
+        return cls(request, rulebook, weighed, reading, call, holder)
+
+    @property
+    def key(self) -> str:
+        return span_key(self.request.trace_id, self.request.span_id, self.holder)
+
+    def answer(self, decision: Decision, approval_id: str = "") -> GateAnswer:
+        return GateAnswer(
+            decision=decision,
+            risk_tier=self.call.risk_tier,
+            target=self.call.target,
+            approval_id=approval_id,
+            policy_version=self.rulebook.version,
+        )
+
+    def refusal(self, refusal: Refusal, held_for: str = "") -> GateAnswer:
+        reading = self.reading
+        quote = self.rulebook.scrubber.quoting(
+            self.request.arguments, reading.arguments, reading.tool_name
+        )
+        return replace(
+            self.answer(Decision.NEEDS_APPROVAL if held_for else Decision.DENY, held_for),
+            code=refusal.code.value,
+            reason=quote(refusal.reason),
+            retryable=refusal.retryable,
+        )
+
+    def end(self, report: GateOutcome) -> None:
+        name, carried = self.rulebook.scrubber.built_in.name, self.call.carried
+        results = {p: name(report.carried.get(p, "")) for p in carried if p.startswith("result")}
+        self.call = replace(
+            self.call, outcome=report.outcome, ended_at=now(), carried={**carried, **results}
+        )
+
+    def approval_request(self) -> ApprovalRequest:
+        """Filled in from the call and the policy. The approver supplies the rest."""
+        request, call = self.request, self.call
+        catalog = self.rulebook.policy.catalog
+        owners = (
+            entry.owner for entry in catalog if call.tool_name.startswith(f"mcp.{entry.server_id}.")
+        )
+        return HeldCallRequest.model_construct(
+            agent=request.agent,
+            agent_run_id=request.agent_run_id,
+            user=request.user,
+            environment=request.environment,
+            workspace=request.workspace,
+            repository=request.repository or request.workspace,
+            annotations=request.annotations,
+            requested_tool=request.tool_name,
+            arguments={} if request.arguments is None else request.arguments,
+            target=request.declared_target,
+            risk_tier=call.risk_tier,
+            definition_digest=request.definition_digest,
+            reason=self.reading.reason,
+            payload_summary=f"{call.tool_name} {self.reading.arguments}"[:500],
+            business_owner=next(owners, ""),
+            expiry=THIS_CALL_ONLY if call.approval_mode is ApprovalMode.PER_CALL else "24h",
+        )
+
+    def note(self, answer: GateAnswer, time: datetime) -> Note:
+        """The gate's record, as a child of the span that the caller will send."""
+        call = self.call
+        refused = answer.decision is not Decision.ALLOW
+        return self.reading._asdict() | {
+            "name": "tierwatch.gate",
+            "kind": "tool",
+            "layer": "gate",
+            "service": call.agent,
+            "agent": call.agent,
+            "agent_run_id": call.agent_run_id,
+            "user": call.user,
+            "environment": call.environment,
+            "tool_call_id": self.rulebook.scrubber.identity(self.request.tool_call_id),
+            "request_id": call.request_id,
+            "definition_digest": call.definition_digest,
+            "carried": canonical_json(call.carried),
+            "approval_id": answer.approval_id or call.approval_id,
+            "attested": call.attested,
+            "vouched": bool(self.holder),
+            "outcome": Outcome.BLOCKED.value if refused else call.outcome.value,
+            "refusal_decision": answer.decision.value if refused else "",
+            "refusal_code": answer.code,
+            "refusal_reason": answer.reason,
+            "policy_version": self.rulebook.version,
+            "trace_id": self.request.trace_id,
+            "parent_span_id": self.request.span_id,
+            "span_id": secrets.token_hex(8),
+            "time": microseconds(time),
+            "ended_at": microseconds(max(time, call.ended_at)),
+        }
+
+
+def span_key(trace_id: str, span_id: str, holder: str) -> str:
+    return f"{trace_id}{span_id}".lower() + holder
+
+
+def _check_ids(request: GateRequest) -> None:
+    for name, value, digits in (
+        ("trace_id", request.trace_id, 32),
+        ("span_id", request.span_id, 16),
+    ):
+        if len(value) != digits or value.lower().strip("0123456789abcdef") or not value.strip("0"):
+            raise Invalid(f"{name} must be {digits} hex digits, not all zero")
+    if not (request.agent and request.agent_run_id and request.tool_name):
+        raise Invalid("agent, agent_run_id and tool_name must not be empty")

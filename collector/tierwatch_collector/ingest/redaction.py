@@ -1,0 +1,93 @@
+"""Redaction for whole columns."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tierwatch.digests import canonical_json
+from tierwatch.policy.model import Redaction
+from tierwatch.pseudonyms import pseudonym
+from tierwatch.redaction import Redactor, may_hide_secrets
+from tierwatch.redaction.shortening import shortened
+from tierwatch.tool_spans import parse_json
+from tierwatch_collector.common.columns import Mask, mask, replace
+
+MAX_NAME = 256
+MAX_TEXT = 4_000
+MAX_UNKNOWN_TEXT = 512
+MAX_KEPT_BODY = 64_000
+# Compiling the screen costs more than redacting this many values one by one.
+_WORTH_SCREENING = 1_000
+
+
+class Scrubber:
+    def __init__(self, settings: Redaction) -> None:
+        self.redactor = Redactor(settings)
+        self._keep_bodies = settings.keep_bodies
+        self._longest = MAX_KEPT_BODY if settings.keep_bodies else MAX_TEXT
+        self._remembered_text = lru_cache(20_000)(self._redact)
+        self._remembered_kind = lru_cache(5_000)(self.redactor.key_kind)
+        # Masks only the built-in secrets, whatever the policy's settings are.
+        masks_more = settings.mask_personal_data or settings.patterns
+        self.built_in: Scrubber = Scrubber(Redaction()) if masks_more else self
+
+    def text(self, text: str, limit: int = MAX_TEXT) -> str:
+        # Redact first: a secret cut in half no longer looks like one.
+        clean = self._remembered_text(text) if len(text) <= MAX_NAME else self._redact(text)
+        # JSON can spell half of a surrogate pair, which UTF-8 cannot.
+        clean = clean if clean.isascii() else clean.encode(errors="replace").decode()
+        return clean if len(clean) <= limit else str(shortened(clean, limit))
+
+    def _redact(self, text: str) -> str:
+        """A list or map, such as `process.command_args`, is read by its structure first."""
+        # A longer one is stored only as its digest, or as a few thousand characters.
+        structured = text.startswith(("[", "{")) and len(text) <= 4 * MAX_KEPT_BODY
+        if structured and not isinstance(value := parse_json(text), str):
+            masked = self.redactor.masked(value)
+            text = text if masked == value else canonical_json(masked)
+        return self.redactor.text(text)
+
+    def quoting(self, arguments: Any, redacted: str, tool: str = "") -> Callable[[str], str]:
+        """`text`, for a target or reason that may quote a secret without what gave it away."""
+        if not may_hide_secrets(redacted):
+            return self.text
+        return lambda text: self.text(self.redactor.derived(text, arguments, tool))
+
+    def name(self, text: str) -> str:
+        return self.text(text, MAX_NAME)
+
+    def label(self, text: str) -> str:
+        """For a name that the policy refers to, such as an agent's, or one of our own ids.
+
+        A redaction setting that changed it would change which rules apply.
+        """
+        return self.built_in.text(text)
+
+    def identity(self, name: str) -> str:
+        """For the name of a user, run, request or repository, which must stay distinct."""
+        return name if self.text(name) == name else pseudonym(name)
+
+    def key_kind(self, key: str, known_body: bool) -> str:
+        return "body" if known_body and not self._keep_bodies else self._remembered_kind(key[-256:])
+
+    def longest_kept(self, key: str) -> int:
+        """In bytes. A longer value is stored as its length and digest."""
+        kept_whole = self._keep_bodies or key.startswith(("exception.", "tierwatch."))
+        return 4 * self._longest if kept_whole else MAX_UNKNOWN_TEXT
+
+    def column(self, texts: pa.Array, chosen: Mask) -> pa.Array:
+        """Redact the chosen rows. Python sees only the few values that may hold a secret."""
+        candidates = texts.filter(chosen).dictionary_encode()
+        distinct = candidates.dictionary
+        suspect = np.ones(len(distinct), bool)
+        if len(distinct) > _WORTH_SCREENING:
+            suspect = mask(pc.match_substring_regex(distinct, rf"{self.redactor.screen}|^[\[{{]"))
+            suspect = suspect | (np.asarray(pc.binary_length(distinct)) > self._longest)
+        clean = replace(distinct, suspect, lambda text: self.text(text, self._longest))
+        if clean.equals(distinct):
+            return texts
+        return pc.replace_with_mask(texts, pa.array(chosen), clean.take(candidates.indices))

@@ -1,0 +1,1 @@
+"""Runs new spans through `calls` and `verdicts`, and stores the result."""

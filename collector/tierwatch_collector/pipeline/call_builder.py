@@ -1,0 +1,239 @@
+"""Follows every writer's batches, and keeps `calls` and `usage` true to the spans."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tierwatch.policy.model import Policy
+from tierwatch.vocabulary import Outcome, Verdict
+from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.calls.derive import derive
+from tierwatch_collector.calls.trace_reader import TraceReader
+from tierwatch_collector.common.clock import Revisions
+from tierwatch_collector.common.columns import Columns, among, mask
+from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.store.cursors import Cursors
+from tierwatch_collector.store.damage import detached_parts
+from tierwatch_collector.store.database import Database, StaleRead
+from tierwatch_collector.store.missing_batches import IN_BATCHES, Batch, MissingBatches
+from tierwatch_collector.verdicts.replay import depends_on_history
+from tierwatch_collector.verdicts.revision import judge_in_context
+
+# Up to 512 spans each. This bounds the memory of one step.
+BATCHES_IN_A_STEP = 64
+_OWNERS = ["agent_run_id", "agent", "user"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one step of settling wrote."""
+
+    revision: int
+    calls: pa.Table
+    # The agents, runs and users whose calls or usage changed.
+    touched: pa.Table
+
+
+class Settler:
+    def __init__(self, database: Database, policies: PolicySource, approvals: ApprovalBook) -> None:
+        self._database = database
+        self._policies = policies
+        self._approvals = approvals
+        self.traces = TraceReader(database)
+        self._cursors = Cursors(database, "settle")
+        if any(part.table == "cursors" for part in detached_parts(database)):
+            # Settling old spans again would judge them by today's policy, and could page people.
+            rows = database.rows(
+                "SELECT writer, max(batch) AS last FROM trace_batches GROUP BY ALL"
+            )
+            self._cursors.advance({str(row["writer"]): row["last"] for row in rows})
+        self.missing = MissingBatches(database)
+        # The last revision that this process wrote to `changes`.
+        self._last_change = 0
+        latest = database.row("SELECT max(revision) AS latest FROM changes")["latest"]
+        self._revisions = Revisions(latest)
+        # A step that failed may have left some of its rows, which the next must not build upon.
+        self._last_step_failed = True
+        self._lock = threading.Lock()
+        self._settled_version: int | None = None
+        # By the monotonic clock: all that was acknowledged before this is settled.
+        self.caught_up_at = time.monotonic()
+        # Each adds to `spans` whatever it has acknowledged but keeps elsewhere.
+        self.feeders: list[Callable[[], None]] = []
+        # Each is told of a step before it counts as done, so after a crash it may be told again.
+        self.listeners: list[Callable[[Step], None]] = []
+
+    @property
+    def revision(self) -> int:
+        """Every row of `changes` up to this one is complete."""
+        return self._cursors["revision"]
+
+    @property
+    def settled(self) -> dict[int, int]:
+        """Each writer's last settled batch."""
+        return {int(name): at for name, at in self._cursors.positions.items() if name.isdecimal()}
+
+    @contextmanager
+    def paused(self) -> Iterator[int]:
+        """Keeps `calls` still, at the revision that it yields."""
+        with self._lock:
+            yield self.revision
+
+    def catch_up(self) -> None:
+        """Returns when all that was acknowledged before this call is in `calls` and `usage`."""
+        began = time.monotonic()
+        for feed in self.feeders:
+            feed()
+        version = self._database.version("spans")
+        if version is None or version != self._settled_version:
+            heads = self._heads()
+            while self._next_batches(heads):
+                with self._lock:
+                    self._step(self._next_batches(heads))
+        late = self.missing.reappeared()
+        for start in range(0, len(late), BATCHES_IN_A_STEP):
+            with self._lock:
+                self._step(late[start : start + BATCHES_IN_A_STEP], are_late=True)
+        self.caught_up_at, self._settled_version = began, version
+
+    def require_visible(self) -> None:
+        """Raises unless the store shows the last step. Call it before moving a cursor past that."""
+        expected = self._last_change
+        self._database.sync("changes", "runs", "call_revisions", "usage_revisions", "run_events")
+        sql = "SELECT 1 FROM changes WHERE revision >= {expected:Int64} LIMIT 1"
+        if expected and not self._database.rows(sql, expected=expected):
+            raise StaleRead("the store does not show the calls that were just written")
+
+    def restore(self, calls: pa.Table, usage: pa.Table) -> None:
+        """Writes rows that were derived again. The caller must have `paused` the settler."""
+        revision = self._revisions.next()
+        touched = pa.concat_tables(
+            [rows.select([*_OWNERS, "time"]) for rows in (calls, usage)], promote_options="default"
+        )
+        # The change names no agent, which tells the rules that it is no sign of life.
+        nobody = touched.drop_columns("agent").append_column("agent", pa.repeat("", len(touched)))
+        self.note_changes(nobody, revision, set())
+        self._store(calls, usage, revision)
+        self._finish(Step(revision, calls, touched))
+        self._cursors.advance({"revision": revision})
+
+    def _heads(self) -> dict[int, int]:
+        """Each writer's last batch."""
+        heads = self.traces.heads()
+        self._database.sync("spans")
+        rows = self._database.rows("SELECT writer, max(batch) AS batch FROM spans GROUP BY writer")
+        # Again, since a replica may fetch a writer's batch before the one ahead of it.
+        self._database.sync("spans")
+        return heads | {r["writer"]: max(r["batch"], heads.get(r["writer"], 0)) for r in rows}
+
+    def _next_batches(self, heads: Mapping[int, int]) -> list[Batch]:
+        settled = {writer: self._cursors[str(writer)] for writer in heads}
+        behind = [writer for writer in heads if heads[writer] > settled[writer]]
+        batches: list[Batch] = []
+        for writer in behind:
+            share = max(BATCHES_IN_A_STEP // len(behind), 1)
+            reach = min(heads[writer], settled[writer] + share)
+            batches += [(writer, batch) for batch in range(settled[writer] + 1, reach + 1)]
+        return batches
+
+    def _step(self, batches: list[Batch], *, are_late: bool = False) -> None:
+        if not batches:
+            return
+        # What is stored of a late batch's traces may have been derived with it or without it.
+        rewrite_all, self._last_step_failed = self._last_step_failed or are_late, True
+        revision = self._revisions.next()
+        unread: set[Batch] = set()
+        traces = self.traces.whole_traces(batches, self.settled, unread.update)
+        if len(traces["is_new"]):
+            self._finish(self._revise(traces, batches, revision, rewrite_all))
+        # Before the cursor moves, so that a crash cannot forget a batch that was passed over.
+        self.missing.add(unread)
+        self.missing.remove(set(batches) - unread)
+        self._cursors.advance(
+            {str(writer): last for writer, last in batches} | {"revision": revision}
+        )
+        self._last_step_failed = False
+
+    def _revise(
+        self, traces: Columns, batches: list[Batch], revision: int, rewrite_all: bool
+    ) -> Step:
+        policy = self._policies.current.policy
+        derived = derive(traces, policy, rewrite_all=rewrite_all)
+        calls, touched = derived.calls, derived.touched
+        self.note_changes(touched, revision, self.runs_with_history(calls, policy))
+
+        if runs := self._runs_to_replay(revision, len(touched["agent_run_id"].unique())):
+            calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
+            self.note_changes(moved.filter(~among(moved["agent_run_id"], runs)), revision, set())
+            calls = pa.concat_tables([calls, moved])
+        self._store(calls, derived.usage, revision)
+        if derived.has_run_events:
+            self.copy_run_events(batches)
+        return Step(revision, calls, touched)
+
+    def _store(self, calls: pa.Table, usage: pa.Table, revision: int) -> None:
+        # In one insert, so that no reader sees a call before its judgement.
+        self._database.insert("call_revisions", _stamped(calls, revision))
+        self._database.insert("usage_revisions", _stamped(usage, revision))
+        ran = ~among(calls["outcome"], [Outcome.BLOCKED]) & ~mask(calls["superseded"])
+        spent = ran & among(calls["approval_verdict"], [Verdict.VERIFIED])
+        self._approvals.mark_used(calls["approval_id"].filter(spent).unique().to_pylist())
+
+    def _finish(self, step: Step) -> None:
+        for listener in self.listeners:
+            listener(step)
+        if step.touched.num_rows:
+            self._last_change = step.revision
+
+    def copy_run_events(self, batches: list[Batch]) -> None:
+        self._database.execute(
+            f"""
+            INSERT INTO run_events
+            SELECT agent_run_id, trace_id, span_id, time, ended_at, received_at, imported,
+                   if(agent = '', service, agent), user, environment, run_state, attributes
+            FROM spans WHERE {IN_BATCHES} AND run_state != ''
+            """,
+            batches=batches,
+        )
+
+    def runs_with_history(self, calls: pa.Table, policy: Policy) -> set[str]:
+        runs = calls["agent_run_id"]
+        with_approvals = filter(self._approvals.has_run, runs.unique().to_pylist())
+        return {
+            *with_approvals,
+            *runs.filter(depends_on_history(calls, policy)).unique().to_pylist(),
+        }
+
+    def note_changes(self, touched: pa.Table, revision: int, with_history: set[str]) -> None:
+        changes = touched.group_by(_OWNERS, use_threads=False).aggregate(
+            [("time", "min"), ("time", "max")]
+        )
+        changes = changes.rename_columns([*_OWNERS, "first_seen", "last_seen"])
+        has_history = pa.array(among(changes["agent_run_id"], with_history))
+        self._database.insert(
+            "changes", _stamped(changes.append_column("has_history", has_history), revision)
+        )
+
+    def _runs_to_replay(self, revision: int, changed_runs: int) -> set[str]:
+        row = self._database.row(
+            """
+            SELECT uniqExact(agent_run_id) AS found,
+                   groupUniqArrayIf(agent_run_id, has_history) AS with_history
+            FROM runs WHERE agent_run_id IN (
+                SELECT agent_run_id FROM changes WHERE revision = {revision:Int64}
+            )
+            """,
+            revision=revision,
+        )
+        if row["found"] < changed_runs:
+            raise StaleRead("the store does not show the runs that were just written")
+        return set(row["with_history"])
+
+
+def _stamped(rows: pa.Table, revision: int) -> pa.Table:
+    return rows.append_column("revision", pa.array(np.full(rows.num_rows, revision)))

@@ -1,0 +1,194 @@
+"""Derives calls and usage from all the spans again, and writes those that the store lacks."""
+
+import logging
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tierwatch.policy.model import Policy
+from tierwatch.trail.format import POLICY_CHANGED
+from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.audit.writer import Registrar
+from tierwatch_collector.calls.derive import Derived, derive
+from tierwatch_collector.common.clock import EPOCH, now
+from tierwatch_collector.common.columns import among
+from tierwatch_collector.pipeline.call_builder import BATCHES_IN_A_STEP, Settler
+from tierwatch_collector.pipeline.rebuild import indexes
+from tierwatch_collector.pipeline.rebuild.stored_rows import StoredRows
+from tierwatch_collector.pipeline.rebuild.watch import DamageWatch
+from tierwatch_collector.store import damage
+from tierwatch_collector.store.cursors import Cursors
+from tierwatch_collector.store.database import Database, StoreUnavailable
+from tierwatch_collector.store.missing_batches import Batch
+from tierwatch_collector.store.runs import chunks
+from tierwatch_collector.verdicts.revision import JUDGED, judge_in_context
+
+log = logging.getLogger(__name__)
+
+DATA_LOST = "data.lost"
+# Calls are derived from these tables.
+_SOURCES = {"spans", "ledger"}
+
+
+@dataclass
+class Rebuilt:
+    calls: int = 0
+    usage: int = 0
+    # What is still wrong afterwards.
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    # By version. The one in force is also under "".
+    policies: dict[str, Policy]
+    # When spans or ledger entries were last lost.
+    lost_at: datetime
+    # The tables that have lost parts.
+    damaged: set[str]
+
+
+def detach_corrupt_parts(database: Database, *, accept_loss: bool) -> None:
+    """Every query that touches such a part fails, so nothing can be rebuilt while it is in use."""
+    parts = damage.corrupt_parts(database)
+    if not accept_loss and (irreplaceable := [part for part in parts if not part.is_derived]):
+        raise StoreUnavailable(" ".join(damage.describe(irreplaceable)))
+    for part in parts:
+        damage.detach(database, part)
+
+
+class Rebuilder:
+    def __init__(
+        self,
+        database: Database,
+        ledger: Ledger,
+        approvals: ApprovalBook,
+        settler: Settler,
+        registrar: Registrar,
+        watch: DamageWatch,
+    ) -> None:
+        self._database = database
+        self._ledger = ledger
+        self._approvals = approvals
+        self._settler = settler
+        self._registrar = registrar
+        self._watch = watch
+        self._cursors = Cursors(database, "rebuild")
+
+    def resume(self) -> None:
+        """Finishes a rebuild that was interrupted."""
+        if self._cursors["begun"] > self._cursors["done"]:
+            log.info("Finishing the rebuild that was interrupted")
+            try:
+                self.rebuild()
+            except StoreUnavailable as error:
+                log.error("The rebuild failed: %s", error)
+
+    def rebuild(self, *, accept_loss: bool = False) -> Rebuilt:
+        """Settling and the rules wait meanwhile, since half a run can look like a violation."""
+        self._watch.problems()
+        with self._registrar.paused():
+            parts = damage.detached_parts(self._database)
+            self._cursors.advance({"begun": self._cursors["done"] + 1})
+            rebuilt = self._restore_all(self._plan(parts))
+            if accept_loss:
+                self._accept_loss([part for part in parts if not part.is_derived])
+            self._cursors.advance({"done": self._cursors["begun"]})
+            # Last of all, so that the damage is reported until it is mended.
+            for part in parts:
+                if part.is_derived or accept_loss:
+                    damage.drop(self._database, part)
+        rebuilt.problems = self._watch.problems()
+        log.info("The rebuild restored %d calls and %d model uses", rebuilt.calls, rebuilt.usage)
+        return rebuilt
+
+    def _plan(self, parts: list[damage.Part]) -> _Plan:
+        damaged = {part.table for part in parts}
+        losses = [e.time for e in self._ledger.entries(DATA_LOST) if _SOURCES & {*e.body["tables"]}]
+        if damaged & _SOURCES or self._settler.missing.all():
+            losses.append(now())
+        entries = list(self._ledger.entries(POLICY_CHANGED))
+        bodies = {entry.subject: entry.body for entry in entries} | {"": entries[-1].body}
+        policies = {version: Policy.model_validate(body) for version, body in bodies.items()}
+        return _Plan(policies, max(losses, default=EPOCH), damaged)
+
+    def _restore_all(self, plan: _Plan) -> Rebuilt:
+        settled, rebuilt = self._settler.settled, Rebuilt()
+        rows = self._database.rows(
+            "SELECT writer, batch FROM spans GROUP BY ALL ORDER BY min(received_at), batch"
+        )
+        batches = [
+            (r["writer"], r["batch"]) for r in rows if r["batch"] <= settled.get(r["writer"], 0)
+        ]
+        steps = [
+            batches[at : at + BATCHES_IN_A_STEP] for at in range(0, len(batches), BATCHES_IN_A_STEP)
+        ]
+        indexes.refill_from_tables(self._database)
+        for step in steps:
+            indexes.refill_trace_batches(self._database, step)
+            self._settler.copy_run_events(step)
+        for step in steps:
+            self._restore(step, plan, rebuilt)
+        return rebuilt
+
+    def _restore(self, batches: list[Batch], plan: _Plan, rebuilt: Rebuilt) -> None:
+        settler = self._settler
+        traces = settler.traces.whole_traces(batches, settler.settled, settler.missing.add)
+        if not (count := len(traces["is_new"])):
+            return
+        traces["is_new"] = pa.repeat(True, count)
+        arrival = pc.max(traces["received_at"]).cast(pa.int64()).as_py()
+        # Each call is judged by the policy under which it arrived.
+        for version in traces["policy_version"].unique().to_pylist():
+            policy = plan.policies.get(version, plan.policies[""])
+            derived = derive(traces, policy, rewrite_all=True)
+            runs = self._runs_with_history(derived, policy)
+            calls = derived.calls.filter(among(derived.calls["policy_version"], [version]))
+            calls = self._lacking_calls(calls, runs, policy, batches, plan)
+            stored = StoredRows(
+                self._database, "usage_revisions", batches, derived.usage, plan.lost_at
+            )
+            usage = stored.differing(stored.replaceable(derived.usage))
+            if calls.num_rows or usage.num_rows or "changes" in plan.damaged:
+                # Under the spans' time of arrival, so that no agent seems to be active now.
+                settler.note_changes(derived.touched, arrival, runs)
+            if calls.num_rows or usage.num_rows:
+                settler.restore(calls, usage)
+                rebuilt.calls += calls.num_rows
+                rebuilt.usage += usage.num_rows
+
+    def _runs_with_history(self, derived: Derived, policy: Policy) -> set[str]:
+        sql = """
+            SELECT agent_run_id FROM runs WHERE has_history AND agent_run_id IN {runs:Array(String)}
+        """
+        return self._settler.runs_with_history(derived.calls, policy) | {
+            row["agent_run_id"]
+            for chunk in chunks(derived.calls["agent_run_id"].unique().to_pylist())
+            for row in self._database.rows(sql, runs=chunk)
+        }
+
+    def _lacking_calls(
+        self, calls: pa.Table, runs: set[str], policy: Policy, batches: list[Batch], plan: _Plan
+    ) -> pa.Table:
+        """The calls that are not stored as they should be, and those whose verdicts they change."""
+        stored = StoredRows(self._database, "call_revisions", batches, calls, plan.lost_at)
+        calls = stored.replaceable(calls)
+        # Where calls were lost, a stored verdict may be an old one whose successor is gone.
+        if "call_revisions" not in plan.damaged:
+            calls = stored.differing(calls, ignored=JUDGED)
+        if not (runs := runs.intersection(calls["agent_run_id"].to_pylist())):
+            return stored.differing(calls)
+        calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
+        calls = stored.differing(calls)
+        return pa.concat_tables([calls, moved]) if calls.num_rows else calls
+
+    def _accept_loss(self, parts: list[damage.Part]) -> None:
+        batches = self._settler.missing.all()
+        if tables := {part.table for part in parts} | ({"spans"} if batches else set()):
+            body = {"tables": sorted(tables), "parts": len(parts), "batches": len(batches)}
+            self._ledger.append(Entry(DATA_LOST, "rebuild", "server", body))
+            indexes.forget_lost_batches(self._database)
+            self._settler.missing.remove(batches)

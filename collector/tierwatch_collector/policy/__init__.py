@@ -1,0 +1,1 @@
+"""Loads the policy, tries a new one on stored calls, and suggests one."""

@@ -1,0 +1,99 @@
+"""What a proposed policy would have changed."""
+
+from typing import Any
+
+from tierwatch.api.backtest import Backtest, Change
+from tierwatch.classifier import Classification
+from tierwatch.evaluator.limits import agent_refusals
+from tierwatch.plain_text import arguments_text
+from tierwatch.policy.model import Policy, policy_version
+from tierwatch.vocabulary import ApprovalMode, Basis, Decision, Operation, Tier, Verdict
+from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.control import Control
+from tierwatch_collector.ingest.classification import Reading
+from tierwatch_collector.ingest.payloads import parse_json
+from tierwatch_collector.policy.backtest.history import History, compare
+from tierwatch_collector.policy.backtest.rereading import Rereader, recorded_policies
+
+MOST_DISTINCT_CALLS = 50_000
+_MOST_CHANGES = 200
+
+
+def backtest(control: Control, policy: Policy, scope: Scope) -> Backtest:
+    control.settler.catch_up()
+    in_force, (condition, parameters) = control.policies.current, scope.sql()
+    rereader = Rereader(control.database, recorded_policies(control), policy, tiers_only=False)
+    rereading = rereader.reread(condition, parameters, MOST_DISTINCT_CALLS)
+
+    changes: dict[tuple[str, ...], Change] = {}
+    period = scope.model_dump(mode="json", exclude_none=True)
+    for stored, reading in rereading.judged:
+        was, (now, reason) = _stored_decision(stored), _decision(stored, reading, policy)
+        if (stored["risk_tier"], was) == (reading.risk_tier, now):
+            continue
+        which = {name: stored[name] for name in ("agent", "tool_name", "risk_tier")}
+        if (key := (*which.values(), reading.risk_tier, was, now)) not in changes:
+            changes[key] = Change(
+                agent=stored["agent"],
+                tool_name=stored["tool_name"],
+                tier_before=stored["risk_tier"],
+                tier_after=Tier(reading.risk_tier),
+                decision_before=was,
+                decision_after=now,
+                calls=0,
+                example=arguments_text(parse_json(stored["arguments"] or "null"))[:200],
+                reason=reason,
+                filter=period | which,
+            )
+        changes[key].calls += stored["calls"]
+
+    history = History(control.database, condition, parameters)
+    return Backtest(
+        policy_version=policy_version(policy),
+        calls=rereading.calls,
+        changed=sum(change.calls for change in changes.values()),
+        not_judged=rereading.not_judged,
+        changes=sorted(changes.values(), key=lambda change: -change.calls)[:_MOST_CHANGES],
+        sequences=compare(in_force.policy.sequences, policy.sequences, history.out_of_sequence),
+        budgets=compare(
+            in_force.policy.budgets,
+            policy.budgets,
+            lambda budget: history.over_budget(budget, policy),
+        ),
+    )
+
+
+def _stored_decision(stored: dict[str, Any]) -> Decision:
+    if stored["denied"]:
+        return Decision.DENY
+    return Decision.ALLOW if stored["approved"] else Decision.NEEDS_APPROVAL
+
+
+def _decision(stored: dict[str, Any], reading: Reading, policy: Policy) -> tuple[Decision, str]:
+    call = Classification(
+        Tier(reading.risk_tier),
+        reading.computed_target,
+        Basis(reading.basis),
+        reading.reason,
+        operations=tuple(map(Operation, reading.operations)),
+        hosts=reading.hosts,
+    )
+    refusals = agent_refusals(call, policy, stored["agent"], stored["environment"])
+    breach = reading.boundary_breach or next((refusal.reason for refusal in refusals), "")
+    if reading.barred or breach:
+        return Decision.DENY, breach or reading.reason
+    approved = _is_approved(stored, call.risk_tier, ApprovalMode(reading.approval_mode), policy)
+    return Decision.ALLOW if approved else Decision.NEEDS_APPROVAL, reading.reason
+
+
+def _is_approved(stored: dict[str, Any], tier: Tier, mode: ApprovalMode, policy: Policy) -> bool:
+    """An approval that was given still counts, unless the call would now need a stronger one."""
+    if mode is ApprovalMode.AUTO:
+        return True
+    if stored["approval_verdict"] == Verdict.VERIFIED:
+        return tier <= stored["risk_tier"] and mode in (
+            stored["approval_mode"],
+            ApprovalMode.PER_RUN,
+        )
+    attested = stored["attested"] and stored["approval_verdict"] != Verdict.REJECTED
+    return bool(attested) and (tier < Tier.T4 or policy.tool_policy.accept_attested)

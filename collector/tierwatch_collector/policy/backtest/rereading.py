@@ -1,0 +1,163 @@
+"""Reads stored calls again under another policy, each distinct call once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from tierwatch.policy.model import Policy
+from tierwatch_collector.control import Control
+from tierwatch_collector.ingest.classification import Reading, Report
+from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.payloads import parse_json
+from tierwatch_collector.policy.backtest import reach
+from tierwatch_collector.policy.source import PolicyRecord
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.runs import chunks
+from tierwatch_collector.store.samples import AT_TIMES, at_times
+
+# The tier on a span of our own library is its finding under the policy of the day, and no claim.
+_CLAIM = "if(layer = '' OR basis = 'claimed', claimed_tier, '')"
+# What two calls must share, beside their arguments, for one to stand for both.
+_ALIKE = "policy_version, agent, environment, tool_name, risk_tier, claim"
+_JUDGED_ALIKE = f"{_ALIKE}, approval_mode, approval_verdict, approved, attested, denied"
+
+
+class Reread(NamedTuple):
+    # The stored columns that some calls share, and their number as `calls`.
+    stored: dict[str, Any]
+    reading: Reading
+
+
+@dataclass
+class Rereading:
+    calls: int = 0
+    not_judged: int = 0
+    # Leaves out the calls that the new policy cannot reach.
+    judged: list[Reread] = field(default_factory=list)
+
+
+def recorded_policies(control: Control) -> dict[str, Policy]:
+    """Every policy that was in force, by version, except any that this release cannot read."""
+    in_force = control.policies.current
+    policies = {}
+    for entry in control.ledger.entries(PolicyRecord.KIND):
+        try:
+            policies[entry.subject] = Policy.model_validate(entry.body)
+        except ValidationError:
+            continue
+    return policies | {in_force.version: in_force.policy}
+
+
+class Rereader:
+    def __init__(
+        self, database: Database, earlier: Mapping[str, Policy], policy: Policy, *, tiers_only: bool
+    ) -> None:
+        self._database = database
+        self._new = Rulebook(policy)
+        self._earlier = {**earlier, self._new.version: policy}
+        self._rulebooks: dict[str, Rulebook] = {}
+        self._tiers_only = tiers_only
+
+    def reread(self, condition: str, parameters: Mapping[str, Any], most: int) -> Rereading:
+        """Reads at most `most` distinct calls, the commonest first."""
+        result = Rereading()
+        reached: dict[str, dict[str, int]] = {}
+        for row in self._database.rows(
+            f"""
+            SELECT policy_version, tool_name, count() AS n FROM calls
+            WHERE {condition} GROUP BY ALL ORDER BY ALL
+            """,
+            **parameters,
+        ):
+            result.calls += row["n"]
+            old, tool = self._earlier.get(row["policy_version"]), row["tool_name"]
+            if old is None or reach.may_differ(
+                tool, old, self._new.policy, tiers_only=self._tiers_only
+            ):
+                reached.setdefault(row["policy_version"], {})[tool] = row["n"]
+
+        batches = [(version, tools) for version in reached for tools in chunks(reached[version])]
+        for done, (version, tools) in enumerate(batches):
+            rows = self._distinct(
+                condition, parameters, version, tools, most // (len(batches) - done)
+            )
+            most -= len(rows)
+            result.judged += [Reread(row, reading) for row in rows if (reading := self._read(row))]
+        in_reach = sum(sum(tools.values()) for tools in reached.values())
+        result.not_judged = max(in_reach - sum(each.stored["calls"] for each in result.judged), 0)
+        return result
+
+    def _distinct(
+        self,
+        condition: str,
+        parameters: Mapping[str, Any],
+        version: str,
+        tools: list[str],
+        most: int,
+    ) -> list[dict[str, Any]]:
+        policy, tiers_only = self._new.policy, self._tiers_only
+        alike = _ALIKE if tiers_only else _JUDGED_ALIKE
+        calls = f"""(
+            SELECT *, {_CLAIM} AS claim, barred != '' OR boundary_breach != '' AS denied,
+                   cityHash64(
+                       {alike}, if(tool_name IN {{uniform:Array(String)}}, 0, cityHash64(arguments))
+                   ) AS kind
+            FROM calls
+            WHERE {condition} AND policy_version = {{version:String}}
+              AND tool_name IN {{tools:Array(String)}}
+        )"""
+        uniform = [t for t in tools if reach.ignores_arguments(t, policy, tiers_only=tiers_only)]
+        parameters = {**parameters, "version": version, "tools": tools, "uniform": uniform}
+        # There may be millions of kinds, so only the commonest have their text fetched.
+        commonest = self._database.rows(
+            f"""
+            SELECT kind, count() AS calls, min(time) AS first FROM {calls}
+            GROUP BY kind ORDER BY calls DESC, first, kind LIMIT {most}
+            """,
+            **parameters,
+        )
+        examples = self._database.rows(
+            f"""
+            SELECT kind, {alike}, arguments, computed_target, repository FROM {calls}
+            WHERE {AT_TIMES} LIMIT 1 BY kind
+            """,
+            **parameters,
+            **at_times(row["first"] for row in commonest),
+        )
+        by_kind = {row["kind"]: row for row in examples}
+        return [by_kind[row["kind"]] | row for row in commonest if row["kind"] in by_kind]
+
+    def _read(self, row: dict[str, Any]) -> Reading | None:
+        """None unless what is stored is enough to be sure."""
+        tool, version, new = row["tool_name"], row["policy_version"], self._new.policy
+        report = Report._make([None] * len(Report._fields))._replace(
+            tool=tool,
+            arguments=row["arguments"] or None,
+            environment=row["environment"],
+            risk_tier=row["claim"],
+            repository=row["repository"] or None,
+        )
+        reading = self._new.reader.read_report(report)
+        if reach.ignores_arguments(tool, new, tiers_only=self._tiers_only):
+            return reading
+        if (old := self._earlier.get(version)) is None:
+            return None
+        if row["arguments"]:
+            if reach.tests_what_was_removed(tool, parse_json(row["arguments"]), old, new):
+                return None
+        elif reading.basis == "unknown" and reach.rules_for(tool, old) != reach.rules_for(
+            tool, new
+        ):
+            return None
+
+        # The workspace, a server's hints and redacted text are gone. If the policy of the day
+        # still gives the stored answer without them, they did not matter.
+        if version not in self._rulebooks:
+            self._rulebooks[version] = Rulebook(old)
+        again = self._rulebooks[version].reader.read_report(report)
+        paths_matter = new.zones is not None and not self._tiers_only
+        if paths_matter and again.computed_target != row["computed_target"]:
+            return None
+        return reading if again.risk_tier == row["risk_tier"] else None

@@ -1,0 +1,141 @@
+"""Which policy is in force, as its file changes."""
+
+import logging
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from tierwatch.policy.loader import PolicyError, load_policy, policy_files
+from tierwatch.policy.model import Policy
+from tierwatch.trail.format import POLICY_CHANGED
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.store.database import Database
+
+log = logging.getLogger(__name__)
+
+# How long a file that may be half written must stay unchanged before it is adopted.
+UNFINISHED_WAIT_SECONDS = 5.0
+# What 0.1.0 entered in the ledger when it had no policy file. The defaults have changed since.
+_FIRST_DEFAULTS_VERSION = "d2e1e37edabe"
+_NO_FILE = (
+    "the server was started without --policy, but had a policy before. "
+    "Give --policy that file again, or a file that holds {} to use the defaults"
+)
+
+# None stands for a file that cannot be read.
+_Contents = dict[Path, bytes | None]
+
+
+class PolicySource:
+    """Follows the policy file. A broken, empty or missing one leaves the last good one in force."""
+
+    def __init__(self, path: Path | None, database: Database | None = None) -> None:
+        """The ledger in `database` has the policy that was in force before this start."""
+        self.path = path
+        self.error = ""
+        # The files as they were when last loaded, last tried and last looked at.
+        self._adopted = self._tried = self._latest = _contents(policy_files(path) if path else [])
+        self._changed_at = time.monotonic()
+        last = Ledger(database).latest(POLICY_CHANGED) if database else None
+        try:
+            self.current = Rulebook(load_policy(path) if path else Policy())
+        except PolicyError as error:
+            if last is None:
+                raise
+            self._resume(last, str(error))
+        if path is None and last and not _is_default(last):
+            self._resume(last, _NO_FILE)
+
+    def refresh(self) -> None:
+        # Only a change can name other files, and finding their names means parsing the policy.
+        if self.path is None or _contents(self._tried) == self._tried == self._latest:
+            return
+        contents = _contents(policy_files(self.path))
+        if contents != self._latest:
+            self._latest, self._changed_at = contents, time.monotonic()
+            return
+        edits = [(file, self._adopted.get(file), new) for file, new in contents.items()]
+        if cut := [file for file, old, new in edits if _is_cut_mid_line(old, new)]:
+            self._keep(
+                f"{cut[0]}: the file was cut off in the middle of a line. "
+                "If it is meant to end there, end it with a line break"
+            )
+        elif time.monotonic() - self._changed_at < UNFINISHED_WAIT_SECONDS and any(
+            _may_be_unfinished(old, new) for _, old, new in edits
+        ):
+            return
+        else:
+            loaded = _policy_or_problem(self.path)
+            # A write may have begun since the files were seen to be still.
+            if _contents(contents) != contents:
+                return
+            if isinstance(loaded, str):
+                self._keep(loaded)
+            else:
+                self.current, self.error, self._adopted = Rulebook(loaded), "", contents
+                log.info("Loaded policy %s from %s", self.current.version, self.path)
+        self._tried = contents
+
+    def _resume(self, last: Entry, problem: str) -> None:
+        self.current = Rulebook(Policy.model_validate(last.body))
+        self._keep(problem)
+
+    def _keep(self, problem: str) -> None:
+        self.error = self.current.scrubber.text(problem)
+        log.error("Keeping policy %s:\n%s", self.current.version, self.error)
+
+
+def _policy_or_problem(path: Path) -> Policy | str:
+    try:
+        return load_policy(path)
+    except PolicyError as error:
+        return str(error)
+
+
+def _is_default(entry: Entry) -> bool:
+    return entry.subject == _FIRST_DEFAULTS_VERSION or Policy.model_validate(entry.body) == Policy()
+
+
+def _is_cut_mid_line(old: bytes | None, new: bytes | None) -> bool:
+    """Example: `limit: 1000` and a line break became `limit: 10`, with nothing after it."""
+    if not old or not new or not old.endswith(b"\n") or not old.startswith(new):
+        return False
+    return not new.endswith(b"\n") and bool(old[len(new) :].partition(b"\n")[0].strip())
+
+
+def _may_be_unfinished(old: bytes | None, new: bytes | None) -> bool:
+    """YAML has no closing mark, so the first half of a file is often a valid, looser policy."""
+    if not old or not new or old == new or new.startswith(b"{"):
+        return False
+    return old.startswith(new) or (old.endswith(b"\n") and not new.endswith(b"\n"))
+
+
+def _contents(files: Iterable[Path]) -> _Contents:
+    return {file: _read(file) for file in files}
+
+
+def _read(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes() if file.is_file() else None
+    except OSError:
+        return None
+
+
+class PolicyRecord:
+    """Enters each policy that comes into force in the ledger."""
+
+    KIND = POLICY_CHANGED
+
+    def __init__(self, source: PolicySource, ledger: Ledger) -> None:
+        self._source = source
+        self._ledger = ledger
+        latest = ledger.latest(self.KIND)
+        self._recorded = latest.subject if latest else ""
+
+    def update(self) -> None:
+        rulebook = self._source.current
+        if rulebook.version != self._recorded:
+            body = rulebook.policy.model_dump(mode="json")
+            self._ledger.append(Entry(self.KIND, rulebook.version, "server", body))
+            self._recorded = rulebook.version

@@ -1,0 +1,1 @@
+"""Takes exports off the wire, within limits."""

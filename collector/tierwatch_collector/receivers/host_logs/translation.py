@@ -1,0 +1,150 @@
+"""A logs request, as the trace request that says the same.
+
+Ids follow from what a record says, so a resend counts once. A tool event becomes a note in the
+trace that the hook uses for the same call id. `settle.host_logs` finds its call there.
+"""
+
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from tierwatch import attributes as names
+from tierwatch.digests import canonical_json, digest
+from tierwatch.export.otlp import Attributes, encode_request, encode_resource, encode_span
+from tierwatch.hooks.hosts import CLAUDE_CODE, CODEX, Host, derived_ids
+from tierwatch.vocabulary import Outcome
+from tierwatch_collector.calls.host_logs import RESULT_SCOPE
+from tierwatch_collector.common.errors import BadBody
+from tierwatch_collector.ingest import conventions
+from tierwatch_collector.receivers.host_logs import claude_code, codex
+from tierwatch_collector.receivers.host_logs.record import Record, ToolEvent, Usage
+from tierwatch_collector.receivers.otlp.values import plain_attributes
+from tierwatch_collector.receivers.otlp.wire import LogsRequest, TraceRequest
+
+_READERS = {CLAUDE_CODE: claude_code.read, CODEX: codex.read}
+# Each front end of a host has its own `service.name`, but the hook knows them all as one agent.
+_STOCK_SERVICES = {
+    *("", "unknown_service", "claude-code-desktop", "codex_cli_rs", "codex_exec", "codex_tui"),
+    *("codex-tui", "codex_vscode", "codex-app-server", "Codex Desktop"),
+}
+_CLAUDE_CODE_MARK = b"claude_code"
+_KEPT_OF_RESOURCE = (names.AGENT, names.WORKSPACE, *conventions.ENVIRONMENT)
+# A record that was broken in JSON arrives empty. As an empty span, it is rejected and counted.
+_EMPTY_SPAN: bytes = TraceRequest(
+    resource_spans=[{"scope_spans": [{"spans": [{}]}]}]
+).SerializeToString()
+
+
+def logs_to_traces(body: bytes) -> bytes:
+    try:
+        request = LogsRequest.FromString(body)
+    except DecodeError as error:
+        raise BadBody(f"the body is not an OTLP logs request: {error}") from error
+    return b"".join(map(_translate_resource, request.resource_logs))
+
+
+def _translate_resource(logs: Any) -> bytes:
+    resource = plain_attributes(logs.resource.attributes)
+    service = str(resource.get("service.name") or "")
+    spans: dict[tuple[Host, str], list[bytes]] = {}
+    unreadable = 0
+    for scope in logs.scope_logs:
+        from_claude_code = (
+            service.startswith(CLAUDE_CODE.name) or _CLAUDE_CODE_MARK in scope.scope.name
+        )
+        for log in scope.log_records:
+            if not log.ListFields():
+                unreadable += 1
+                continue
+            stamped = log.time_unix_nano or log.observed_time_unix_nano
+            record = Record(plain_attributes(log.attributes), stamped)
+            marked = from_claude_code or _CLAUDE_CODE_MARK in log.body.string_value
+            host, event = _origin(record, marked)
+            if host and (span := _span(host, record, _READERS[host](event, record))):
+                scope_name = RESULT_SCOPE if event == "tool_result" else host.name
+                spans.setdefault((host, scope_name), []).append(span)
+
+    def described(host: Host) -> bytes:
+        kept = {key: resource[key] for key in _KEPT_OF_RESOURCE if resource.get(key)}
+        agent = host.name if service in _STOCK_SERVICES else service
+        return encode_resource(kept | {"service.name": agent})
+
+    requests = (encode_request(described(host), spans[host, name], name) for host, name in spans)
+    return b"".join(requests) + _EMPTY_SPAN * unreadable
+
+
+def _origin(record: Record, marked_as_claude_code: bool) -> tuple[Host | None, str]:
+    """Any program may log an `api_request`, so something must show that it is the host's."""
+    prefix, _, event = record.text("event.name").rpartition(".")
+    if prefix == "codex":
+        return CODEX, event
+    if prefix == "claude_code" or (marked_as_claude_code and not prefix):
+        return CLAUDE_CODE, event
+    return None, event
+
+
+def _span(host: Host, record: Record, meaning: ToolEvent | Usage | None) -> bytes | None:
+    if meaning is None or not _is_news(meaning):
+        return None
+    session = record.text("session.id", "conversation.id")
+    fingerprint = digest([record.attributes, record.stamped_ns])
+    key = meaning.call_id if isinstance(meaning, ToolEvent) else ""
+    is_session_usage = bool(session) and isinstance(meaning, Usage)
+    trace_id, parent_id = derived_ids(host, session, "" if is_session_usage else key or fingerprint)
+    attributes = {
+        names.AGENT_RUN_ID: session,
+        names.USER: record.text("user.email", "user.account_uuid", "user.account_id"),
+    }
+    if isinstance(meaning, Usage):
+        name, error = f"chat {record.text('model')}", None
+        attributes |= _usage_attributes(meaning, record.text("model"))
+    else:
+        name = f"execute_tool {meaning.tool}"
+        error = meaning.error if meaning.outcome in (Outcome.ERROR, Outcome.BLOCKED) else None
+        attributes |= _tool_attributes(meaning)
+    end_ns = record.time_ns
+    return encode_span(
+        name,
+        trace_id=trace_id,
+        span_id=int(fingerprint[:16], 16) | 1,
+        parent_id=parent_id if is_session_usage else 0,
+        start_ns=max(end_ns - record.count("duration_ms") * 1_000_000, 0),
+        end_ns=end_ns,
+        attributes={key: value for key, value in attributes.items() if value},
+        error=error,
+    )
+
+
+def _is_news(meaning: ToolEvent | Usage) -> bool:
+    if isinstance(meaning, Usage):
+        return bool(meaning.input_tokens or meaning.output_tokens)
+    if meaning.outcome is Outcome.UNKNOWN:
+        # A yes must be joined to its result, and the settings' yes to an unseen call says nothing.
+        return bool(meaning.tool and meaning.call_id and (meaning.attested or meaning.arguments))
+    return bool(meaning.tool)
+
+
+def _tool_attributes(event: ToolEvent) -> Attributes:
+    arguments = event.arguments
+    return {
+        names.OPERATION: "execute_tool",
+        names.LAYER: names.HOST_LOG_LAYER,
+        names.TOOL_NAME: event.tool,
+        names.TOOL_CALL_ID: event.call_id,
+        names.ARGUMENTS: canonical_json(arguments) if isinstance(arguments, dict) else arguments,
+        names.RESULT: event.result,
+        names.OUTCOME: str(event.outcome),
+        names.ATTESTED: event.attested,
+    }
+
+
+def _usage_attributes(usage: Usage, model: str) -> Attributes:
+    return {
+        names.OPERATION: "chat",
+        names.MODEL: model,
+        names.PROVIDER: usage.provider,
+        names.INPUT_TOKENS: usage.input_tokens,
+        names.OUTPUT_TOKENS: usage.output_tokens,
+        names.CACHE_READ_TOKENS: usage.cache_read_tokens,
+        names.CACHE_WRITE_TOKENS: usage.cache_write_tokens,
+    }

@@ -1,0 +1,50 @@
+"""The two kinds of export that the collector takes, over either transport."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
+
+from tierwatch_collector.ingest.ingester import Pipeline
+from tierwatch_collector.ingest.normalise import Sender
+from tierwatch_collector.receivers.host_logs.translation import logs_to_traces
+from tierwatch_collector.receivers.otlp.decode import REJECTION_REASON
+from tierwatch_collector.receivers.otlp.size_check import census
+
+
+class Signal(NamedTuple):
+    grpc_service: str
+    request_type: type[Message]
+    # Takes the request as protobuf, and answers once what it holds is durable.
+    export: Callable[[bytes, Pipeline, Sender], Awaitable[Message]]
+
+
+async def _export_traces(body: bytes, pipeline: Pipeline, sender: Sender) -> Message:
+    response = traces.ExportTraceServiceResponse()
+    if rejected := await asyncio.wrap_future(pipeline.submit(body, sender)):
+        response.partial_success.rejected_spans = rejected
+        response.partial_success.error_message = REJECTION_REASON
+    return response
+
+
+async def _export_logs(body: bytes, pipeline: Pipeline, sender: Sender) -> Message:
+    census(body, logs.ExportLogsServiceRequest)
+    response = logs.ExportLogsServiceResponse()
+    spans = await asyncio.to_thread(logs_to_traces, body)
+    if spans and (rejected := await asyncio.wrap_future(pipeline.submit(spans, sender))):
+        response.partial_success.rejected_log_records = rejected
+        response.partial_success.error_message = "a log record needs fields of OTLP's types"
+    return response
+
+
+TRACES = Signal(
+    "opentelemetry.proto.collector.trace.v1.TraceService",
+    traces.ExportTraceServiceRequest,
+    _export_traces,
+)
+LOGS = Signal(
+    "opentelemetry.proto.collector.logs.v1.LogsService", logs.ExportLogsServiceRequest, _export_logs
+)

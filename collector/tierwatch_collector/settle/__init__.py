@@ -1,1 +1,0 @@
-"""From stored spans to judged calls, whatever the order in which the spans came."""

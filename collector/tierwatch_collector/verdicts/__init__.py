@@ -1,0 +1,1 @@
+"""Judges the calls of a run: approvals, sequences and request ids."""
