@@ -21,7 +21,7 @@ from benchmarks.figures import heading, milliseconds, ratios, show
 from benchmarks.large_store import POLICY, SIZES, serving
 from tests.support.server import Server
 from tierwatch.api.client import Client
-from tierwatch_dashboard.lists import as_csv
+from tierwatch_dashboard.components.lists import as_csv
 
 _PROPOSED = POLICY.replace(
     "rules:\n", 'rules:\n  - {command: "git commit*", tier: T4}\n  - {tool: run_sql, tier: T3}\n'

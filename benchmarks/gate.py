@@ -27,7 +27,7 @@ from benchmarks import traffic
 from benchmarks.figures import heading, show
 from benchmarks.load import http_sender, send_all
 from tests.support.server import Server
-from tierwatch import attributes as names
+from tierwatch.conventions import attributes as names
 from tierwatch.digests import digest
 from tierwatch.export.otlp import encode_request, encode_resource, encode_span
 

@@ -26,7 +26,7 @@ from benchmarks import traffic
 from benchmarks.load import http_sender, send_all
 from tests.support.server import Server, eventually
 from tests.support.spans import bash_span, export, model_span, span, tool_span
-from tierwatch import attributes
+from tierwatch.conventions import attributes
 from tierwatch_cli.demo import POLICY_FILE
 from tierwatch_collector.common.clock import microseconds
 from tierwatch_collector.control import Control

@@ -11,10 +11,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from tierwatch.api.health import Health, IngestHealth
-from tierwatch_alerts.delivery.dispatcher import Dispatcher
-from tierwatch_alerts.delivery.notification import DeliveryError
-from tierwatch_alerts.delivery.reaching import post, reveal
-from tierwatch_alerts.engine import Engine
+from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.notify.dispatcher import Dispatcher
+from tierwatch_alerts.notify.notification import DeliveryError
+from tierwatch_alerts.notify.transport import post, reveal
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control

@@ -6,7 +6,9 @@ import streamlit as st
 
 from tierwatch.api.status import Status
 from tierwatch.api.transport import ApiError, TransportError
-from tierwatch_dashboard.markup import chip, joined, link, muted, notice, row, show
+from tierwatch_dashboard.components.markup import chip, joined, link, muted, notice, row, show
+from tierwatch_dashboard.components.theme import ASSETS, stylesheet
+from tierwatch_dashboard.components.wording import ago, moment
 from tierwatch_dashboard.pages import PAGES
 from tierwatch_dashboard.session import OFTEN, api, explain, plainly, visitors_token
 from tierwatch_dashboard.sign_in import (
@@ -15,8 +17,6 @@ from tierwatch_dashboard.sign_in import (
     show_sign_in,
     sign_out,
 )
-from tierwatch_dashboard.theme import ASSETS, stylesheet
-from tierwatch_dashboard.wording import ago, moment
 
 _QUIET = timedelta(minutes=15)
 _HOW_TO_SIGN_IN = (

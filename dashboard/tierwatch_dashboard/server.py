@@ -13,8 +13,8 @@ from starlette.websockets import WebSocketClose
 from streamlit.web.bootstrap import load_config_options
 
 from tierwatch.api.base import PROXY_HEADERS
+from tierwatch_dashboard.components.theme import STREAMLIT_THEME
 from tierwatch_dashboard.frame import apologise, show_app
-from tierwatch_dashboard.theme import STREAMLIT_THEME
 
 _OPTIONS = {
     "browser.gatherUsageStats": False,

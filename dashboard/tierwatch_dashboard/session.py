@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from tierwatch.api.client import Client
 from tierwatch.api.status import Status
 from tierwatch.api.transport import ApiError, Transport, TransportError, Unreachable
-from tierwatch_dashboard.markup import notice, show
+from tierwatch_dashboard.components.markup import notice, show
 
 P = ParamSpec("P")
 

@@ -6,9 +6,9 @@ in one tab. The session holds them as `linked` and `typed`.
 
 import streamlit as st
 
-from tierwatch_dashboard.markup import below, show, tag
+from tierwatch_dashboard.components.markup import below, show, tag
+from tierwatch_dashboard.components.theme import ASSETS
 from tierwatch_dashboard.session import act, client_for, show_failure, status, visitors_token
-from tierwatch_dashboard.theme import ASSETS
 
 _SCRIPT = (ASSETS / "browser.js").read_text()
 

@@ -14,7 +14,7 @@ from examples.frameworks.mcp_client_and_server import main
 from tests.adapters.stage import COMMIT, DEPLOY, READ
 from tests.support.server import free_ports
 from tierwatch.adapters.mcp import APPROVAL_ID, ClientWatch, watch_server
-from tierwatch.core.definitions import definition_digest
+from tierwatch.decision.definitions import definition_digest
 from tierwatch.library.capture import capture
 
 either_side = pytest.mark.parametrize("side", ["client", "server"])

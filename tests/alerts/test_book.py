@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from tierwatch.api.alerts import Disposition, Severity
-from tierwatch_alerts.book import AlertBook
-from tierwatch_alerts.rule import Finding, Sweep
+from tierwatch_alerts.engine.rule import Finding, Sweep
+from tierwatch_alerts.engine.store import AlertBook
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database, StoreUnavailable

@@ -2,8 +2,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from tierwatch.policy.model import Policy
+from tierwatch_alerts.engine.context import Scene
 from tierwatch_alerts.rules import tier_drift
-from tierwatch_alerts.scene import Scene
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
 

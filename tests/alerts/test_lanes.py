@@ -7,11 +7,11 @@ import pytest
 from tests.support.server import eventually
 from tests.support.spans import bash_span
 from tests.support.store import Store, opened
-from tierwatch_alerts.book import AlertBook
-from tierwatch_alerts.lanes import LaneRunner
-from tierwatch_alerts.rule import ORDERED, PROMPT
+from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.rule import ORDERED, PROMPT
+from tierwatch_alerts.engine.rule_groups import LaneRunner
+from tierwatch_alerts.engine.store import AlertBook
 from tierwatch_alerts.rules import retry_loop, unapproved_t4
-from tierwatch_alerts.scene import Scene
 from tierwatch_collector.common.clock import now
 
 BLOCKED = {"tierwatch.outcome": "blocked", "tierwatch.decision": "deny"}

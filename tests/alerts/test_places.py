@@ -9,10 +9,10 @@ import pytest
 from tests.support.cli import tierwatch
 from tests.support.server import eventually
 from tests.support.spans import bash_span, tool_span
-from tierwatch import attributes
 from tierwatch.api.alerts import Severity
-from tierwatch_alerts.book import AlertBook
-from tierwatch_alerts.rule import Finding, Sweep
+from tierwatch.conventions import attributes
+from tierwatch_alerts.engine.rule import Finding, Sweep
+from tierwatch_alerts.engine.store import AlertBook
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database

@@ -6,7 +6,7 @@ from mcp.types import Tool
 from tests.support.server import eventually
 from tests.support.spans import tool_span
 from tierwatch.api.transport import ApiError
-from tierwatch.core.definitions import definition_digest
+from tierwatch.decision.definitions import definition_digest
 
 
 def tool(name, description="Does it."):

@@ -8,7 +8,7 @@ import pytest
 from tests.support.damage import data_files, flip_a_bit, truncate
 from tests.support.spans import bash_span, model_span, span, tool_span
 from tests.support.store import Store, opened
-from tierwatch.attributes import RUN_STATE
+from tierwatch.conventions.attributes import RUN_STATE
 from tierwatch_collector.pipeline.rebuild import rebuilder
 from tierwatch_collector.pipeline.rebuild.rebuilder import detach_corrupt_parts
 from tierwatch_collector.store.database import StoreUnavailable

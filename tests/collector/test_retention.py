@@ -8,11 +8,11 @@ from tests.support.store import Store, contents, empty, opened
 from tierwatch.api.gate import GateRequest
 from tierwatch.api.reviews import Signature
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.engine import Engine
+from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.engine.rule import Rule
 from tierwatch_alerts.review.builder import ReviewBuilder
 from tierwatch_alerts.review.decisions import DecisionBook
 from tierwatch_alerts.review.signing import Reviews
-from tierwatch_alerts.rule import Rule
 from tierwatch_alerts.rules import tier_drift, unapproved_t4
 from tierwatch_collector.audit.ledger import Entry
 from tierwatch_collector.common import clock

@@ -9,7 +9,7 @@ import pytest
 
 import tierwatch
 from tests.docs.pages import PAGES, QUICK_STARTS, ROOT, blocks, inline
-from tierwatch import attributes
+from tierwatch.conventions import attributes
 from tierwatch.evals.recording import record
 
 WITH_PYTHON = sorted({block.page for block in blocks("python")} - set(QUICK_STARTS))

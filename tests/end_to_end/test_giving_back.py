@@ -15,7 +15,7 @@ from tests.support.hosts import FakeHost
 from tests.support.server import eventually
 from tierwatch.api.gate import GateRequest
 from tierwatch.api.transport import JSON, PROTOBUF, Transport, Unreachable
-from tierwatch.core.gate_client import GateClient
+from tierwatch.decision.gate_client import GateClient
 from tierwatch.library.runtime import current_runtime
 
 DEPLOY = {"command": "wrangler deploy"}

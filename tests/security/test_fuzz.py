@@ -16,7 +16,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from tests.security.raw import JSON, MINT, ask, bearer, post
 from tests.support.server import JUSTIFICATION
 from tests.support.spans import bash_span, export, key_values
-from tierwatch import attributes
+from tierwatch.conventions import attributes
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.importing.plan import Defaults, plan_import
 from tierwatch_collector.ingest import conventions

@@ -6,9 +6,9 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.alerts import Alert, AlertCounts, AlertHistory, AlertState, Severity
 from tierwatch.api.base import Page
-from tierwatch_alerts.delivery.outbox import Outbox
-from tierwatch_alerts.engine import Engine
-from tierwatch_alerts.links import Addresses
+from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.notify.links import Addresses
+from tierwatch_alerts.notify.outbox import Outbox
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.filters import Filter, Paging, Text, Time
 from tierwatch_collector.auth.access import Permission

@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from tierwatch.api.health import Health, ReceiverTest
-from tierwatch_alerts.delivery.dispatcher import Dispatcher
 from tierwatch_alerts.health import Watchdog
+from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_collector.api.callers import Decider, needs
 from tierwatch_collector.api.filters import Text
 from tierwatch_collector.auth.access import Permission

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.alerts import Acknowledgement, Alert, Resolution, Silence, SilenceRequest
 from tierwatch.api.base import Page
-from tierwatch_alerts.book import AlertBook
-from tierwatch_alerts.links import Addresses
+from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.notify.links import Addresses
 from tierwatch_collector.api.callers import Decider, needs
 from tierwatch_collector.api.filters import MemoryQuery, Text
 from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, expiry_time

@@ -14,8 +14,8 @@ from tierwatch.api.reviews import (
     Signature,
 )
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.engine import Engine
-from tierwatch_alerts.links import Addresses
+from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.review.builder import ReviewBuilder
 from tierwatch_alerts.review.decisions import DecisionBook
 from tierwatch_alerts.review.export import MEDIA_TYPES, export

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from tierwatch.api.alerts import RuleProgress, RuleTrial, Runbook, TrialResult
-from tierwatch_alerts.engine import Engine
-from tierwatch_alerts.reconcile import MAX_TARGETS
+from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.engine.reconcile import MAX_TARGETS
 from tierwatch_alerts.rules import own
 from tierwatch_alerts.runbooks import runbook_markdown, runbook_name, runbook_page
 from tierwatch_collector.api.callers import needs

@@ -10,7 +10,7 @@ from tierwatch_alerts.drift.facts import MonthFacts
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.novelty import months_needed
 from tierwatch_alerts.drift.tally import Tally, closing_policy, total
-from tierwatch_alerts.engine import Engine
+from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.review import approvals, changes, faults, tools
 from tierwatch_alerts.review.decisions import DecisionBook
 from tierwatch_alerts.review.sheet import Sheet

@@ -1,8 +1,8 @@
 """A call went past a zone, a tier's constraint, or what its agent may do."""
 
-from tierwatch.attributes import HOST_LOG_LAYER
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
+from tierwatch.conventions.attributes import HOST_LOG_LAYER
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 
 
 def describe(calls: LikeCalls) -> Fault:

@@ -7,11 +7,11 @@ from typing import Any
 from tierwatch.api.alerts import Severity
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget
-from tierwatch_alerts.budget_totals import may_have_new_gaps, overruns, uncounted
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
-from tierwatch_alerts.rule import TOTALS, Finding, Rule, Sweep
-from tierwatch_alerts.scene import Scene
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, Sweep
+from tierwatch_alerts.rules.budget_totals import may_have_new_gaps, overruns, uncounted
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 from tierwatch_collector.budgets.spending import (
     describe_amount,
     describe_uncounted,

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tierwatch import attributes
 from tierwatch.api.alerts import Severity
-from tierwatch_alerts.rule import ORDERED, Finding, Rule, Sweep
-from tierwatch_alerts.scene import CHANGED_RUNS, IS_UNRIPE, RIPE, Scene
+from tierwatch.conventions import attributes
+from tierwatch_alerts.engine.context import CHANGED_RUNS, IS_UNRIPE, RIPE, Scene
+from tierwatch_alerts.engine.rule import ORDERED, Finding, Rule, Sweep
 from tierwatch_collector.store.runs import in_runs
 
 ID = "missing_evidence"

@@ -8,8 +8,8 @@ from typing import Any
 from tierwatch.api.alerts import Severity
 from tierwatch.durations import format_duration
 from tierwatch.policy.alerting import AlertRule, CallFilter
-from tierwatch_alerts.rule import TOTALS, Finding, Rule, Sweep
-from tierwatch_alerts.scene import IS_NEW, Scene
+from tierwatch_alerts.engine.context import IS_NEW, Scene
+from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, Sweep
 from tierwatch_collector.budgets.spending import as_re2
 from tierwatch_collector.common.clock import EPOCH, day_of
 from tierwatch_collector.store.database import Database

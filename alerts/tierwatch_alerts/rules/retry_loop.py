@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
-from tierwatch_alerts.rule import ORDERED
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.engine.rule import ORDERED
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 
 SAME_CALL = 3
 # An agent that was stopped may vary its arguments to find a way round.

@@ -1,8 +1,8 @@
 """A call skipped the step that must come before it, changed a carried value, or was a repeat."""
 
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
-from tierwatch_alerts.rule import ORDERED
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.engine.rule import ORDERED
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 
 
 def describe(calls: LikeCalls) -> Fault:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from tierwatch.api.alerts import Severity
+from tierwatch.decision.checks.limits import agent_policy
 from tierwatch.durations import format_duration
-from tierwatch.evaluator.limits import agent_policy
 from tierwatch.policy.model import Policy
-from tierwatch_alerts.rule import CALENDAR, Finding, Rule, Sweep
-from tierwatch_alerts.scene import Scene
+from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
 
 ID = "silent_stop"
 # A run is watched for this long after its timeout, which also covers the server's own downtime.

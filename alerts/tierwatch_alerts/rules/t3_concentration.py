@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 from tierwatch.api.alerts import Severity
-from tierwatch_alerts.rule import CALENDAR, Finding, Rule, Sweep
-from tierwatch_alerts.scene import Scene
+from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
 from tierwatch_collector.common.clock import EPOCH, day_of
 
 ID = "t3_concentration"

@@ -1,7 +1,7 @@
 """An agent made a forbidden call, whether or not it was stopped."""
 
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 
 
 def describe(calls: LikeCalls) -> Fault:

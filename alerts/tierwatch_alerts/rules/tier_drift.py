@@ -18,8 +18,8 @@ from tierwatch_alerts.drift.novelty import (
 )
 from tierwatch_alerts.drift.profiles import Profile, read_profile
 from tierwatch_alerts.drift.usage import compare_usage, usage_drift
-from tierwatch_alerts.rule import CALENDAR, Finding, Rule, Sweep
-from tierwatch_alerts.scene import Scene
+from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
 from tierwatch_collector.audit.retention import horizon
 
 ID = "tier_drift"

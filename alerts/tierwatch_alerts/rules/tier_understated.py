@@ -1,7 +1,7 @@
 """A caller claimed a lower tier than the policy or a shipped rule gives."""
 
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 
 
 def describe(calls: LikeCalls) -> Fault:

@@ -7,8 +7,8 @@ from typing import Any
 from tierwatch.api.alerts import Severity
 from tierwatch.api.definitions import Change
 from tierwatch.plain_text import printable
-from tierwatch_alerts.rule import CALENDAR, Finding, Rule, Sweep
-from tierwatch_alerts.scene import Scene
+from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
 from tierwatch_collector.approvals.tool_definitions import DEFINED, RULE_ID, notice_key
 
 # Long enough to cover the server's own downtime.

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from tierwatch.vocabulary import Operation
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
-from tierwatch_alerts.rule import ORDERED
-from tierwatch_alerts.scene import IN_SUSPECTS
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.engine.context import IN_SUSPECTS
+from tierwatch_alerts.engine.rule import ORDERED
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 
 _PLAYS_A_PART = "(confidential OR hasAny(operations, ['net.get', 'net.post']))"
 

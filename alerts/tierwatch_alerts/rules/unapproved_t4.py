@@ -1,8 +1,8 @@
 """A T4 call ran, or may have, and the ledger does not back it."""
 
 from tierwatch.vocabulary import Verdict
-from tierwatch_alerts.call_rule import Fault, call_rule
-from tierwatch_alerts.like_calls import LikeCalls
+from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.rules.call_rule import Fault, call_rule
 
 
 def describe(calls: LikeCalls) -> Fault:

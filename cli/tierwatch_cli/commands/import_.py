@@ -14,8 +14,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from tierwatch import attributes
 from tierwatch.api.transport import PROTOBUF, ApiError, Transport, TransportError
+from tierwatch.conventions import attributes
 from tierwatch.redaction import MASK, Redactor, omitted
 from tierwatch_cli.errors import BadInput, Failed, explain
 from tierwatch_cli.importing.files import parse_json

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import typer
 
 from tierwatch.api.definitions import SERVER_ID
-from tierwatch.core.login import login_name
+from tierwatch.decision.login import login_name
 from tierwatch.proxy.stdio import serve_child
 from tierwatch.proxy.upstream import Identity, Upstream
 from tierwatch.vocabulary import Mode

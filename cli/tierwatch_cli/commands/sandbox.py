@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from tierwatch.api.owner import owner_tokens_folder
-from tierwatch.core.login import login_name
-from tierwatch.evaluator.limits import agent_policy
+from tierwatch.decision.checks.limits import agent_policy
+from tierwatch.decision.login import login_name
 from tierwatch.export.folders import spool_root
 from tierwatch.library.runtime import current_runtime
 from tierwatch.policy.loader import policy_files

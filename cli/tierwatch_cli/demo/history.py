@@ -8,7 +8,7 @@ from typing import Any
 
 from dateutil.relativedelta import relativedelta
 
-from tierwatch import attributes as names
+from tierwatch.conventions import attributes as names
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import encode_request, encode_resource, encode_span
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier

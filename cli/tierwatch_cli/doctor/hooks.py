@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tierwatch.classifier import Classifier
-from tierwatch.evaluator.zones import zone_refusals
+from tierwatch.decision.checks.zones import zone_refusals
 from tierwatch.hooks.events import PROBE
 from tierwatch.hooks.hosts import BEFORE, CLAUDE_CODE, HOSTS, Host
 from tierwatch.hooks.installing import Entry, Settings, installed, read_settings

@@ -11,12 +11,12 @@ from pydantic import ValidationError
 from tierwatch.api.client import Client
 from tierwatch.api.doctor import BlindSpots, Checkup, Receipt
 from tierwatch.api.transport import ApiError, Transport, TransportError
-from tierwatch.core.ids import new_span_id, new_trace_id
+from tierwatch.decision.ids import new_span_id, new_trace_id
 from tierwatch.export.delivery import deliver
 from tierwatch.export.folders import spool_root
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_CONTEXT, Segment
-from tierwatch.hooks.courier import Courier
+from tierwatch.hooks.span_sender import Courier
 from tierwatch.policy.model import Policy
 from tierwatch_cli.doctor.finding import Finding
 from tierwatch_cli.doctor.switches import switch_for

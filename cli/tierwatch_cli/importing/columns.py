@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tierwatch import attributes
+from tierwatch.conventions import attributes
 
 _OTHER_NAMES = {
     "tool": (attributes.TOOL_NAME, attributes.GEN_AI_TOOL_NAME),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from tierwatch import attributes as names
+from tierwatch.conventions import attributes as names
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import encode_request, encode_resource, encode_span
 from tierwatch.vocabulary import Outcome

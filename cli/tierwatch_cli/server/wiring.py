@@ -12,10 +12,10 @@ from tierwatch_alerts.api.health import health_routes
 from tierwatch_alerts.api.life_cycle import life_cycle_routes
 from tierwatch_alerts.api.reviews import review_routes
 from tierwatch_alerts.api.rules import rule_routes
-from tierwatch_alerts.delivery.dispatcher import Dispatcher
-from tierwatch_alerts.engine import Engine
+from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.health import Watchdog
-from tierwatch_alerts.links import Addresses
+from tierwatch_alerts.notify.dispatcher import Dispatcher
+from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.rules import RULES
 from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
 from tierwatch_cli.server.ownership import owner_token

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from tierwatch.api.activity import Usage
 from tierwatch.api.base import Page
 from tierwatch.api.calls import Call, Summary
-from tierwatch.evaluator.refusal import Code
+from tierwatch.decision.checks.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
 from tierwatch_collector.api.callers import needs

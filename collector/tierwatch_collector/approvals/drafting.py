@@ -8,11 +8,16 @@ from typing import Any
 
 from tierwatch.api.approvals import Approval, ApprovalRequest, Justification
 from tierwatch.classifier import canonical_tool_name
+from tierwatch.decision.checks.claims import weigh_claim
+from tierwatch.decision.checks.limits import approval_mode
+from tierwatch.decision.checks.places import (
+    depends_on_repository,
+    effect_digests,
+    named_target,
+    placed,
+)
 from tierwatch.digests import arguments_digest, digest
 from tierwatch.durations import parse_duration
-from tierwatch.evaluator.claims import weigh_claim
-from tierwatch.evaluator.limits import approval_mode
-from tierwatch.evaluator.places import depends_on_repository, effect_digests, named_target, placed
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode
 from tierwatch_collector.common.clock import now

@@ -7,8 +7,8 @@ from collections.abc import Callable, Container, Iterable, MutableMapping
 from typing import Any
 
 from tierwatch.api.approvals import Approval, Consent, Rejection
-from tierwatch.evaluator.approvals import Judgement, approves_self, judge_approval
-from tierwatch.evaluator.call import Call
+from tierwatch.decision.checks.approvals import Judgement, approves_self, judge_approval
+from tierwatch.decision.checks.call import Call
 from tierwatch.policy.model import Policy
 from tierwatch_collector.approvals.drafting import (
     THIS_CALL_ONLY,

@@ -6,7 +6,7 @@ from typing import Any
 
 from tierwatch.api.approvals import Approval
 from tierwatch.api.definitions import Change, Definition, Listing
-from tierwatch.core.definitions import redacted_definition
+from tierwatch.decision.definitions import redacted_definition
 from tierwatch_collector.approvals.store import ApprovalBook
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.ingest.compiled_policy import Rulebook

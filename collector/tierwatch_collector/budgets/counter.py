@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.durations import format_duration
-from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.policy.model import Budget
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import microseconds, now

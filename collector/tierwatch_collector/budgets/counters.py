@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 import pyarrow as pa
 
-from tierwatch.evaluator.call import Call
-from tierwatch.evaluator.routing import budget_covers
+from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.routing import budget_covers
 from tierwatch.policy.model import Budget, Policy
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.budgets.counter import Meter, Stored

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from tierwatch.evaluator.amounts import amount_at
+from tierwatch.decision.checks.amounts import amount_at
 from tierwatch.policy.model import Budget, Policy, Price
 from tierwatch.vocabulary import Tier
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, day_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tierwatch.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.conventions.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
 from tierwatch.vocabulary import Basis, Decision, Outcome
 from tierwatch_collector.calls.links import NOTE_LAYERS
 from tierwatch_collector.calls.stored_calls import StoredCall

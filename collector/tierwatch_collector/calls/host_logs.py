@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tierwatch.attributes import HOST_LOG_LAYER
-from tierwatch.tool_spans import parse_json
+from tierwatch.conventions.attributes import HOST_LOG_LAYER
+from tierwatch.conventions.tool_spans import parse_json
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.calls.tool_names import same_tool
 from tierwatch_collector.common.columns import Columns, Mask, Rows, among

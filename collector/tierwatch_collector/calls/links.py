@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.conventions.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
 from tierwatch.hooks.hosts import HOSTS
 from tierwatch_collector.calls.forest import first_in_group, follow, nearest
 from tierwatch_collector.calls.host_logs import with_log_events

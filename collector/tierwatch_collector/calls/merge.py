@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
 from tierwatch.classifier import Classification
-from tierwatch.evaluator.approvals import NOT_ASKED, NOT_REQUIRED
-from tierwatch.evaluator.limits import agent_refusals
-from tierwatch.evaluator.refusal import BOUNDARY_CODES, HISTORY_CODES
+from tierwatch.conventions.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.decision.checks.approvals import NOT_ASKED, NOT_REQUIRED
+from tierwatch.decision.checks.limits import agent_refusals
+from tierwatch.decision.checks.refusal import BOUNDARY_CODES, HISTORY_CODES
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode, Basis, Operation, Outcome, Tier
 from tierwatch_collector.calls.forest import best_in_group

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tierwatch.evaluator.call import Call
+from tierwatch.decision.checks.call import Call
 from tierwatch_collector.common.clock import EPOCH
 
 

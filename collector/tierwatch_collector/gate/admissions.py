@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from tierwatch.api.approvals import Approval
-from tierwatch.evaluator.approvals import Judgement
-from tierwatch.evaluator.history import REQUEST_ID_LIFETIME, RequestIds, Steps
-from tierwatch.evaluator.refusal import Refusal
+from tierwatch.decision.checks.approvals import Judgement
+from tierwatch.decision.checks.history import REQUEST_ID_LIFETIME, RequestIds, Steps
+from tierwatch.decision.checks.refusal import Refusal
 from tierwatch.vocabulary import ApprovalMode, Outcome, Verdict
 from tierwatch_collector.approvals.store import ApprovalBook
 from tierwatch_collector.budgets.counter import Meter

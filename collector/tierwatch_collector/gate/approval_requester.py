@@ -5,8 +5,8 @@ from collections.abc import Container
 from dataclasses import replace
 
 from tierwatch.api.gate import GateAnswer
-from tierwatch.evaluator.approvals import Judgement
-from tierwatch.evaluator.refusal import Code, Refusal
+from tierwatch.decision.checks.approvals import Judgement
+from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.vocabulary import Verdict
 from tierwatch_collector.approvals.drafting import draft
 from tierwatch_collector.approvals.store import LIVE, ApprovalBook

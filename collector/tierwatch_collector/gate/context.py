@@ -8,12 +8,12 @@ from typing import Self
 from tierwatch.api.approvals import ApprovalRequest
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.classifier import Classification
+from tierwatch.decision.checks.call import Call, GateCall
+from tierwatch.decision.checks.carried import carried_paths, carried_values
+from tierwatch.decision.checks.claims import weigh_claim
+from tierwatch.decision.checks.refusal import Refusal
+from tierwatch.decision.checks.zones import with_paths
 from tierwatch.digests import canonical_json
-from tierwatch.evaluator.call import Call, GateCall
-from tierwatch.evaluator.carried import carried_paths, carried_values
-from tierwatch.evaluator.claims import weigh_claim
-from tierwatch.evaluator.refusal import Refusal
-from tierwatch.evaluator.zones import with_paths
 from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
 from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, HeldCallRequest
 from tierwatch_collector.common.clock import microseconds, now

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
-from tierwatch.evaluator.approvals import Judgement
-from tierwatch.evaluator.history import Steps
-from tierwatch.evaluator.limits import limit_refusals
-from tierwatch.evaluator.refusal import Code, Refusal
-from tierwatch.evaluator.routing import in_sequence, is_step
+from tierwatch.decision.checks.approvals import Judgement
+from tierwatch.decision.checks.history import Steps
+from tierwatch.decision.checks.limits import limit_refusals
+from tierwatch.decision.checks.refusal import Code, Refusal
+from tierwatch.decision.checks.routing import in_sequence, is_step
 from tierwatch.vocabulary import Decision, Outcome
 from tierwatch_collector.approvals.store import ApprovalBook
 from tierwatch_collector.approvals.tool_definitions import DefinitionBook

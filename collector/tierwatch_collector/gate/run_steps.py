@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from tierwatch.evaluator.call import Call
-from tierwatch.evaluator.history import Steps
-from tierwatch.evaluator.routing import is_step
+from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.history import Steps
+from tierwatch.decision.checks.routing import is_step
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.calls.stored_calls import CALL_COLUMNS, stored_calls

@@ -10,13 +10,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tierwatch.classifier import Classification, Classifier, canonical_tool_name
+from tierwatch.decision.checks.amounts import budgeted_paths, numbers_in, with_amounts
+from tierwatch.decision.checks.claims import weigh_claim
+from tierwatch.decision.checks.limits import approval_mode, call_refusals
+from tierwatch.decision.checks.places import (
+    depends_on_repository,
+    effect_digests,
+    named_target,
+    placed,
+)
+from tierwatch.decision.checks.refusal import BOUNDARY_CODES
+from tierwatch.decision.checks.zones import likely_workspace, with_paths
 from tierwatch.digests import arguments_digest, canonical_json, digest
-from tierwatch.evaluator.amounts import budgeted_paths, numbers_in, with_amounts
-from tierwatch.evaluator.claims import weigh_claim
-from tierwatch.evaluator.limits import approval_mode, call_refusals
-from tierwatch.evaluator.places import depends_on_repository, effect_digests, named_target, placed
-from tierwatch.evaluator.refusal import BOUNDARY_CODES
-from tierwatch.evaluator.zones import likely_workspace, with_paths
 from tierwatch.policy.model import Policy
 from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import ApprovalMode, Basis, Tier

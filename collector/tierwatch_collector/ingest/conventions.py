@@ -2,15 +2,15 @@
 
 import re
 
-from tierwatch import attributes as ours
-from tierwatch.tool_spans import ARGUMENTS as ARGUMENTS
-from tierwatch.tool_spans import ARGUMENTS_EVENT as ARGUMENTS_EVENT
-from tierwatch.tool_spans import ARGUMENTS_EVENT_KEY as ARGUMENTS_EVENT_KEY
-from tierwatch.tool_spans import HIDDEN as HIDDEN
-from tierwatch.tool_spans import SESSION as SESSION
-from tierwatch.tool_spans import TOOL_MARKERS as TOOL_MARKERS
-from tierwatch.tool_spans import TOOL_NAME as TOOL_NAME
-from tierwatch.tool_spans import TOOL_ONLY as TOOL_ONLY
+from tierwatch.conventions import attributes as ours
+from tierwatch.conventions.tool_spans import ARGUMENTS as ARGUMENTS
+from tierwatch.conventions.tool_spans import ARGUMENTS_EVENT as ARGUMENTS_EVENT
+from tierwatch.conventions.tool_spans import ARGUMENTS_EVENT_KEY as ARGUMENTS_EVENT_KEY
+from tierwatch.conventions.tool_spans import HIDDEN as HIDDEN
+from tierwatch.conventions.tool_spans import SESSION as SESSION
+from tierwatch.conventions.tool_spans import TOOL_MARKERS as TOOL_MARKERS
+from tierwatch.conventions.tool_spans import TOOL_NAME as TOOL_NAME
+from tierwatch.conventions.tool_spans import TOOL_ONLY as TOOL_ONLY
 
 TOOL_CALL_ID = (ours.TOOL_CALL_ID, "ai.toolCall.id", "tool.id")
 RESULT = (

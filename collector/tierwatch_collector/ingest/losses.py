@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch.attributes import DROPPED_SPANS
+from tierwatch.conventions.attributes import DROPPED_SPANS
 from tierwatch_collector.ingest.attributes import MAX_COUNT
 
 _MARK = DROPPED_SPANS.encode()

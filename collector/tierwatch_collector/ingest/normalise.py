@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch import attributes as ours
+from tierwatch.conventions import attributes as ours
 from tierwatch_collector.common.clock import END_OF_TIME, microseconds
 from tierwatch_collector.common.columns import (
     EMPTY,

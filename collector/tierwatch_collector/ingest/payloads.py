@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from tierwatch.conventions.tool_spans import parse_arguments as parse_arguments
+from tierwatch.conventions.tool_spans import parse_json as parse_json
 from tierwatch.redaction.markers import shortening
-from tierwatch.tool_spans import parse_arguments as parse_arguments
-from tierwatch.tool_spans import parse_json as parse_json
 from tierwatch_collector.receivers.limits import MAX_REDACTED_VALUES
 
 

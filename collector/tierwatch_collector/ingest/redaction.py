@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tierwatch.conventions.tool_spans import parse_json
 from tierwatch.digests import canonical_json
 from tierwatch.policy.model import Redaction
 from tierwatch.pseudonyms import pseudonym
 from tierwatch.redaction import Redactor, may_hide_secrets
 from tierwatch.redaction.shortening import shortened
-from tierwatch.tool_spans import parse_json
 from tierwatch_collector.common.columns import Mask, mask, replace
 
 MAX_NAME = 256

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch import attributes as ours
+from tierwatch.conventions import attributes as ours
+from tierwatch.decision.checks.carried import carried_paths, carried_values
 from tierwatch.digests import canonical_json
-from tierwatch.evaluator.carried import carried_paths, carried_values
 from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import Decision, Outcome
 from tierwatch_collector.common.columns import (

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tierwatch.evaluator.history import RequestIds, Steps
-from tierwatch.evaluator.routing import in_sequence
+from tierwatch.decision.checks.history import RequestIds, Steps
+from tierwatch.decision.checks.routing import in_sequence
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Decision, Outcome, Verdict
 from tierwatch_collector.approvals.store import ApprovalBook

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch.evaluator.history import REQUEST_ID_LIFETIME
+from tierwatch.decision.checks.history import REQUEST_ID_LIFETIME
 from tierwatch.policy.model import Policy
 from tierwatch_collector.approvals.store import ApprovalBook
 from tierwatch_collector.calls.duplicate_spans import row_keys

@@ -1,11 +1,11 @@
 """What each agent has been doing."""
 
-from tierwatch_dashboard import filters, tally_views
-from tierwatch_dashboard.layout import title
-from tierwatch_dashboard.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.markup import below, joined, link, show, table, tag
+from tierwatch_dashboard.components import filters, tally_views
+from tierwatch_dashboard.components.layout import title
+from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
+from tierwatch_dashboard.components.markup import below, joined, link, show, table, tag
+from tierwatch_dashboard.components.wording import compact, dollars
 from tierwatch_dashboard.session import SELDOM, api, live
-from tierwatch_dashboard.wording import compact, dollars
 
 
 def draw() -> None:

@@ -5,13 +5,13 @@ from functools import partial
 import streamlit as st
 
 from tierwatch.api.alerts import Alert, AlertState, Delivery, Severity
-from tierwatch_dashboard import filters
-from tierwatch_dashboard.alert_views import alert_table, show_alert
-from tierwatch_dashboard.layout import section, title
-from tierwatch_dashboard.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.markup import Tone, below, chip, joined, link, row, show, table
+from tierwatch_dashboard.components import filters
+from tierwatch_dashboard.components.alert_views import alert_table, show_alert
+from tierwatch_dashboard.components.layout import section, title
+from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
+from tierwatch_dashboard.components.markup import Tone, below, chip, joined, link, row, show, table
+from tierwatch_dashboard.components.wording import moment
 from tierwatch_dashboard.session import OFTEN, act, api, live, may_decide, show_failure
-from tierwatch_dashboard.wording import moment
 
 
 def draw() -> None:

@@ -7,11 +7,11 @@ from markupsafe import Markup
 
 from tierwatch.api.approvals import Approval, ApprovalState, Consent, Rejection
 from tierwatch.plain_text import argument_fields
-from tierwatch_dashboard import filters
-from tierwatch_dashboard.call_views import preview
-from tierwatch_dashboard.layout import section, title
-from tierwatch_dashboard.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.markup import (
+from tierwatch_dashboard.components import filters
+from tierwatch_dashboard.components.call_views import preview
+from tierwatch_dashboard.components.layout import section, title
+from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
+from tierwatch_dashboard.components.markup import (
     Tone,
     below,
     chip,
@@ -27,8 +27,8 @@ from tierwatch_dashboard.markup import (
     tag,
     tier_chip,
 )
+from tierwatch_dashboard.components.wording import ago, moment
 from tierwatch_dashboard.session import OFTEN, act, api, live, may_decide, show_failure
-from tierwatch_dashboard.wording import ago, moment
 
 _TONES: dict[str, Tone] = {"pending": "info", "approved": "good", "used": "good", "rejected": "bad"}
 _STATED = {

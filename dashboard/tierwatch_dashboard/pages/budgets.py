@@ -4,13 +4,22 @@ import streamlit as st
 from markupsafe import Markup
 
 from tierwatch.api.budgets import BudgetUse
-from tierwatch_dashboard.budget_views import gauge, most_used_first
-from tierwatch_dashboard.charts import show_burn_down
-from tierwatch_dashboard.layout import title
-from tierwatch_dashboard.markup import below, code_block, joined, link, nothing, notice, show, tag
+from tierwatch_dashboard.components.budget_views import gauge, most_used_first
+from tierwatch_dashboard.components.charts import show_burn_down
+from tierwatch_dashboard.components.layout import title
+from tierwatch_dashboard.components.markup import (
+    below,
+    code_block,
+    joined,
+    link,
+    nothing,
+    notice,
+    show,
+    tag,
+)
+from tierwatch_dashboard.components.theme import SERIES_COLOURS
+from tierwatch_dashboard.components.wording import moment
 from tierwatch_dashboard.session import SELDOM, api, live
-from tierwatch_dashboard.theme import SERIES_COLOURS
-from tierwatch_dashboard.wording import moment
 
 _EXAMPLE = """\
 budgets:

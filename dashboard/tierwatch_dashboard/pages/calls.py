@@ -5,15 +5,23 @@ from typing import Any
 import streamlit as st
 
 from tierwatch.vocabulary import Outcome, Tier, Verdict
-from tierwatch_dashboard import filters
-from tierwatch_dashboard.call_views import approval_of, outcome_of, what_was_called
-from tierwatch_dashboard.first_span import show_first_steps, store_is_empty
-from tierwatch_dashboard.layout import title
-from tierwatch_dashboard.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.markup import below, joined, link, notice, show, table, tier_chip
+from tierwatch_dashboard.components import filters
+from tierwatch_dashboard.components.call_views import approval_of, outcome_of, what_was_called
+from tierwatch_dashboard.components.first_span import show_first_steps, store_is_empty
+from tierwatch_dashboard.components.layout import title
+from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
+from tierwatch_dashboard.components.markup import (
+    below,
+    joined,
+    link,
+    notice,
+    show,
+    table,
+    tier_chip,
+)
+from tierwatch_dashboard.components.theme import tier_label
+from tierwatch_dashboard.components.wording import moment
 from tierwatch_dashboard.session import OFTEN, api, live
-from tierwatch_dashboard.theme import tier_label
-from tierwatch_dashboard.wording import moment
 
 _WITH_CONTROLS = ("search", "agent", "risk_tier", "outcome", "approval_verdict")
 _FROM_LINKS = (

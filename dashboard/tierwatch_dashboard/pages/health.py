@@ -3,10 +3,20 @@
 from datetime import timedelta
 
 from tierwatch.api.health import ReceiverHealth
-from tierwatch_dashboard.layout import section, title
-from tierwatch_dashboard.markup import below, chip, facts, joined, notice, show, table, tile, tiles
+from tierwatch_dashboard.components.layout import section, title
+from tierwatch_dashboard.components.markup import (
+    below,
+    chip,
+    facts,
+    joined,
+    notice,
+    show,
+    table,
+    tile,
+    tiles,
+)
+from tierwatch_dashboard.components.wording import ago, length
 from tierwatch_dashboard.session import OFTEN, api, live, status
-from tierwatch_dashboard.wording import ago, length
 
 
 def draw() -> None:

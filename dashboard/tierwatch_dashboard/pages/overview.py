@@ -4,15 +4,25 @@ import streamlit as st
 
 from tierwatch.api.alerts import AlertState, Severity
 from tierwatch.vocabulary import Outcome, Tier
-from tierwatch_dashboard import filters
-from tierwatch_dashboard.alert_views import alert_table
-from tierwatch_dashboard.budget_views import gauge, most_used_first
-from tierwatch_dashboard.charts import show_tier_mix
-from tierwatch_dashboard.first_span import show_first_steps, store_is_empty
-from tierwatch_dashboard.layout import section, title
-from tierwatch_dashboard.markup import joined, link, muted, nothing, row, show, tile, tiles, url
+from tierwatch_dashboard.components import filters
+from tierwatch_dashboard.components.alert_views import alert_table
+from tierwatch_dashboard.components.budget_views import gauge, most_used_first
+from tierwatch_dashboard.components.charts import show_tier_mix
+from tierwatch_dashboard.components.first_span import show_first_steps, store_is_empty
+from tierwatch_dashboard.components.layout import section, title
+from tierwatch_dashboard.components.markup import (
+    joined,
+    link,
+    muted,
+    nothing,
+    row,
+    show,
+    tile,
+    tiles,
+    url,
+)
+from tierwatch_dashboard.components.wording import compact, dollars
 from tierwatch_dashboard.session import OFTEN, SELDOM, api, live
-from tierwatch_dashboard.wording import compact, dollars
 
 _ALERTS_SHOWN = 4
 _BUDGETS_SHOWN = 4

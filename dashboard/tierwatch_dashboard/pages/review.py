@@ -7,13 +7,13 @@ from dateutil.relativedelta import relativedelta
 
 from tierwatch.api.review_record import decision_table, standing
 from tierwatch.api.reviews import Review, Section
-from tierwatch_dashboard import filters, review_forms
-from tierwatch_dashboard.first_span import show_first_steps, store_is_empty
-from tierwatch_dashboard.layout import section, title
-from tierwatch_dashboard.markup import Tone, notice, show
-from tierwatch_dashboard.review_views import show_section, tier_mix
+from tierwatch_dashboard.components import filters, review_forms
+from tierwatch_dashboard.components.first_span import show_first_steps, store_is_empty
+from tierwatch_dashboard.components.layout import section, title
+from tierwatch_dashboard.components.markup import Tone, notice, show
+from tierwatch_dashboard.components.review_views import show_section, tier_mix
+from tierwatch_dashboard.components.wording import local
 from tierwatch_dashboard.session import api, may_decide, status
-from tierwatch_dashboard.wording import local
 
 _MONTHS_OFFERED = 25
 _FORMATS = {"html": "HTML", "md": "Markdown", "json": "JSON", "csv": "CSV"}

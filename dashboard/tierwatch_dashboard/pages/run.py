@@ -8,12 +8,12 @@ from tierwatch.api.activity import Timeline, Usage
 from tierwatch.api.alerts import AlertState, Severity
 from tierwatch.api.calls import Call
 from tierwatch.vocabulary import Outcome
-from tierwatch_dashboard import filters
-from tierwatch_dashboard.alert_views import show_alert
-from tierwatch_dashboard.call_views import approval_of, outcome_of, what_was_called
-from tierwatch_dashboard.layout import section, title
-from tierwatch_dashboard.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.markup import (
+from tierwatch_dashboard.components import filters
+from tierwatch_dashboard.components.alert_views import show_alert
+from tierwatch_dashboard.components.call_views import approval_of, outcome_of, what_was_called
+from tierwatch_dashboard.components.layout import section, title
+from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
+from tierwatch_dashboard.components.markup import (
     Tone,
     bar,
     below,
@@ -30,8 +30,8 @@ from tierwatch_dashboard.markup import (
     tiles,
     url,
 )
+from tierwatch_dashboard.components.wording import ago, compact, dollars, length, moment
 from tierwatch_dashboard.session import OFTEN, api, live
-from tierwatch_dashboard.wording import ago, compact, dollars, length, moment
 
 _STATES: dict[str, tuple[str, Tone]] = {
     "started": ("has not ended", "warn"),

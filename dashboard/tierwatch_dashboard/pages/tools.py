@@ -8,11 +8,11 @@ from markupsafe import Markup
 from tierwatch.api.definitions import Definition
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import CatalogEntry
-from tierwatch_dashboard import filters, tally_views
-from tierwatch_dashboard.call_views import preview
-from tierwatch_dashboard.layout import section, title
-from tierwatch_dashboard.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.markup import (
+from tierwatch_dashboard.components import filters, tally_views
+from tierwatch_dashboard.components.call_views import preview
+from tierwatch_dashboard.components.layout import section, title
+from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
+from tierwatch_dashboard.components.markup import (
     below,
     code_block,
     joined,
@@ -24,8 +24,8 @@ from tierwatch_dashboard.markup import (
     tag,
     tier_chip,
 )
+from tierwatch_dashboard.components.wording import ago
 from tierwatch_dashboard.session import SELDOM, api, live
-from tierwatch_dashboard.wording import ago
 
 _QUEUE_SHOWN = 10
 _AGENTS_SHOWN = 3

@@ -8,9 +8,9 @@ from typing import Any, Generic, Self, TypeVar
 
 from tierwatch.api.gate import GateAnswer
 from tierwatch.classifier import canonical_tool_name
-from tierwatch.core.definitions import definition_digest
-from tierwatch.core.plain import plain
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.decision.definitions import definition_digest
+from tierwatch.decision.plain import plain
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import digest
 from tierwatch.errors import Denied
 from tierwatch.library.joining import JoinableCall

@@ -6,11 +6,11 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from tierwatch import attributes as names
-from tierwatch import tool_spans
 from tierwatch.adapters._shared import log
 from tierwatch.classifier import canonical_tool_name
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.conventions import attributes as names
+from tierwatch.conventions import tool_spans
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.runtime import current_policies
 from tierwatch.library.scope import current_scope
 

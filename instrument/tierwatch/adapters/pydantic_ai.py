@@ -14,7 +14,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from tierwatch import errors
 from tierwatch.adapters._shared import FrameworkCall, count_tokens, record_hosted_call
-from tierwatch.core.plain import plain
+from tierwatch.decision.plain import plain
 
 
 @dataclass

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from tierwatch import attributes as names
 from tierwatch.api.runs import CallGroup, RecordedRun
+from tierwatch.conventions import attributes as names
 from tierwatch.evals.cases import Case, load_cases, select
 from tierwatch.evals.checking import CaseResult, check_cases, report
 from tierwatch.library.capture import capture

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tierwatch import attributes
 from tierwatch.api.transport import Transport
-from tierwatch.core.ids import new_span_id, new_trace_id
+from tierwatch.conventions import attributes
+from tierwatch.decision.ids import new_span_id, new_trace_id
 from tierwatch.export.delivery import deliver
 from tierwatch.export.memory import MemorySpool
 from tierwatch.export.otlp import encode_resource, encode_span

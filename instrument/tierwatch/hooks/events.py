@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierwatch.classifier import canonical_tool_name
-from tierwatch.core.plain import plain
+from tierwatch.decision.plain import plain
 from tierwatch.digests import digest
 from tierwatch.hooks.hosts import AFTER, ASKING, BEFORE, FAILED
 from tierwatch.hooks.options import HookError

@@ -5,23 +5,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tierwatch import attributes as names
 from tierwatch.api.gate import GateAnswer
 from tierwatch.api.transport import DEFAULT_URL, Transport, TransportError
-from tierwatch.core import description
-from tierwatch.core.carrying import carried
-from tierwatch.core.decision import Case
-from tierwatch.core.gate_client import GateClient
-from tierwatch.core.ids import new_span_id
-from tierwatch.core.login import login_name
-from tierwatch.core.toolcall import ToolCall
-from tierwatch.evaluator.carried import ABSENT
-from tierwatch.evaluator.refusal import BOUNDARY_CODES, Code, Refusal
-from tierwatch.evaluator.zones import follow_links, zone_refusals
+from tierwatch.conventions import attributes as names
+from tierwatch.decision import description
+from tierwatch.decision.carrying import carried
+from tierwatch.decision.checks.carried import ABSENT
+from tierwatch.decision.checks.refusal import BOUNDARY_CODES, Code, Refusal
+from tierwatch.decision.checks.zones import follow_links, zone_refusals
+from tierwatch.decision.context import Case
+from tierwatch.decision.gate_client import GateClient
+from tierwatch.decision.ids import new_span_id
+from tierwatch.decision.login import login_name
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.export.folders import spool_root
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_TIER
-from tierwatch.hooks.courier import Courier
 from tierwatch.hooks.events import Event, read_event
 from tierwatch.hooks.hosts import ASKING, BEFORE, derived_ids
 from tierwatch.hooks.notes import Notes
@@ -29,6 +28,7 @@ from tierwatch.hooks.options import HookError, Options, variable
 from tierwatch.hooks.policies import ServerPolicy, local_rules
 from tierwatch.hooks.project import session_root
 from tierwatch.hooks.self_defence import tampering
+from tierwatch.hooks.span_sender import Courier
 from tierwatch.vocabulary import Decision, Outcome, Tier
 
 _REQUEST_TIMEOUT = 4.0

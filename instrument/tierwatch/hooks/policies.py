@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tierwatch.api.transport import Transport, TransportError
-from tierwatch.core.decision import Policies
-from tierwatch.core.in_force import policies_in_force
+from tierwatch.decision.context import Policies
+from tierwatch.decision.in_force import policies_in_force
 from tierwatch.hooks.notes import Notes
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.project import is_manifest, local_files

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tierwatch.evaluator.path_patterns import overlap
-from tierwatch.evaluator.refusal import Code, Refusal
+from tierwatch.decision.checks.path_patterns import overlap
+from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.hooks.hosts import HOSTS, home
 
 _MANAGED = ("/etc/claude-code", "/etc/codex", "/Library/Application Support/ClaudeCode")

@@ -9,17 +9,17 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
-from tierwatch import attributes as names
 from tierwatch.api.gate import GateAnswer
-from tierwatch.core import description
-from tierwatch.core.carrying import carried
-from tierwatch.core.decision import Case
-from tierwatch.core.plain import plain
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.conventions import attributes as names
+from tierwatch.decision import description
+from tierwatch.decision.carrying import carried
+from tierwatch.decision.checks.carried import ABSENT
+from tierwatch.decision.checks.refusal import Code, Refusal
+from tierwatch.decision.context import Case
+from tierwatch.decision.plain import plain
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import canonical_json
 from tierwatch.errors import ApprovalRequired, Denied
-from tierwatch.evaluator.carried import ABSENT
-from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.library.enforcement import Enforcement
 from tierwatch.library.error_messages import error_message
 from tierwatch.library.runtime import current_runtime

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from tierwatch.api.transport import DEFAULT_URL, Transport, Unreachable
-from tierwatch.core.gate_client import GateClient
+from tierwatch.decision.gate_client import GateClient
 from tierwatch.library.mirror import status_of
 from tierwatch.library.runtime import Runtime, describe_resource, install
 from tierwatch.library.settings import Options, read_settings

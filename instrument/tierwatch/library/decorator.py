@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from types import CoroutineType
 from typing import Any, TypeVar, overload
 
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.binding import Binder, Target, target_of
 from tierwatch.library.calls import Call
 from tierwatch.library.explicit import tool_name

@@ -3,10 +3,10 @@
 import threading
 
 from tierwatch.api.gate import GateAnswer
-from tierwatch.core.decision import Case
-from tierwatch.core.toolcall import ToolCall
-from tierwatch.evaluator.limits import approval_mode
-from tierwatch.evaluator.refusal import Code, Refusal
+from tierwatch.decision.checks.limits import approval_mode
+from tierwatch.decision.checks.refusal import Code, Refusal
+from tierwatch.decision.context import Case
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.runtime import Runtime
 from tierwatch.library.waiting import in_thread
 from tierwatch.vocabulary import ApprovalMode, Decision, Outcome

@@ -2,9 +2,9 @@
 
 from collections import deque
 
-from tierwatch.core.assessor import Assessor
-from tierwatch.core.plain import error_text
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.decision.assessor import Assessor
+from tierwatch.decision.plain import error_text
+from tierwatch.decision.toolcall import ToolCall
 
 # An exception rises through the calls and the run around its own call, and each records its text.
 _failed_lately: deque[ToolCall] = deque(maxlen=32)

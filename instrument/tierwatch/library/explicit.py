@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tierwatch.attributes import TARGET
 from tierwatch.classifier import Classification, canonical_tool_name
-from tierwatch.core.plain import plain
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.conventions.attributes import TARGET
+from tierwatch.decision.plain import plain
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
 from tierwatch.library.joining import JoinableCall
 from tierwatch.library.runtime import current_policies

@@ -4,8 +4,8 @@ import weakref
 from typing import Any, Self
 
 from tierwatch.api.gate import GateAnswer
-from tierwatch.core.plain import plain
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.decision.plain import plain
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
 from tierwatch.library.scope import Inside, current_scope
 

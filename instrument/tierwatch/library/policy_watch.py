@@ -6,9 +6,9 @@ import threading
 from pathlib import Path
 
 from tierwatch.api.transport import Transport, TransportError
-from tierwatch.core.assessor import Assessor
-from tierwatch.core.decision import Policies
-from tierwatch.core.in_force import policies_in_force
+from tierwatch.decision.assessor import Assessor
+from tierwatch.decision.context import Policies
+from tierwatch.decision.in_force import policies_in_force
 from tierwatch.library.settings import Settings
 from tierwatch.policy.cache import PolicyCache, ServedPolicy
 from tierwatch.policy.model import Policy

@@ -4,7 +4,7 @@ from typing import Any
 
 from opentelemetry.sdk.resources import Resource
 
-from tierwatch.attributes import RISK_TIER
+from tierwatch.conventions.attributes import RISK_TIER
 from tierwatch.export.exporter import Exporter
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_CONTEXT, RANK_OF_TIER

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import Any, Self
 
-from tierwatch import attributes as names
+from tierwatch.conventions import attributes as names
 from tierwatch.digests import canonical_json
 from tierwatch.library.error_messages import error_message
 from tierwatch.library.evidence import check_evidence

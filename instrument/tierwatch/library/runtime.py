@@ -11,10 +11,10 @@ from typing import Unpack
 
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 
-from tierwatch import attributes
 from tierwatch.api.transport import Transport
-from tierwatch.core.decision import Policies
-from tierwatch.core.gate_client import GateClient
+from tierwatch.conventions import attributes
+from tierwatch.decision.context import Policies
+from tierwatch.decision.gate_client import GateClient
 from tierwatch.export.exporter import Exporter
 from tierwatch.export.folders import spool_root
 from tierwatch.forking import SETUP_LOCK

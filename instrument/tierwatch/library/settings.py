@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
 
-from tierwatch import attributes
+from tierwatch.conventions import attributes
 from tierwatch.export.delivery import collector_url
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Mode, Tier

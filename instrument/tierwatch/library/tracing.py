@@ -15,7 +15,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags
 
-from tierwatch.core.ids import new_span_id, new_trace_id
+from tierwatch.decision.ids import new_span_id, new_trace_id
 
 if TYPE_CHECKING:
     from tierwatch.library.mirror import Mirror

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from tierwatch.classifier import Classification, Classifier
+from tierwatch.decision.checks.limits import approval_mode, limit_refusals
 from tierwatch.digests import canonical_json
-from tierwatch.evaluator.limits import approval_mode, limit_refusals
 from tierwatch.policy.document import PolicyError, read_document
 from tierwatch.policy.fields import AnyCase, Section, TierName
 from tierwatch.policy.model import Policy

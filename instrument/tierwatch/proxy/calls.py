@@ -6,11 +6,11 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from tierwatch import attributes as names
 from tierwatch.api.gate import GateAnswer
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.conventions import attributes as names
+from tierwatch.decision.checks.refusal import Code, Refusal
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.errors import Denied
-from tierwatch.evaluator.refusal import Code, Refusal
 from tierwatch.library.calls import Call
 from tierwatch.library.scope import Inside, Scope
 from tierwatch.proxy.messages import Message, object_at, read_leniently, text_at

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from tierwatch.api.definitions import MAX_TOOLS_IN_A_REPORT
 from tierwatch.api.transport import Transport, TransportError
-from tierwatch.core.definitions import definition_digest, redacted_definition
-from tierwatch.core.gate_client import may_pass
+from tierwatch.decision.definitions import definition_digest, redacted_definition
+from tierwatch.decision.gate_client import may_pass
 from tierwatch.library.runtime import current_runtime
 from tierwatch.proxy.messages import Message
 

@@ -4,9 +4,9 @@ import time
 import uuid
 from typing import NamedTuple
 
-from tierwatch.core.definitions import definition_digest, essentials
-from tierwatch.core.plain import plain
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.decision.definitions import definition_digest, essentials
+from tierwatch.decision.plain import plain
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import digest
 from tierwatch.library.scope import Scope
 from tierwatch.proxy.calls import ProxiedCall

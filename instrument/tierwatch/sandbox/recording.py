@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from tierwatch.children import environment_without
-from tierwatch.core.toolcall import ToolCall
+from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
 from tierwatch.library.runs import run
 from tierwatch.library.runtime import current_runtime

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tierwatch.evaluator.path_patterns import contains, fixed_depth, overlap
+from tierwatch.decision.checks.path_patterns import contains, fixed_depth, overlap
 from tierwatch.policy.model import Zones
 from tierwatch.sandbox.layout import Access, Layout, SandboxError, real
 

@@ -6,11 +6,10 @@ import pytest
 
 from tests.support.spans import bash_span, span
 from tests.support.store import Store, opened
-from tierwatch_alerts import call_rule
-from tierwatch_alerts.delivery.dispatcher import Dispatcher
-from tierwatch_alerts.engine import Engine
-from tierwatch_alerts.links import Addresses
-from tierwatch_alerts.rules import t5_attempt, unapproved_t4
+from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.notify.dispatcher import Dispatcher
+from tierwatch_alerts.notify.links import Addresses
+from tierwatch_alerts.rules import call_rule, t5_attempt, unapproved_t4
 from tierwatch_collector.common.clock import now
 
 POLICY = "alerting: {receivers: {pager: {kind: webhook, url: 'env:URL', secret: 'env:KEY'}}}"

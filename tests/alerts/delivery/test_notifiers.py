@@ -14,11 +14,11 @@ from markdown_it import MarkdownIt
 from tests.support.receiver import Receiver
 from tests.support.server import free_ports
 from tierwatch.api.alerts import Alert
-from tierwatch_alerts.delivery.alertmanager import Alertmanager
-from tierwatch_alerts.delivery.apprise_targets import AppriseTarget
-from tierwatch_alerts.delivery.notification import AlertNotice, DeliveryError, Notification
-from tierwatch_alerts.delivery.webhook import Webhook
-from tierwatch_alerts.delivery.wording import inert
+from tierwatch_alerts.notify.alertmanager import Alertmanager
+from tierwatch_alerts.notify.apprise_targets import AppriseTarget
+from tierwatch_alerts.notify.notification import AlertNotice, DeliveryError, Notification
+from tierwatch_alerts.notify.webhook import Webhook
+from tierwatch_alerts.notify.wording import inert
 from tierwatch_collector.common.clock import now
 
 MARKUP = ["<!channel>", "@channel", "<b>x</b>", "[x](y)", "**x**", "`x`", "\x1b[2J", "\u202e"]

@@ -1,9 +1,9 @@
 import pytest
 
 from tierwatch.classifier import Classification, Classifier
-from tierwatch.evaluator.claims import weigh_claim
-from tierwatch.evaluator.limits import agent_refusals, limit_refusals
-from tierwatch.evaluator.refusal import Code
+from tierwatch.decision.checks.claims import weigh_claim
+from tierwatch.decision.checks.limits import agent_refusals, limit_refusals
+from tierwatch.decision.checks.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Operation, Tier
 

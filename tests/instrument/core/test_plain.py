@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tierwatch.core.plain import plain
+from tierwatch.decision.plain import plain
 from tierwatch.digests import digest
 
 JSON = st.recursive(

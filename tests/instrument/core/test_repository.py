@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tierwatch.core.repository import repository_of
+from tierwatch.decision.repository import repository_of
 
 
 def git(folder, *words):

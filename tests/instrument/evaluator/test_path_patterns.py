@@ -1,6 +1,6 @@
 import pytest
 
-from tierwatch.evaluator.path_patterns import contains, overlap
+from tierwatch.decision.checks.path_patterns import contains, overlap
 
 
 @pytest.mark.parametrize(

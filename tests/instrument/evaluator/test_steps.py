@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tierwatch.evaluator.history import Steps
+from tierwatch.decision.checks.history import Steps
 from tierwatch.policy.model import Policy
 
 CARRY = {"id": "result.id", "sum": "result.sum"}

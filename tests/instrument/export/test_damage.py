@@ -11,7 +11,7 @@ from tierwatch.api.transport import Transport
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import frame, read_segment
 from tierwatch.export.spool import DiskSpool
-from tierwatch.hooks.courier import Courier
+from tierwatch.hooks.span_sender import Courier
 
 RELEASED = Path(__file__).parents[2] / "stored_data" / "spool-0.1.0"
 RESOURCE = encode_resource({"service.name": "bot"})

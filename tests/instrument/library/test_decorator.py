@@ -9,7 +9,7 @@ import pytest
 
 import tierwatch
 from tierwatch.classifier import Classifier
-from tierwatch.core.repository import repository_of
+from tierwatch.decision.repository import repository_of
 from tierwatch.digests import digest
 from tierwatch.library.capture import capture
 from tierwatch.redaction import Redactor, omitted

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import tierwatch
 from tests.instrument.fake_server import FakeServer
 from tests.support.server import eventually
+from tierwatch.decision.checks.carried import carried_values
 from tierwatch.digests import digest
-from tierwatch.evaluator.carried import carried_values
 from tierwatch.library import policy_watch
 
 AWKWARD = ["cat ", "git commit ", "> ", "\ud800", "\0", "[" * 490, "]" * 490]

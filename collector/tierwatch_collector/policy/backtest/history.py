@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from tierwatch.api.backtest import HistoryCheck
-from tierwatch.evaluator.carried import carried_values
-from tierwatch.evaluator.history import Steps
+from tierwatch.decision.checks.carried import carried_values
+from tierwatch.decision.checks.history import Steps
 from tierwatch.policy.model import Budget, Policy, Sequence
 from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import Outcome

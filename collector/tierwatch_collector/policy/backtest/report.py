@@ -4,7 +4,7 @@ from typing import Any
 
 from tierwatch.api.backtest import Backtest, Change
 from tierwatch.classifier import Classification
-from tierwatch.evaluator.limits import agent_refusals
+from tierwatch.decision.checks.limits import agent_refusals
 from tierwatch.plain_text import arguments_text
 from tierwatch.policy.model import Policy, policy_version
 from tierwatch.vocabulary import ApprovalMode, Basis, Decision, Operation, Tier, Verdict

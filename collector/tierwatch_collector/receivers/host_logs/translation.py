@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from tierwatch import attributes as names
+from tierwatch.conventions import attributes as names
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import Attributes, encode_request, encode_resource, encode_span
 from tierwatch.hooks.hosts import CLAUDE_CODE, CODEX, Host, derived_ids

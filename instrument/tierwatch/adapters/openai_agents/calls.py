@@ -9,10 +9,10 @@ from agents import RunContextWrapper
 
 from tierwatch.adapters._shared import FrameworkCall, Recent, is_enforcing
 from tierwatch.adapters.openai_agents.runs import ByCall, run_of
-from tierwatch.core.plain import plain
+from tierwatch.decision.checks.limits import approval_mode
+from tierwatch.decision.plain import plain
 from tierwatch.digests import digest
 from tierwatch.errors import ApprovalRequired, Denied
-from tierwatch.evaluator.limits import approval_mode
 from tierwatch.library.explicit import classify
 from tierwatch.library.runtime import current_policies
 from tierwatch.vocabulary import ApprovalMode

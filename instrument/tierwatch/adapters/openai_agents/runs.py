@@ -6,7 +6,7 @@ from typing import Any
 from agents import RunContextWrapper, get_current_trace
 
 from tierwatch.adapters._shared import Recent, run_or
-from tierwatch.core.plain import plain
+from tierwatch.decision.plain import plain
 from tierwatch.digests import digest
 from tierwatch.library.scope import new_run_id
 

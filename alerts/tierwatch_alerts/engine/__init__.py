@@ -1,0 +1,1 @@
+"""Runs the rules over new calls, and keeps the stored alerts true to what they find."""

@@ -1,0 +1,205 @@
+"""The stored alerts, and every change to them."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+from tierwatch.api.alerts import AlertAction, AlertCount, AlertState, Disposition
+from tierwatch_alerts.engine import actions, silences
+from tierwatch_alerts.engine.reconcile import StoredAlert, reconcile
+from tierwatch_alerts.engine.rule import Sweep
+from tierwatch_alerts.engine.silences import Silences, StoredSilence
+from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.audit.retention import Horizon, horizon
+from tierwatch_collector.common.clock import EPOCH, Revisions, microseconds, now
+from tierwatch_collector.common.errors import Conflict, NotFound
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.runs import chunks
+
+# An alert as it was, if it was stored, and as it is to be.
+_Change = tuple[StoredAlert | None, StoredAlert]
+_UNRESOLVED = (AlertState.OPEN, AlertState.ACKNOWLEDGED, AlertState.SILENCED)
+
+
+class AlertBook:
+    def __init__(self, database: Database, ledger: Ledger) -> None:
+        self._database = database
+        self._ledger = ledger
+        # Held from reading an alert to writing it back.
+        self._lock = threading.Lock()
+        # A write failed, so the ledger, the alerts and what we remember of them may disagree.
+        self._in_doubt = False
+        self._silences_followed: set[str] | None = None
+        self._recover()
+
+    def select(self, condition: str, **parameters: Any) -> list[StoredAlert]:
+        """`condition` may end in ORDER BY and LIMIT."""
+        rows = self._database.rows(f"SELECT * FROM alerts WHERE {condition}", **parameters)
+        return list(map(StoredAlert.model_validate, rows))
+
+    def by_id(self, ids: Iterable[str]) -> dict[str, StoredAlert]:
+        found = (self.select("id IN {ids:Array(String)}", ids=chunk) for chunk in chunks(ids))
+        return {alert.id: alert for alerts in found for alert in alerts}
+
+    def get(self, alert_id: str) -> StoredAlert:
+        if not (found := self.by_id([alert_id])):
+            raise NotFound("there is no alert with that id")
+        return found[alert_id]
+
+    def count(self, condition: str, **parameters: Any) -> list[AlertCount]:
+        rows = self._database.rows(
+            f"SELECT state, severity, count() AS count FROM alerts WHERE {condition} GROUP BY ALL",
+            **parameters,
+        )
+        return list(map(AlertCount.model_validate, rows))
+
+    def history(self, alert: StoredAlert) -> list[AlertAction]:
+        opened = AlertAction(time=alert.opened_at, action="opened", actor=actions.SERVER)
+        return [opened, *map(actions.as_action, self._ledger.about(alert.id))]
+
+    def apply(self, sweeps: Iterable[Sweep]) -> None:
+        alike: dict[tuple[str | None, str], list[Sweep]] = defaultdict(list)
+        for sweep in sweeps:
+            alike[sweep.examined, repr(sweep.parameters)].append(sweep)
+        with self._writing():
+            self._revise([each for group in alike.values() for each in self._reconciled(group)])
+
+    def follow_silences(self) -> None:
+        """Silence what a new silence covers, and reopen what one that is over had covered."""
+        with self._writing():
+            active = self.silences.active()
+            if (ids := {silence.id for silence in active}) != self._silences_followed:
+                alerts = self.select(
+                    "state = 'silenced' OR (state = 'open' AND family IN {families:Array(String)})",
+                    families=sorted({silence.family for silence in active}),
+                )
+                self._revise([(alert, alert) for alert in alerts])
+                self._silences_followed = ids
+
+    def acknowledge(self, alert_id: str, actor: str, note: str) -> StoredAlert:
+        with self._writing():
+            alert = self._in_state(alert_id, AlertState.OPEN)
+            step = actions.persons_step(alert, AlertState.ACKNOWLEDGED, actor, note=note)
+            return self._act(alert, step)
+
+    def silence(self, alert_id: str, actor: str, reason: str, until: datetime) -> StoredAlert:
+        with self._writing():
+            alert = self._in_state(alert_id, *_UNRESOLVED)
+            silence = StoredSilence.of(alert, reason, actor, until)
+            created = Entry(silences.CREATED, silence.id, actor, silence.model_dump(mode="json"))
+            step = actions.persons_step(
+                alert, AlertState.SILENCED, actor, note=reason, silence_id=silence.id
+            )
+            silenced = self._act(alert, step, created)
+        self.follow_silences()
+        return silenced
+
+    def resolve(
+        self, alert_id: str, actor: str, disposition: Disposition, note: str
+    ) -> StoredAlert:
+        with self._writing():
+            alert = self._in_state(alert_id, *_UNRESOLVED)
+            step = actions.persons_step(
+                alert, AlertState.RESOLVED, actor, note=note, disposition=disposition
+            )
+            return self._act(alert, step)
+
+    def end_silence(self, silence_id: str, actor: str) -> StoredSilence:
+        with self._writing():
+            if (state := self.silences.get(silence_id).state) != "active":
+                raise Conflict(f"the silence has already {state}")
+            self._record(Entry(silences.ENDED, silence_id, actor, {}))
+        self.follow_silences()
+        return self.silences.get(silence_id)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock:
+            if self._in_doubt:
+                self._recover()
+            try:
+                yield
+            except (Conflict, NotFound):
+                raise
+            except BaseException:
+                self._in_doubt = True
+                raise
+
+    def _recover(self) -> None:
+        """The ledger is written first, so its very last action may be missing from the alert."""
+        latest = self._database.row("SELECT max(updated_at) AS at FROM alert_revisions")["at"]
+        # Every change up to this one is stored. It is the `updated_at` of the last.
+        self.revision = microseconds(latest)
+        self._revisions = Revisions(self.revision)
+        self.silences = Silences(self._ledger, self.by_id)
+        self._silences_followed = None
+        for entry in filter(None, map(self._ledger.latest, actions.PEOPLES_KINDS)):
+            alert = self.by_id([entry.subject]).get(entry.subject)
+            if alert and alert.actions < entry.body["action"]:
+                self._save([actions.after_step(alert, entry)])
+        self._in_doubt = False
+
+    def _in_state(self, alert_id: str, *states: AlertState) -> StoredAlert:
+        if (alert := self.get(alert_id)).state not in states:
+            by = (
+                f" by {alert.handled_by}" if alert.state in _UNRESOLVED or alert.disposition else ""
+            )
+            raise Conflict(f"the alert is already {alert.state}{by}")
+        return alert
+
+    def _act(self, alert: StoredAlert, step: Entry, *before: Entry) -> StoredAlert:
+        self._record(*before, step)
+        return self._save([actions.after_step(alert, step)])[0]
+
+    def _record(self, *entries: Entry) -> None:
+        self._ledger.append(*entries)
+        for entry in entries:
+            self.silences.apply(entry)
+            if entry.kind == silences.CREATED:
+                # It may be over again before anyone looks.
+                self._silences_followed = None
+
+    def _reconciled(self, sweeps: Sequence[Sweep]) -> Iterator[_Change]:
+        stored = []
+        if examined := sweeps[0].examined:
+            stored = self.select(
+                f"family IN {{families:Array(String)}} AND ({examined}) ORDER BY opened_at",
+                families=[sweep.family for sweep in sweeps],
+                **sweeps[0].parameters,
+            )
+        by_id = {alert.id: alert for alert in stored}
+        expiry = cache(lambda: horizon(self._database))
+        for sweep in sweeps:
+            own = (alert for alert in stored if alert.family == sweep.family)
+            for alert in reconcile(sweep, own, now()):
+                if not (alert.state is AlertState.WITHDRAWN and _lost_its_calls(alert, expiry())):
+                    yield by_id.get(alert.id), alert
+
+    def _revise(self, changes: Sequence[_Change]) -> None:
+        active = self.silences.active()
+        covered = ((before, silences.under(active, after)) for before, after in changes)
+        real = [(before, after) for before, after in covered if before != after]
+        if entries := [entry for change in real if (entry := actions.servers_step(*change))]:
+            self._record(*entries)
+        self._save([after for _, after in real])
+
+    def _save(self, alerts: Sequence[StoredAlert]) -> list[StoredAlert]:
+        if not alerts:
+            return []
+        revision = self._revisions.next()
+        stamp = {"updated_at": EPOCH + revision * timedelta.resolution}
+        stamped = [alert.model_copy(update=stamp) for alert in alerts]
+        self._database.insert_rows(
+            "alert_revisions", (alert.model_dump(exclude={"links"}) for alert in stamped)
+        )
+        self.revision = revision
+        return stamped
+
+
+def _lost_its_calls(alert: StoredAlert, expired: Horizon | None) -> bool:
+    """Calls that expired disprove nothing."""
+    return bool(expired and alert.first_seen < expired.before and alert.opened_at < expired.at)

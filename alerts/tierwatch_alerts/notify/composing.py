@@ -1,0 +1,81 @@
+"""Turns a batch of deliveries into a notification, as things stand now."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tierwatch.api.alerts import AlertState
+from tierwatch.policy.alerting import Receiver
+from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.notify.links import Addresses
+from tierwatch_alerts.notify.notification import AlertNotice, ApprovalNotice, Notification
+from tierwatch_alerts.notify.outbox import Outbox, StoredDelivery
+from tierwatch_alerts.notify.queueing import CLOSED
+from tierwatch_collector.approvals.store import ApprovalBook
+
+
+@dataclass(frozen=True)
+class Sources:
+    book: AlertBook
+    approvals: ApprovalBook
+    outbox: Outbox
+    addresses: Addresses
+
+
+class Composer:
+    """Serves one round of one receiver, and reads the store once for all of its batches."""
+
+    def __init__(
+        self, sources: Sources, receiver: Receiver, deliveries: Sequence[StoredDelivery]
+    ) -> None:
+        self._sources = sources
+        self._is_alertmanager = receiver.kind == "alertmanager"
+        self._alerts = sources.book.by_id({each.subject for each in deliveries})
+
+    def is_wanted(self, delivery: StoredDelivery) -> bool:
+        if delivery.event == "approval":
+            return self._sources.approvals.get(delivery.subject).state == "pending"
+        if delivery.event == "resolved":
+            # Alertmanager stays quiet about the end of an alert that it never had.
+            return self._is_alertmanager or self._state_of(delivery, "firing") == "sent"
+        state = self._alerts[delivery.subject].state
+        if self._is_alertmanager:
+            # A late retry must not bring back a notice that has been ended.
+            return state not in CLOSED and self._state_of(delivery, "resolved") is None
+        return state is AlertState.OPEN
+
+    def compose(self, batch: Sequence[StoredDelivery]) -> Notification:
+        event, key, addresses = batch[0].event, batch[0].dedup_key, self._sources.addresses
+        if event == "approval":
+            waiting = [
+                ApprovalNotice(
+                    self._sources.approvals.get(d.subject), addresses.approval(d.subject)
+                )
+                for d in batch
+            ]
+            return Notification(event, key, approvals=waiting)
+        # Only Alertmanager tells one alert's notices apart.
+        once = batch if self._is_alertmanager else {each.subject: each for each in batch}.values()
+        alerts = ((self._alerts[each.subject], each.labels) for each in once)
+        notices = (AlertNotice(addresses.linked(a), a.news, labels) for a, labels in alerts)
+        return Notification(event, key, _news_first(notices))
+
+    def _state_of(self, delivery: StoredDelivery, event: str) -> str | None:
+        return self._states.get((delivery.receiver, delivery.subject, delivery.notice, event))
+
+    @cached_property
+    def _states(self) -> dict[tuple[str, str, int, str], str]:
+        known = self._sources.outbox.about(self._alerts)
+        return {
+            (each.receiver, each.subject, each.notice, each.event): each.state for each in known
+        }
+
+
+def _news_first(notices: Iterable[AlertNotice]) -> list[AlertNotice]:
+    """One alert for each user and set of targets, the latest first, and then the repeats."""
+    alike: dict[tuple[str, frozenset[str]], list[AlertNotice]] = defaultdict(list)
+    for notice in notices:
+        alike[notice.alert.user, frozenset(notice.alert.targets)].append(notice)
+    kinds = list(reversed(alike.values()))
+    return [kind[0] for kind in kinds] + [notice for kind in kinds for notice in kind[1:]]

@@ -1,0 +1,39 @@
+"""Which receivers hear of something, and the notifier for each kind."""
+
+from tierwatch.api.alerts import Alert, Severity
+from tierwatch.api.approvals import Approval
+from tierwatch.policy.alerting import Alerting, Receiver, Route
+from tierwatch_alerts.notify.alertmanager import Alertmanager
+from tierwatch_alerts.notify.apprise_targets import AppriseTarget
+from tierwatch_alerts.notify.notification import Notifier
+from tierwatch_alerts.notify.transport import reveal
+from tierwatch_alerts.notify.webhook import Webhook
+
+
+def notifier_for(receiver: Receiver) -> Notifier:
+    url = reveal(receiver.url)
+    match receiver.kind:
+        case "webhook":
+            return Webhook(url, reveal(receiver.secret or ""))
+        case "alertmanager":
+            return Alertmanager(url)
+        case "apprise":
+            return AppriseTarget(url)
+
+
+def routed_to(subject: Alert | Approval, alerting: Alerting) -> set[str]:
+    if alerting.routes:
+        return {name for route in alerting.routes if _takes(route, subject) for name in route.to}
+    critical = isinstance(subject, Alert) and subject.severity is Severity.CRITICAL
+    return set(alerting.receivers) if critical else set()
+
+
+def _takes(route: Route, subject: Alert | Approval) -> bool:
+    tests = [(route.agent, subject.agent), (route.environment, subject.environment)]
+    if isinstance(subject, Alert):
+        if route.approvals or subject.severity not in (Severity.CRITICAL, route.min_severity):
+            return False
+        tests.append((route.rule, subject.rule))
+    elif not route.approvals:
+        return False
+    return all(patterns is None or patterns.match(text) for patterns, text in tests)

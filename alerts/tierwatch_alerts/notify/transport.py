@@ -1,0 +1,59 @@
+"""Reaching a receiver without ever showing its URL or its key."""
+
+import logging
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import httpx
+
+from tierwatch_alerts.notify.notification import DeliveryError
+
+TIMEOUT_SECONDS = 10
+
+
+def reveal(source: str) -> str:
+    """The value behind `env:NAME` or `file:PATH`. A file is read each time, for rotation."""
+    kind, _, name = source.partition(":")
+    try:
+        value = os.environ.get(name, "") if kind == "env" else Path(name).read_text("utf-8-sig")
+    except (OSError, ValueError):
+        raise DeliveryError(f"the server cannot read the file {name} as text") from None
+    if not value.strip():
+        raise DeliveryError(f"{source} is empty or not set on the server")
+    return value.strip()
+
+
+def hush(*loggers: str) -> None:
+    """For libraries that log the URLs they call."""
+    for name in loggers:
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+
+def post(url: str, body: bytes, headers: Mapping[str, str] | None = None) -> None:
+    """Posts JSON. A redirect is a failure, and the answer's body is never read."""
+    all_headers = {"Content-Type": "application/json", **(headers or {})}
+    try:
+        with _client().stream("POST", url, content=body, headers=all_headers) as response:
+            if not response.is_success:
+                raise DeliveryError(f"it answered HTTP {response.status_code}")
+    except httpx.TimeoutException:
+        raise DeliveryError(f"it did not answer within {TIMEOUT_SECONDS} s") from None
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
+        raise DeliveryError("its URL is not an http or https address") from None
+    except httpx.HTTPError as error:
+        raise DeliveryError(f"it could not be reached ({_cause(error)})") from None
+
+
+@cache
+def _client() -> httpx.Client:
+    hush("httpx", "httpcore")
+    return httpx.Client(timeout=TIMEOUT_SECONDS, headers={"User-Agent": "tierwatch"})
+
+
+def _cause(error: BaseException) -> str:
+    """Only the first error's kind, such as ConnectionRefusedError: its text may name the host."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return type(error).__name__

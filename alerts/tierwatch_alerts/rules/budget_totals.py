@@ -1,0 +1,118 @@
+"""Finds where a budget was exceeded, in every period that recent changes touch."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from tierwatch.policy.model import Budget
+from tierwatch_alerts.engine.context import IS_NEW, Scene
+from tierwatch_collector.budgets import spending
+from tierwatch_collector.common.clock import EPOCH
+from tierwatch_collector.store.runs import in_runs
+
+# A silence matches on user and environment, so they are given only where all charges agree.
+_WHO = ", ".join(
+    [f"argMax({name}, at) AS {name}" for name in ("agent", "agent_run_id")]
+    + [
+        f"if(uniqExactIf({name}, {name} != '') = 1, max({name}), '') AS {name}"
+        for name in ("user", "environment")
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Overruns:
+    # `owner`, `period`, `total`, and the fields of a finding.
+    rows: list[dict[str, Any]]
+    # A condition on `alerts`, for the owners and periods that were looked at.
+    examined: str
+    parameters: dict[str, Any]
+
+
+def overruns(budget: Budget, scene: Scene) -> Overruns | None:
+    changes, times = _changes(budget, scene)
+    if not times:
+        return None
+    length, zone = spending.sliding_window(budget), scene.policy.timezone
+    # A sliding window has no periods of its own. Its overruns of one day share an alert.
+    periodic = budget.model_copy(update={"measure": "calls", "window": "day"}) if length else budget
+    reach = length or timedelta()
+    start, _ = spending.window_around(periodic, min(times), zone)
+    _, end = spending.window_around(periodic, max(times) + reach, zone)
+
+    owner = spending.owner_sql(budget)
+    owners = f"(SELECT {owner} FROM {changes})"
+    changed = f"{owner} IN {owners}"
+    charges = (spending.levels if length else spending.charges)(
+        budget,
+        scene.policy,
+        f"""{in_runs(owners) if budget.per == "run" else changed}
+        AND time >= {{lookback:DateTime64(6)}} AND time < {{end:DateTime64(6)}}""",
+    )
+    total, source = f"round(sum(amount), {spending.DECIMALS})", charges.sql
+    if length:
+        above = "amount > 0 AND level > {threshold:Float64} AND time >= {start:DateTime64(6)}"
+        total, source = "max(level)", f"(SELECT * FROM {charges.sql} WHERE {above})"
+    parameters = scene.parameters | {"start": start, "end": end}
+    rows = scene.rows(
+        f"""
+        SELECT owner, {spending.period_sql(periodic.window)} AS period, {total} AS total,
+               {"0" if spending.counts_usage(budget) else "count()"} AS call_count,
+               min(time) AS first_seen, max(time) AS last_seen, min(imported) AS imported, {_WHO},
+               arrayMap(id -> lower(hex(id)), [argMin(trace_id, time), argMax(trace_id, time)])
+                   AS trace_ids
+        FROM {source} GROUP BY owner, period HAVING total > {{threshold:Float64}}
+        """,
+        **charges.parameters | parameters | {"zone": zone},
+        lookback=max(start - reach, EPOCH),
+        threshold=budget.limit if budget.warn is None else budget.warn,
+    )
+    examined = (
+        f"{changed} AND last_seen >= {{start:DateTime64(6)}} AND last_seen < {{end:DateTime64(6)}}"
+    )
+    return Overruns(rows, examined, parameters)
+
+
+def _changes(budget: Budget, scene: Scene) -> tuple[str, list[datetime]]:
+    """A subquery of the owners whose totals may have changed, and times that span the changes."""
+    owners = "SELECT agent, agent_run_id, user FROM"
+    changes, times = f"{owners} changes WHERE {IS_NEW}", list(scene.changed_times or ())
+    if budget.measure == "cost" and scene.policy_is_new and scene.policy.prices:
+        # Usage that came with no price takes its price from the policy of the day.
+        unpriced = "usage WHERE cost IS NULL"
+        changes += f" UNION ALL {owners} {unpriced}"
+        (row,) = scene.rows(f"SELECT minOrNull(time), maxOrNull(time) FROM {unpriced}")
+        times += filter(None, row.values())
+    return f"({changes})", times
+
+
+def may_have_new_gaps(budget: Budget, scene: Scene, family: str) -> bool:
+    """Whether `uncounted` may have changed. This spares most rounds from reading all history."""
+    if budget.measure == "cost" and scene.policy_is_new:
+        return True
+    if budget.measure not in ("cost", "sum") or scene.changed_times is None:
+        return False
+    first, last = scene.changed_times
+    recent = "uncounted AND time BETWEEN {first:DateTime64(6)} AND {last:DateTime64(6)}"
+    charges = spending.charges(budget, scene.policy, recent)
+    # The family's alerts count too: a later span may show the arguments, or block the call.
+    sql = f"""
+        SELECT 1 FROM {charges.sql} LIMIT 1 UNION ALL
+        SELECT 1 FROM alert_revisions WHERE family = {{family:String}}
+           AND last_seen BETWEEN {{first:DateTime64(6)}} AND {{last:DateTime64(6)}} LIMIT 1
+    """
+    return bool(scene.rows(sql, **charges.parameters, first=first, last=last, family=family))
+
+
+def uncounted(budget: Budget, scene: Scene) -> list[dict[str, Any]]:
+    """For each agent and `source`, the charges whose amount is not known."""
+    charges = spending.charges(budget, scene.policy, "uncounted")
+    return scene.rows(
+        f"""
+        SELECT agent, source, min(time) AS first_seen, max(time) AS last_seen,
+               {"0" if spending.counts_usage(budget) else "count()"} AS call_count,
+               min(imported) AS imported, [lower(hex(argMin(trace_id, time)))] AS trace_ids
+        FROM {charges.sql} GROUP BY agent, source
+        """,
+        **charges.parameters,
+    )

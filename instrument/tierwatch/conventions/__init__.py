@@ -1,0 +1,1 @@
+"""The names of span attributes, ours and those of other instrumenters."""

@@ -1,0 +1,165 @@
+"""Classifies and redacts a call under one policy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tierwatch.classifier import Classification, Classifier
+from tierwatch.conventions import attributes as names
+from tierwatch.decision.checks.amounts import budgeted_paths, numbers_in, with_amounts
+from tierwatch.decision.checks.carried import carried_paths, parsed_json
+from tierwatch.decision.checks.claims import weigh_claim
+from tierwatch.decision.checks.places import (
+    depends_on_repository,
+    effect_digests,
+    named_target,
+    placed,
+)
+from tierwatch.decision.repository import repository_of
+from tierwatch.decision.toolcall import ToolCall
+from tierwatch.digests import arguments_digest, canonical_json, digest
+from tierwatch.log import logger
+from tierwatch.redaction import Redactor, may_hide_secrets, omitted, was_altered
+from tierwatch.redaction.names import argument_kind
+from tierwatch.vocabulary import Basis, Tier
+
+if TYPE_CHECKING:
+    from tierwatch.policy.model import Policy
+
+MAX_ARGUMENT_CHARS = 64 * 1024
+MAX_TEXT_CHARS = 2048
+
+_CACHED_CALLS = 2048
+_CACHED_CHARS = 2048
+
+
+class Assessment(NamedTuple):
+    classification: Classification
+    provisional: bool
+    # All that follows from the tool and its arguments alone, redacted. Shared: copy to change.
+    attributes: dict[str, Any]
+    # The paths of this tool that the policy's sequences compare.
+    carried_paths: list[str]
+
+
+class Assessor:
+    """Never raises: a call that cannot be classified is unknown. Threads may share one."""
+
+    def __init__(
+        self, policy: Policy, *, environment: str = "", workspace: str = "", assumed: bool = False
+    ) -> None:
+        """An `assumed` policy stands in for the server's, which is not known yet."""
+        self.policy = policy
+        self.environment = environment
+        self.workspace = workspace
+        self.repository = repository_of(workspace)
+        self.assumed = assumed
+        self.redactor = Redactor(policy.redaction)
+        self._classifier = Classifier(policy)
+        # Two generations, so that calls that keep coming outlast a flood of new ones.
+        self._recent: dict[tuple[Any, ...], Assessment] = {}
+        self._older: dict[tuple[Any, ...], Assessment] = {}
+
+    def assess(self, call: ToolCall) -> Assessment:
+        # For plain JSON, `repr` tells values apart as well as the canonical form, and is quicker.
+        text = repr(call.arguments)
+        hints = repr(call.annotations) if call.annotations else ""
+        key = (call.tool, text, hints, call.declared_tier, call.declared_target, call.cut_short)
+        if (assessment := self._recent.get(key)) is None:
+            assessment = self._older.get(key) or self._assess(call)
+            if len(text) <= _CACHED_CHARS:
+                if len(self._recent) >= _CACHED_CALLS:
+                    self._older, self._recent = self._recent, {}
+                self._recent[key] = assessment
+        return assessment
+
+    def safe_text(self, text: str, quoting: Any = None, tool: str = "") -> str:
+        """Free text, made fit for a span. `quoting` gives the arguments that it may quote."""
+        return self.safe_error(text, [] if quoting is None else [ToolCall(tool, quoting)])
+
+    def safe_error(self, text: str, calls: list[ToolCall]) -> str:
+        """Like `safe_text`, for a text that may quote the arguments of several calls."""
+        try:
+            # Cut after masking: half a secret no longer looks like one.
+            masked = text[: 2 * MAX_ARGUMENT_CHARS]
+            for call in calls:
+                masked = self.redactor.derived(masked, call.arguments, call.tool)
+            masked = masked if calls else self.redactor.text(masked)
+        except Exception as error:
+            logger().error("tierwatch could not redact a text (%s)", type(error).__name__)
+            return omitted(text)
+        return masked if len(masked) <= MAX_TEXT_CHARS else masked[:MAX_TEXT_CHARS] + "…"
+
+    def safe_json(self, value: Any, tool: str = "") -> str:
+        try:
+            return self.redactor.arguments(value, MAX_ARGUMENT_CHARS, tool)
+        except Exception as error:
+            logger().error("tierwatch could not redact a value (%s)", type(error).__name__)
+            return canonical_json(omitted(digest(value)))
+
+    def _assess(self, call: ToolCall) -> Assessment:
+        found = weigh_claim(self._classify(call), call.declared_tier)
+        guessed = self.assumed or found.basis.unclassified
+        provisional = guessed and found.basis is not Basis.CLAIMED
+        arguments = "" if call.arguments is None else self.safe_json(call.arguments, call.tool)
+        quoting = call.arguments if may_hide_secrets(arguments) else None
+        computed = placed(found.target, self.repository)
+        named = named_target(
+            placed(call.declared_target, self.repository), computed, call.arguments
+        )
+        attributes: dict[str, Any] = {
+            names.OPERATION: "execute_tool",
+            names.TOOL_NAME: call.tool,
+            names.GEN_AI_TOOL_NAME: call.tool,
+            names.RISK_TIER: str(found.risk_tier),
+            names.TARGET: self.safe_text(named or computed, quoting, call.tool),
+            names.BASIS: str(found.basis),
+        }
+        if call.arguments is not None:
+            attributes[names.ARGUMENTS] = arguments
+            attributes[names.ARGUMENTS_DIGEST] = arguments_digest(call.tool, call.arguments)
+        if was_altered(arguments):
+            attributes[names.EFFECT_DIGESTS] = effect_digests(found)
+            if amounts := self._amounts(call):
+                attributes[names.AMOUNTS] = canonical_json(amounts)
+        if named:
+            attributes[names.TARGET_DIGEST] = digest(named)
+        if self.repository and depends_on_repository(found):
+            attributes[names.REPOSITORY] = self.repository
+        if provisional:
+            attributes[names.PROVISIONAL] = True
+        if call.declared_tier:
+            attributes[names.DECLARED_TIER] = str(call.declared_tier)
+        if call.annotations:
+            attributes[names.ANNOTATIONS] = self.safe_json(call.annotations)
+        return Assessment(found, provisional, attributes, carried_paths(call.tool, self.policy))
+
+    def _amounts(self, call: ToolCall) -> Any:
+        """More than our policy's budgets name, since the server's policy may name others."""
+
+        def may_send(key: str, item: Any) -> bool:
+            kind, text = argument_kind(key), self.redactor.text
+            if kind == "secret" or text(key) != key:
+                return False
+            # A number in a text may be a card, a phone number or a whole message.
+            is_text = isinstance(parsed_json(item), str)
+            return not is_text or (kind == "plain" and text(item) == item)
+
+        paths = budgeted_paths(call.tool, self.policy)
+        return with_amounts(numbers_in(call.arguments, may_send), paths, call.arguments)
+
+    def _classify(self, call: ToolCall) -> Classification:
+        try:
+            return self._classifier.classify(
+                call.tool,
+                call.arguments,
+                annotations=call.annotations,
+                environment=self.environment,
+                workspace=self.workspace,
+                cut_short=call.cut_short,
+            )
+        except Exception as error:
+            # Only the type: the message may quote the arguments.
+            reason = f"the classifier failed with {type(error).__name__}"
+            logger().error("tierwatch treats a call of %s as unknown: %s", call.tool, reason)
+            return Classification(Tier.T3, f"tool:{call.tool}", Basis.UNKNOWN, reason)

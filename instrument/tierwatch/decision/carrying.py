@@ -1,0 +1,59 @@
+"""The digests by which a sequence compares one call's values with another's."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tierwatch.decision.checks.carried import ABSENT, carried_paths, carried_values, parsed_json
+from tierwatch.decision.context import Case
+from tierwatch.digests import value_digest
+from tierwatch.redaction import Redactor
+from tierwatch.redaction.names import argument_kind
+
+MAX_VALUES = 128
+
+_MAX_LIST_ITEMS = 16
+_MAX_KEY_CHARS = 64
+
+
+def carried(case: Case, result: Any = ABSENT) -> dict[str, str]:
+    try:
+        return _carried(case, result)
+    except RecursionError:  # JSON in a text, too deep to write out again.
+        return {}
+
+
+def _carried(case: Case, result: Any) -> dict[str, str]:
+    call, policies = case.call, case.policies
+    paths = case.assessment.carried_paths
+    if policies.servers is not None and policies.servers is not policies.ours:
+        paths = paths + carried_paths(call.tool, policies.servers.policy)
+    if policies.know_server:
+        return carried_values(paths, call.arguments, result) if paths else {}
+    # Any value may turn out to matter, and the collector cannot compare one that has no digest.
+    guessed = islice(_every_value(call.arguments, result, policies.ours.redactor), MAX_VALUES)
+    return dict(guessed) | carried_values(paths, call.arguments, result)
+
+
+def _every_value(arguments: Any, result: Any, redactor: Redactor) -> Iterator[tuple[str, str]]:
+    """Shallow values first, under the paths that `value_at` would find them by."""
+    if result is not ABSENT:
+        yield "result", value_digest(result)
+    queue = deque([("arguments", arguments), ("result", result)])
+    while queue:
+        path, value = queue.popleft()
+        for step, child in _children(parsed_json(value), redactor):
+            yield f"{path}.{step}", value_digest(child)
+            queue.append((f"{path}.{step}", child))
+
+
+def _children(value: Any, redactor: Redactor) -> Iterator[tuple[object, Any]]:
+    if isinstance(value, list):
+        yield from islice(enumerate(value), _MAX_LIST_ITEMS)
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            # The digest of a weak password can be reversed, and a key can itself be a secret.
+            nameable = len(key) <= _MAX_KEY_CHARS and "." not in key
+            if nameable and argument_kind(key) != "secret" and redactor.text(key) == key:
+                yield key, child

@@ -1,0 +1,166 @@
+"""Whether an approval in the ledger covers a call."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.places import placed
+from tierwatch.pseudonyms import same_name, same_person
+from tierwatch.vocabulary import ApprovalMode, Tier, Verdict
+
+if TYPE_CHECKING:
+    from tierwatch.api.approvals import Approval
+    from tierwatch.policy.model import Policy
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    # Whether the call may run. Only the policy can say that of an attested call.
+    approved: bool
+    approval_id: str = ""
+    reason: str = ""
+
+
+NOT_REQUIRED = Judgement(Verdict.NOT_REQUIRED, True)
+NOT_ASKED = Judgement(Verdict.MISSING, False, reason="no approval was given for this call")
+
+
+def judge_approval(
+    call: Call,
+    policy: Policy,
+    *,
+    cited: Approval | None,
+    of_run: Iterable[Approval],
+    used: Container[str],
+) -> Judgement:
+    """A call that cites an id is judged by that approval alone; any other, by its run's."""
+    if call.approval_mode == ApprovalMode.AUTO:
+        return NOT_REQUIRED._replace(approval_id=call.approval_id)
+    if cited is not None:
+        return _judge_by(cited, call, policy, used)
+    if call.approval_id:
+        return Judgement(
+            Verdict.UNKNOWN, False, call.approval_id, "the ledger has no such approval"
+        )
+
+    found = [_judge_by(each, call, policy, used) for each in _candidates(of_run, call)]
+    if verified := next((judgement for judgement in found if judgement.approved), None):
+        return verified
+    latest = found[-1] if found else NOT_ASKED
+    overruled = latest.verdict is Verdict.REJECTED or call.approval_mode == ApprovalMode.FORBIDDEN
+    if call.attested and not overruled:
+        enough = call.risk_tier < Tier.T4 or policy.tool_policy.accept_attested
+        return Judgement(
+            Verdict.ATTESTED, enough, reason="only the framework's prompt was answered"
+        )
+    return latest
+
+
+def _candidates(approvals: Iterable[Approval], call: Call) -> list[Approval]:
+    """The approvals that speak of this call, oldest first.
+
+    A no is about the very call that its approver read. It leaves other calls free to ask, and it
+    outranks a yes to similar calls until someone approves this one.
+    """
+    candidates: list[Approval] = []
+    is_rejected = False
+    for approval in approvals:
+        is_exact = call.arguments_digest in ("", *approval.arguments_digests)
+        if _mismatch(approval, call) or not (is_exact or approval.state != "rejected"):
+            continue
+        if approval.state == "rejected" and (approval.decided_at or call.began_at) < call.began_at:
+            candidates, is_rejected = [each for each in candidates if each.single_use], True
+        if is_exact or not is_rejected:
+            candidates.append(approval)
+    return candidates
+
+
+def _judge_by(approval: Approval, call: Call, policy: Policy, used: Container[str]) -> Judgement:
+    def failed(verdict: Verdict, reason: str) -> Judgement:
+        return Judgement(verdict, False, approval.approval_id, reason)
+
+    if mismatch := _mismatch(approval, call):
+        return failed(Verdict.MISMATCHED, mismatch)
+    if approval.decided_at is None or approval.decided_at > call.began_at:
+        return failed(Verdict.MISSING, "the request had not been answered when the call was made")
+    if approval.state == "rejected":
+        return failed(Verdict.REJECTED, f"{approval.decided_by} rejected it: {approval.note}")
+    if approves_self(approval.decided_by, approval, call.user, policy):
+        return failed(Verdict.SELF_APPROVED, f"{approval.decided_by} approved their own request")
+    if approval.single_use and approval.approval_id in used:
+        return failed(Verdict.REUSED, "an earlier call used up the approval")
+    if call.began_at >= approval.expires_at:
+        return failed(Verdict.EXPIRED, "the approval had expired")
+    return Judgement(Verdict.VERIFIED, True, approval.approval_id)
+
+
+def approves_self(approver: str, approval: Approval, user: str, policy: Policy) -> bool:
+    interested = [approval.requested_by, approval.agent]
+    if not policy.tool_policy.user_may_approve:
+        interested += [approval.user, user]
+    return any(same_person(approver, name) for name in interested)
+
+
+def _mismatch(approval: Approval, call: Call) -> str:
+    """How the call differs from what was approved. What a span did not capture cannot differ."""
+    if call.approval_mode == ApprovalMode.FORBIDDEN:
+        return "a forbidden call cannot be approved"
+    for name, granted, actual in (
+        ("agent", approval.agent, call.agent),
+        ("run", approval.agent_run_id, call.agent_run_id),
+        ("tool", approval.requested_tool, call.tool_name),
+        ("user", approval.user, call.user),
+        ("environment", approval.environment, call.environment),
+        ("repository", approval.repository, call.repository),
+    ):
+        if granted and actual and not same_name(granted, actual):
+            return f"the approval is for {name} {granted}, not {actual}"
+    # The gate is told the environment, so there an empty one was not merely left uncaptured.
+    if call.at_gate and approval.filed_by_gate and approval.environment != call.environment:
+        return "the approval is for another environment"
+    if not _same_target(approval, call):
+        granted, actual = approval.target, call.target
+        if granted == actual:
+            granted, actual = approval.computed_target or granted, call.computed_target
+        return f"the approval is for target {granted}, not {actual or 'none'}"
+    if not _same_effects(approval, call):
+        return f"the approval covers {approval.scope}, and this call on {call.target} differs"
+    if call.risk_tier > approval.risk_tier or (
+        call.approval_mode == ApprovalMode.PER_CALL and not approval.single_use
+    ):
+        return f"a {approval.risk_tier} approval does not cover this {call.risk_tier} call"
+    if approval.single_use and call.arguments_digest not in ("", *approval.arguments_digests):
+        return "the arguments differ from those that were approved"
+    definitions = {approval.definition_digest, call.definition_digest} - {""}
+    return "the tool's definition changed after the request" if len(definitions) > 1 else ""
+
+
+def _same_effects(approval: Approval, call: Call) -> bool:
+    if call.arguments_digest in approval.arguments_digests or not approval.effect_digests:
+        return True
+    return approval.single_use or set(call.effect_digests.split()) <= set(approval.effect_digests)
+
+
+def _same_target(approval: Approval, call: Call) -> bool:
+    if approval.effect_digests and call.effect_digests:
+        # The effects hold the computed targets, so only the callers' own names are left to compare.
+        return len({approval.target_digest, call.target_digest} - {""}) <= 1
+    granted, granted_computed = (
+        placed(target, call.repository) for target in (approval.target, approval.computed_target)
+    )
+    if call.target == granted and not (call.arguments_digest and granted_computed):
+        return True
+    is_named = call.target != call.computed_target
+    if call.arguments_digest in approval.arguments_digests:
+        # The same arguments lead to the same place, unless each side names another.
+        both_named = is_named and granted != granted_computed
+        return not both_named or granted in (call.target, call.computed_target)
+    if not call.arguments_digest:
+        return False
+    if not granted_computed:
+        return granted == call.computed_target
+    # Whatever name the caller gives it, the arguments must lead to the same place.
+    same_place = call.computed_target == granted_computed
+    return same_place and (not is_named or granted in (call.target, call.computed_target))

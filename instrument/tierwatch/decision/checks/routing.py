@@ -1,0 +1,37 @@
+"""Which calls the gate must hear of. All others are decided where they are made."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tierwatch.classifier.result import Classification
+from tierwatch.decision.checks.limits import approval_mode
+from tierwatch.vocabulary import ApprovalMode, Tier
+
+if TYPE_CHECKING:
+    from tierwatch.policy.model import Budget, Policy
+
+
+def budget_covers(budget: Budget, tool: str, tier: Tier) -> bool:
+    return (budget.tool is None or budget.tool.match(tool)) and tier >= (budget.min_tier or Tier.T0)
+
+
+def is_step(tool: str, policy: Policy) -> bool:
+    """Whether a later call may rely on this one."""
+    return any(sequence.after.match(tool) for sequence in policy.sequences)
+
+
+def in_sequence(tool: str, policy: Policy) -> bool:
+    return is_step(tool, policy) or any(sequence.tool.match(tool) for sequence in policy.sequences)
+
+
+def needs_gate(tool: str, call: Classification, policy: Policy, request_id: str = "") -> bool:
+    return (
+        bool(request_id)
+        or approval_mode(call, policy) in (ApprovalMode.PER_RUN, ApprovalMode.PER_CALL)
+        or in_sequence(tool, policy)
+        or any(
+            budget.limit is not None and budget_covers(budget, tool, call.risk_tier)
+            for budget in policy.budgets
+        )
+    )

@@ -1,0 +1,192 @@
+"""Decides a call before it runs: here when that is enough, and otherwise at the gate."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from threading import Event
+
+from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
+from tierwatch.api.transport import TransportError
+from tierwatch.classifier import Classification
+from tierwatch.decision.assessor import Assessment, Assessor
+from tierwatch.decision.checks.limits import approval_mode, limit_refusals
+from tierwatch.decision.checks.refusal import Code, Refusal
+from tierwatch.decision.checks.routing import needs_gate
+from tierwatch.decision.checks.zones import follow_links
+from tierwatch.decision.gate_client import PENDING, GateClient, may_pass
+from tierwatch.decision.toolcall import ToolCall
+from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Policies:
+    """The policies in force at one moment."""
+
+    # The caller's own, or else the server's, or else an assumed one.
+    ours: Assessor
+    # The server's as last seen. It may be the same object as `ours`.
+    servers: Assessor | None = None
+    # The server's policy is newer than this release, or its cached copy is damaged. Only the gate
+    # can allow a call.
+    unreadable: bool = False
+    # The agent that our token names. Its limits hold, whatever the caller calls itself.
+    token_agent: str = ""
+
+    @property
+    def know_server(self) -> bool:
+        return self.servers is not None and not self.servers.assumed
+
+
+class Case:
+    """One call, assessed under the policies that were in force when it was made."""
+
+    __slots__ = ("assessment", "call", "classification", "policies")
+
+    def __init__(self, call: ToolCall, policies: Policies) -> None:
+        self.call = call
+        self.policies = policies
+        self.assessment: Assessment = policies.ours.assess(call)
+        found = self.assessment.classification
+        if (found.reads or found.writes) and self._may_have_zones():
+            with suppress(OSError, ValueError):  # Text that no file can be named by.
+                found = follow_links(found, policies.ours.workspace)
+        self.classification: Classification = found
+
+    def decide_locally(self) -> GateAnswer | None:
+        """None when only the gate can say."""
+        if self.policies.unreadable and self.policies.ours.assumed:
+            return None
+        ours, found = self.policies.ours, self.classification
+        if refusals := self._refusals(ours, found):
+            # The real policy may know what an assumed one does not.
+            final = [r for r in refusals if not (ours.assumed and r.code is Code.UNCLASSIFIED)]
+            return self.refuse(final[0]) if final else None
+        if needs_gate(self.call.tool, found, ours.policy, self.call.request_id):
+            return None
+        if self.policies.unreadable or self._concerns_server():
+            return None
+        return GateAnswer(decision=Decision.ALLOW, risk_tier=found.risk_tier, target="")
+
+    def ask(
+        self,
+        gate: GateClient,
+        *,
+        wait: float = 0,
+        stop: Event | None = None,
+        on_hold: Callable[[GateAnswer], object] | None = None,
+    ) -> GateAnswer:
+        """Ask the gate, and wait for a person for up to `wait` seconds or until `stop` is set."""
+        request, deadline = self._request(), time.monotonic() + wait
+        try:
+            answer = gate.check(request)
+            settled = set()
+            while answer.decision is Decision.NEEDS_APPROVAL and answer.approval_id not in settled:
+                if on_hold is not None:
+                    on_hold(answer)
+                if not answer.approval_id or (left := deadline - time.monotonic()) <= 0:
+                    break
+                approval = gate.wait(answer.approval_id, left, stop)
+                # A call that nobody waits for any more must not use up its approval.
+                if approval["state"] == PENDING or (stop is not None and stop.is_set()):
+                    break
+                if approval["state"] == "rejected":
+                    note = approval.get("note") or "no reason was given"
+                    reason = f"A person rejected this call: {note}. Do not repeat it."
+                    return self.refuse(Refusal(Code.APPROVAL, reason), answer)
+                settled.add(answer.approval_id)
+                answer = gate.check(request)
+        except TransportError as error:
+            reason = f"This call needs the gate, which gave no decision: {error}"
+            return self.refuse(Refusal(Code.GATE_UNREACHABLE, reason, may_pass(error)))
+        if refusal := self._own_objection(answer):
+            self.withdraw(gate, answer)
+            return self.refuse(refusal, answer)
+        return answer
+
+    def report(
+        self, gate: GateClient, outcome: Outcome, carried: dict[str, str], receipt: str = ""
+    ) -> None:
+        ids = {"trace_id": f"{self.call.trace_id:032x}", "span_id": f"{self.call.span_id:016x}"}
+        gate.finish(GateOutcome(**ids, outcome=outcome, carried=carried, receipt=receipt))
+
+    def withdraw(self, gate: GateClient, answer: GateAnswer) -> None:
+        """The call will not run, so the gate can give back whatever it had set aside."""
+        if answer.report_outcome or answer.receipt:
+            self.report(gate, Outcome.BLOCKED, {}, answer.receipt)
+
+    def refuse(self, refusal: Refusal, answer: GateAnswer | None = None) -> GateAnswer:
+        tier = self.classification.risk_tier
+        answer = answer or GateAnswer(decision=Decision.DENY, risk_tier=tier, target="")
+        code, reason, retryable = refusal
+        return replace(
+            answer, decision=Decision.DENY, code=str(code), reason=reason, retryable=retryable
+        )
+
+    def _own_objection(self, answer: GateAnswer) -> Refusal | None:
+        ours = self.policies.ours
+        has_own = not ours.assumed and ours is not self.policies.servers
+        approved = answer.approval_id or self.call.attested
+        if answer.decision is not Decision.ALLOW or approved or not has_own:
+            return None
+        if approval_mode(self.classification, ours.policy) is ApprovalMode.AUTO:
+            return None
+        reason = (
+            "The agent's own policy wants approval for this call, but the server's takes none. "
+            "Ask their owners to make the two agree."
+        )
+        return Refusal(Code.APPROVAL, reason)
+
+    def _concerns_server(self) -> bool:
+        servers = self.policies.servers
+        if servers is None or servers is self.policies.ours:
+            return False
+        found = Case(self._as_claimed(), Policies(servers, servers)).classification
+        refused = bool(self._refusals(servers, found))
+        return refused or needs_gate(self.call.tool, found, servers.policy)
+
+    def _as_claimed(self) -> ToolCall:
+        """To the server, a tier from the caller's own policy is a claim like any other."""
+        if self.assessment.provisional or self.policies.ours is self.policies.servers:
+            return self.call
+        return replace(self.call, declared_tier=self.classification.risk_tier)
+
+    def _refusals(self, assessor: Assessor, found: Classification) -> list[Refusal]:
+        return limit_refusals(
+            found,
+            assessor.policy,
+            agent=self.policies.token_agent or self.call.agent,
+            environment=assessor.environment,
+            workspace=assessor.workspace,
+        )
+
+    def _may_have_zones(self) -> bool:
+        ours, servers = self.policies.ours, self.policies.servers
+        if servers is None or servers.assumed:
+            return True
+        return ours.policy.zones is not None or servers.policy.zones is not None
+
+    def _request(self) -> GateRequest:
+        call, ours = self._as_claimed(), self.policies.ours
+        return GateRequest(
+            trace_id=f"{call.trace_id:032x}",
+            span_id=f"{call.span_id:016x}",
+            agent=call.agent,
+            agent_run_id=call.run_id,
+            tool_name=call.tool,
+            arguments=call.arguments,
+            user=call.user,
+            environment=ours.environment,
+            workspace=ours.workspace,
+            repository=ours.repository,
+            declared_tier=call.declared_tier,
+            declared_target=call.declared_target,
+            approval_id=call.approval_id,
+            request_id=call.request_id,
+            tool_call_id=call.tool_call_id,
+            definition_digest=call.definition_digest,
+            annotations=call.annotations,
+            real_reads=list(self.classification.reads),
+            real_writes=list(self.classification.writes),
+            attested=call.attested,
+        )

@@ -1,0 +1,82 @@
+"""The attributes of a tool call's span, all redacted. docs/spans.md describes them."""
+
+from functools import partial
+from typing import Any
+
+from tierwatch.api.gate import GateAnswer
+from tierwatch.conventions import attributes as names
+from tierwatch.decision.carrying import carried
+from tierwatch.decision.context import Case
+from tierwatch.decision.toolcall import ToolCall
+from tierwatch.digests import canonical_json
+from tierwatch.redaction import omitted
+from tierwatch.vocabulary import Decision, Outcome
+
+Attributes = dict[str, Any]
+
+
+def span_name(call: ToolCall) -> str:
+    return f"execute_tool {call.tool}"
+
+
+def call_attributes(case: Case, layer: str, answer: GateAnswer | None = None) -> Attributes:
+    """All that is known before the tool runs. A refusal's attributes are complete."""
+    call, assessment = case.call, case.assessment
+    attributes = assessment.attributes.copy()
+    attributes[names.LAYER] = layer
+    attributes[names.AGENT] = call.agent
+    attributes[names.AGENT_RUN_ID] = call.run_id
+    if call.user:
+        attributes[names.USER] = call.user
+    if call.approval_id:
+        attributes[names.APPROVAL_ID] = call.approval_id
+    if call.request_id:
+        attributes[names.REQUEST_ID] = call.request_id
+    if call.tool_call_id:
+        attributes[names.TOOL_CALL_ID] = call.tool_call_id
+    if call.definition_digest:
+        attributes[names.DEFINITION_DIGEST] = call.definition_digest
+    if call.attested:
+        attributes[names.ATTESTED] = True
+    real, stated = case.classification, assessment.classification
+    if real is not stated and (real.reads, real.writes) != (stated.reads, stated.writes):
+        safe = case.policies.ours.safe_text
+        paths = {"reads": [*map(safe, real.reads)], "writes": [*map(safe, real.writes)]}
+        attributes[names.REAL_PATHS] = canonical_json(paths)
+    if answer is not None:
+        attributes |= _answer_attributes(case, answer)
+    return attributes
+
+
+def intent_attributes(case: Case, attributes: Attributes) -> Attributes:
+    """For a child of the call's span, which stands for the call if the process dies in it."""
+    intent = attributes | {names.LAYER: "intent", names.OUTCOME: str(Outcome.UNKNOWN)}
+    return intent | carried_attributes(carried(case))
+
+
+def result_text(case: Case, result: Any) -> str:
+    assessor = case.policies.ours
+    if assessor.policy.redaction.keep_bodies:
+        return assessor.safe_json(result)
+    return omitted(result if isinstance(result, str) else canonical_json(result))
+
+
+def carried_attributes(digests: dict[str, str]) -> Attributes:
+    return {names.CARRIED: canonical_json(digests)} if digests else {}
+
+
+def _answer_attributes(case: Case, answer: GateAnswer) -> Attributes:
+    safe = partial(case.policies.ours.safe_text, quoting=case.call.arguments, tool=case.call.tool)
+    attributes: Attributes = {}
+    if answer.risk_tier > case.classification.risk_tier:
+        attributes[names.RISK_TIER] = str(answer.risk_tier)
+    if answer.target:
+        attributes[names.TARGET] = safe(answer.target)
+    if answer.approval_id:
+        attributes[names.APPROVAL_ID] = answer.approval_id
+    if answer.decision is not Decision.ALLOW:
+        attributes[names.OUTCOME] = str(Outcome.BLOCKED)
+        attributes[names.DECISION] = str(answer.decision)
+        attributes[names.REFUSAL_CODE] = answer.code
+        attributes[names.REFUSAL_REASON] = safe(answer.reason)
+    return attributes
