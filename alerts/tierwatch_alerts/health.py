@@ -14,7 +14,7 @@ from tierwatch.api.health import Health, IngestHealth
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.notification import DeliveryError
-from tierwatch_alerts.notify.transport import post, reveal
+from tierwatch_alerts.notify.transport import post, read_secret
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
@@ -57,7 +57,7 @@ class Watchdog(Collector):
         if self._pipeline_health().problems:
             return
         try:
-            post(reveal(heartbeat.url), b'{"status":"ok"}')
+            post(read_secret(heartbeat.url), b'{"status":"ok"}')
         except DeliveryError as error:
             if str(error) != self._heartbeat_error:
                 log.warning("Could not send the heartbeat: %s", error)

@@ -3,15 +3,15 @@
 import time
 from collections.abc import MutableMapping
 
-from tierwatch_collector.approvals.store import ApprovalBook
-from tierwatch_collector.approvals.tool_definitions import DefinitionBook
+from tierwatch_collector.approvals.store import ApprovalStore
+from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.audit.chain_check import ChainWatch
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.audit.retention import Retention
-from tierwatch_collector.audit.writer import Registrar
+from tierwatch_collector.audit.writer import AuditLogWriter
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.gate.gate import Gate
-from tierwatch_collector.pipeline.call_builder import Settler
+from tierwatch_collector.pipeline.call_builder import CallBuilder
 from tierwatch_collector.pipeline.rebuild.rebuilder import Rebuilder
 from tierwatch_collector.pipeline.rebuild.watch import DamageWatch
 from tierwatch_collector.policy.source import PolicyRecord, PolicySource
@@ -30,10 +30,10 @@ class Control:
         self.ledger = Ledger(database)
         self._policy_record = PolicyRecord(policies, self.ledger)
         self._policy_record.update()
-        self.approvals = ApprovalBook(self.ledger, whole_arguments)
-        self.definitions = DefinitionBook(self.ledger, self.approvals)
-        self.settler = Settler(database, policies, self.approvals)
-        self.registrar = Registrar(database, self.ledger, self.settler)
+        self.approvals = ApprovalStore(self.ledger, whole_arguments)
+        self.definitions = DefinitionStore(self.ledger, self.approvals)
+        self.settler = CallBuilder(database, policies, self.approvals)
+        self.registrar = AuditLogWriter(database, self.ledger, self.settler)
         self.chain = ChainWatch(self.ledger)
         self.retention = Retention(database, self.ledger, self.settler)
         self.gate = Gate(database, policies, self.approvals, self.definitions, self.settler)

@@ -18,7 +18,7 @@ from examples.frameworks.claude_agent import COMMANDS, main
 from tests.adapters.scripted_anthropic import ScriptedAnthropic
 from tests.adapters.stage import COMMIT, DEPLOY, MINT, READ
 from tierwatch.adapters.claude_agent_sdk import ClaudeSDKClient, approval_id, query
-from tierwatch.adapters.claude_agent_sdk.tokens import Tokens
+from tierwatch.adapters.claude_agent_sdk.tokens import UsageCounter
 
 BASH = "mcp__ops__bash"
 _OFF = (
@@ -168,7 +168,7 @@ def test_claude_codes_own_log_adds_no_call_or_token(stage, model, options):
 
 
 def test_tokens_that_no_event_showed_are_taken_from_the_totals(stage, run):
-    tokens = Tokens(ClaudeAgentOptions())
+    tokens = UsageCounter(ClaudeAgentOptions())
     response = {"model": "sonnet[1m]", "usage": {"input_tokens": 300, "output_tokens": 1}}
     for event in (
         {"type": "message_start", "message": response},

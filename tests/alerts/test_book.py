@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from tierwatch.api.alerts import Disposition, Severity
-from tierwatch_alerts.engine.rule import Finding, Sweep
-from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.engine.rule import Finding, RuleResult
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database, StoreUnavailable
@@ -30,10 +30,10 @@ def database(tmp_path_factory):
 @pytest.mark.parametrize("restarted", [True, False])
 @pytest.mark.parametrize("state", ACTIONS)
 def test_an_action_in_the_ledger_is_finished_later(database, monkeypatch, state, restarted, run):
-    book = AlertBook(database, Ledger(database))
+    book = AlertStore(database, Ledger(database))
     times = {"first_seen": now(), "last_seen": now()}
     finding = Finding(rule="r", key="k", severity=Severity.CRITICAL, summary="s", **times)
-    book.apply([Sweep(run, [finding])])
+    book.apply([RuleResult(run, [finding])])
     (alert,) = book.select("family = {family:String}", family=run)
     insert = database.insert_rows
 
@@ -47,7 +47,7 @@ def test_an_action_in_the_ledger_is_finished_later(database, monkeypatch, state,
         ACTIONS[state](book, alert.id)
     assert book.get(alert.id).state == "open"
 
-    book = AlertBook(database, Ledger(database)) if restarted else book
+    book = AlertStore(database, Ledger(database)) if restarted else book
     book.follow_silences()
     assert (book.get(alert.id).state, book.get(alert.id).handled_by) == (state, "kim")
     assert [step.action for step in book.history(alert)] == ["opened", state]

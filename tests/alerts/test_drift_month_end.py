@@ -2,7 +2,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from tierwatch.policy.model import Policy
-from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.rules import tier_drift
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
@@ -28,7 +28,7 @@ def test_a_shift_too_faint_for_an_early_look_alerts_at_month_end_with_no_new_spa
 
         def agents_flagged(day, after):
             now = datetime.fromisoformat(day).replace(tzinfo=UTC)
-            scene = Scene(database, Policy(), now, tier_drift.LANE, [], after, 1)
+            scene = EvalContext(database, Policy(), now, tier_drift.LANE, [], after, 1)
             return [f.agent for sweep in tier_drift.RULE.sweep(scene) for f in sweep.findings]
 
         assert agents_flagged("2026-03-31T23:59", after=0) == []

@@ -7,10 +7,10 @@ import pytest
 from tests.support.server import eventually
 from tests.support.spans import bash_span
 from tests.support.store import Store, opened
-from tierwatch_alerts.engine.context import Scene
+from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import ORDERED, PROMPT
-from tierwatch_alerts.engine.rule_groups import LaneRunner
-from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.engine.rule_groups import RuleGroupRunner
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.rules import retry_loop, unapproved_t4
 from tierwatch_collector.common.clock import now
 
@@ -25,26 +25,26 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def book(store):
-    return AlertBook(store.database, store.control.ledger)
+    return AlertStore(store.database, store.control.ledger)
 
 
 def test_only_runs_with_an_alert_or_a_call_of_the_rules_kind_are_read(store, book):
     rules, control = [unapproved_t4.RULE], store.control
     store.send(bash_span("npm publish", run="alerted"), bash_span("npm publish", run="over"))
-    LaneRunner(PROMPT, rules, control, book).run()
+    RuleGroupRunner(PROMPT, rules, control, book).run()
     after = control.settler.revision
     store.send(
         *(bash_span("ls", run=run) for run in ("alerted", "calm")),
         bash_span("npm publish", run="new"),
     )
     policy, upto = control.policies.current.policy, control.settler.revision
-    scene = Scene(store.database, policy, now(), PROMPT, rules, after, upto)
+    scene = EvalContext(store.database, policy, now(), PROMPT, rules, after, upto)
     assert sorted(scene.suspects["runs"]) == ["alerted", "new"]
 
 
 def test_calls_received_by_a_clock_that_is_ahead_still_ripen(store, book, run, monkeypatch):
     monkeypatch.setattr("tests.support.store.now", lambda: now() + timedelta(minutes=5))
     store.send(*(bash_span("rm a", run=run, more=BLOCKED) for _ in range(3)))
-    lane = LaneRunner(ORDERED, [retry_loop.RULE], store.control, book)
+    lane = RuleGroupRunner(ORDERED, [retry_loop.RULE], store.control, book)
     eventually(lambda: lane.run_when_due() or not lane.is_behind)
     assert [alert.agent_run_id for alert in book.select("rule = 'retry_loop'")] == [run]

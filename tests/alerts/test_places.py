@@ -11,8 +11,8 @@ from tests.support.server import eventually
 from tests.support.spans import bash_span, tool_span
 from tierwatch.api.alerts import Severity
 from tierwatch.conventions import attributes
-from tierwatch_alerts.engine.rule import Finding, Sweep
-from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.engine.rule import Finding, RuleResult
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database
@@ -130,10 +130,10 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
     with closing(Database.embedded(tmp_path)) as database:
         migrate(database)
         ledger = Ledger(database)
-        book = AlertBook(database, ledger)
+        book = AlertStore(database, ledger)
         # That release kept a run's calls in one alert, whatever their environments were.
         mixed = [finding("a", "dev", seconds=-1, old=True), finding("a", "staging", old=True)]
-        book.apply([Sweep("r", mixed)])
+        book.apply([RuleResult("r", mixed)])
         (old,) = book.select("true")
         stored = {"rule", "family", "agent", "tool_name", "targets", "severity", "marks"}
         body = old.model_dump(mode="json", include=stored) | {
@@ -147,17 +147,17 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
         orphan = body | {"id": "sil_2", "alert_id": "deleted"}
         ledger.append(*(Entry("silence.created", b["id"], "kim", b) for b in (body, orphan)))
 
-        book = AlertBook(database, ledger)
+        book = AlertStore(database, ledger)
         book.follow_silences()
         findings = [finding("a", "dev", seconds=-1), finding("a", "staging", seconds=1)]
-        book.apply([Sweep("r", findings)])
+        book.apply([RuleResult("r", findings)])
         assert states() == {("a", "staging", "kim"): ("silenced", 1)}
         assert "environment staging; user kim" in book.silences.get("sil_1").scope
 
         findings += [finding("a", "prod", seconds=2), finding("b", "staging")]
         findings += [finding("c", "staging", "lee"), finding("d", "", "")]
         for last in (3, 4):
-            book.apply([Sweep("r", [*findings, finding("a", "staging", seconds=last)])])
+            book.apply([RuleResult("r", [*findings, finding("a", "staging", seconds=last)])])
             assert states() == {
                 ("a", "staging", "kim"): ("silenced", 1),
                 ("a", "prod", "kim"): ("open", 1),

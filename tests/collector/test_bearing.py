@@ -11,7 +11,7 @@ import pytest
 from tierwatch.api.approvals import Approval
 from tierwatch.digests import canonical_json
 from tierwatch.policy.model import Policy
-from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.common.clock import EPOCH
 from tierwatch_collector.verdicts import revision
 from tierwatch_collector.verdicts.replay import find_repeats, replay
@@ -105,7 +105,7 @@ def random_call(rng, number):
 
 @pytest.fixture(scope="module")
 def approvals():
-    book = ApprovalBook(SimpleNamespace(entries=lambda *_: (), append=lambda *_: None))
+    book = ApprovalStore(SimpleNamespace(entries=lambda *_: (), append=lambda *_: None))
     blank = ["user", "environment", "definition_digest", "target", "computed_target", "tier_reason"]
     for name in "xy":
         book.file(

@@ -9,7 +9,7 @@ from tests.support.store import Store, opened
 from tierwatch.api.gate import GateOutcome, GateRequest
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def adopt(control, measure, **more):
         "rules": [{"tool": ["look", "act"], "tier": "T0"}],
         "budgets": [{"name": "one", "measure": measure, "limit": 1}],
     }
-    control.policies.current = Rulebook(Policy.model_validate(policy | more))
+    control.policies.current = CompiledPolicy(Policy.model_validate(policy | more))
 
 
 @pytest.mark.parametrize("measure", ["calls", "concurrent_calls"])

@@ -11,7 +11,7 @@ from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.engine.rule import Rule
 from tierwatch_alerts.review.builder import ReviewBuilder
-from tierwatch_alerts.review.decisions import DecisionBook
+from tierwatch_alerts.review.decisions import DecisionStore
 from tierwatch_alerts.review.signing import Reviews
 from tierwatch_alerts.rules import tier_drift, unapproved_t4
 from tierwatch_collector.audit.ledger import Entry
@@ -158,7 +158,7 @@ def test_expiry_withdraws_no_alert_raises_no_drift_and_amends_no_review(database
     drift = Rule(tier_drift.ID, unapproved_t4.RULE.lane, tier_drift._Watch().sweep)
     engine = Engine(store.control, [unapproved_t4.RULE])
     reviews = Reviews(
-        store.control, ReviewBuilder(store.control, engine, DecisionBook(store.control))
+        store.control, ReviewBuilder(store.control, engine, DecisionStore(store.control))
     )
     # January is as bold as February, but only its calm runs arrive late enough to be kept.
     store.send(bash_span("npm publish", run="long", at=clock.now()))

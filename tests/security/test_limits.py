@@ -16,8 +16,8 @@ from tests.security.raw import GRPC_METHODS, JSON, MINT, over_grpc, post
 from tests.support.spans import bash_span, export, key_values, span, tool_span
 from tierwatch.export.otlp import _field as field
 from tierwatch.policy.model import Policy
-from tierwatch_collector.ingest.classification import CallReader, Report
-from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.ingest.classification import CallClassifier, ReportedCall
+from tierwatch_collector.ingest.redaction import ColumnRedactor
 
 MIB = 2**20
 ARGUMENTS = "gen_ai.tool.call.arguments"
@@ -148,8 +148,8 @@ def test_a_command_too_long_to_read_is_never_a_read(target, agent):
 
 @pytest.mark.parametrize("start", ["ls", "git commit"])
 def test_a_command_cut_short_may_reach_any_host(start):
-    reader = CallReader(policy := Policy(), Scrubber(policy.redaction))
-    report = "bash", f'{{"command": "{start} && ls', *[None] * (len(Report._fields) - 2)
+    reader = CallClassifier(policy := Policy(), ColumnRedactor(policy.redaction))
+    report = "bash", f'{{"command": "{start} && ls', *[None] * (len(ReportedCall._fields) - 2)
     assert reader.read_report(report).hosts == ("*",)
 
 

@@ -16,7 +16,7 @@ from tierwatch.api.owner import owned_server, owner_tokens_folder
 from tierwatch.api.transport import Transport
 from tierwatch_cli.commands.serve import print_addresses
 from tierwatch_cli.server.ownership import owner_token
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
@@ -70,10 +70,10 @@ def test_the_token_is_private_and_does_not_go_to_whoever_takes_the_port(start_se
 
 
 def test_an_emptied_token_file_gets_a_new_token(tmp_path):
-    first = owner_token(Settings(tmp_path))
-    assert owner_token(Settings(tmp_path)) == first
+    first = owner_token(ServerSettings(tmp_path))
+    assert owner_token(ServerSettings(tmp_path)) == first
     (tmp_path / "owner.token").write_text("")
-    assert owner_token(Settings(tmp_path)) not in ("", first)
+    assert owner_token(ServerSettings(tmp_path)) not in ("", first)
 
 
 @pytest.mark.parametrize("is_journal", [False, True])
@@ -84,6 +84,6 @@ def test_the_link_is_printed_only_where_others_cannot_read(tmp_path, monkeypatch
         found = os.fstat(output.fileno())
         patch.setenv("JOURNAL_STREAM", f"{found.st_dev}:{found.st_ino if is_journal else 0}")
         patch.setattr(sys, "stdout", output)
-        print_addresses(Settings(tmp_path))
-    assert (owner_token(Settings(tmp_path)) in log.read_text()) != is_journal
+        print_addresses(ServerSettings(tmp_path))
+    assert (owner_token(ServerSettings(tmp_path)) in log.read_text()) != is_journal
     assert stat.S_IMODE(log.stat().st_mode) == 0o600

@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 
 from tests.support.spans import export
 from tierwatch.trail.checking import check_trail
-from tierwatch_collector.audit.export import TrailFeed
+from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.normalise import Sender, normalise
@@ -54,7 +54,7 @@ class Store:
         self.control.settler.catch_up()
 
     def pages(self, *size):
-        feed, cursor = TrailFeed(self.control, *size), None
+        feed, cursor = TrailExport(self.control, *size), None
         while True:
             page = feed.page(cursor)
             yield page.items

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.alerts import Acknowledgement, Alert, Resolution, Silence, SilenceRequest
 from tierwatch.api.base import Page
-from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_collector.api.callers import Decider, needs
 from tierwatch_collector.api.filters import MemoryQuery, Text
@@ -25,7 +25,7 @@ class SilenceQuery(MemoryQuery):
     state: Literal["active", "expired", "ended"] | None = None
 
 
-def life_cycle_routes(book: AlertBook, policies: PolicySource, addresses: Addresses) -> APIRouter:
+def life_cycle_routes(book: AlertStore, policies: PolicySource, addresses: Addresses) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Alerts"])
 
     def scrubbed(text: str) -> str:

@@ -17,7 +17,7 @@ from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.review.builder import ReviewBuilder
-from tierwatch_alerts.review.decisions import DecisionBook
+from tierwatch_alerts.review.decisions import DecisionStore
 from tierwatch_alerts.review.export import MEDIA_TYPES, export
 from tierwatch_alerts.review.patch import make_patch
 from tierwatch_alerts.review.signing import Reviews
@@ -35,7 +35,7 @@ def review_routes(control: Control, engine: Engine, addresses: Addresses) -> API
     router = APIRouter(
         prefix="/api/v1/reviews", tags=["Reviews"], dependencies=[needs(Permission.READ)]
     )
-    decisions = DecisionBook(control)
+    decisions = DecisionStore(control)
     reviews = Reviews(control, ReviewBuilder(control, engine, decisions))
 
     def parsed(month: str) -> Month:

@@ -11,7 +11,7 @@ from tierwatch_alerts.engine.reconcile import MAX_TARGETS
 from tierwatch_alerts.rules import own
 from tierwatch_alerts.runbooks import runbook_markdown, runbook_name, runbook_page
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import Scope, Text
+from tierwatch_collector.api.filters import ActivityFilter, Text
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.clock import EPOCH, now
 from tierwatch_collector.common.errors import Invalid, NotFound
@@ -34,7 +34,7 @@ def rule_routes(control: Control, engine: Engine) -> APIRouter:
     @router.post("/api/v1/rules/try", dependencies=reader)
     def try_rule(trial: RuleTrial) -> TrialResult:
         """The alerts that a rule would have opened. Nothing is stored, and nobody is told."""
-        given = Scope(since=trial.since, until=trial.until)
+        given = ActivityFilter(since=trial.since, until=trial.until)
         until = given.until or now()
         since = given.since or max(until - timedelta(days=_TRIAL_DAYS), EPOCH)
         if not timedelta() < until - since <= timedelta(days=_LONGEST_TRIAL_DAYS):

@@ -16,7 +16,7 @@ from tierwatch_alerts.drift.usage import THRESHOLDS, compare_usage, status, usag
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MonthComparison:
     drift: list[Drift]
     usage: list[UsageTest]
     # Of all agents together.
@@ -27,7 +27,7 @@ class Comparison:
 
 def compare(
     month: Month, facts: Sequence[MonthFacts], policies: Mapping[str, Policy], *, final: bool
-) -> Comparison:
+) -> MonthComparison:
     """`facts` are those of `months_needed`."""
     profiles, tallies = [each.profile for each in facts], [each.tally for each in facts]
     usage = compare_usage(profiles[1].samples, profiles[0].samples, month, final=final)
@@ -36,7 +36,7 @@ def compare(
     drift += changed_definitions(tallies, month)
     first_uses = [each.drift for each in new if not each.flagged]
     if not (tallies[0] and tallies[1]):
-        return Comparison(drift, usage, [], first_uses)
+        return MonthComparison(drift, usage, [], first_uses)
 
     old, common = closing_policy(tallies[1]), closing_policy(tallies[0])
     earlier, later = facts[1].retiered(policies, common), facts[0].retiered(policies, common)
@@ -57,4 +57,4 @@ def compare(
         was, now = (sum((s[tier] for s in p.samples.values()), Sample()) for p in profiles[1::-1])
         moved = status(was, now, 1, final=final) == "drift"
         shifts.append(split(before, after, tier, month, moved=moved))
-    return Comparison(drift, usage, shifts, first_uses)
+    return MonthComparison(drift, usage, shifts, first_uses)

@@ -14,7 +14,7 @@ _IN_THE_AGENT = ("library", "hook")
 
 
 @dataclass(frozen=True, slots=True)
-class LikeCalls:
+class CallGroup:
     agent: str
     vouched: bool
     agent_run_id: str
@@ -86,5 +86,5 @@ _COMPUTED = {
 # For a query that ends in `GROUP BY ALL`.
 COLUMNS = ", ".join(
     f"{_COMPUTED[field.name]} AS {field.name}" if field.name in _COMPUTED else field.name
-    for field in fields(LikeCalls)
+    for field in fields(CallGroup)
 )

@@ -9,19 +9,19 @@ from typing import Any
 
 from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine import call_groups
-from tierwatch_alerts.engine.call_groups import LikeCalls
-from tierwatch_alerts.engine.rule import Lane, Rule
+from tierwatch_alerts.engine.call_groups import CallGroup
+from tierwatch_alerts.engine.rule import Rule, RuleGroup
 from tierwatch_collector.calls.trust_domains import run_circles
 from tierwatch_collector.common.clock import microseconds
 from tierwatch_collector.store.database import Database
 
-# SQL for use with `Scene.parameters`. Rules advance by arrival, never by a call's own time.
+# SQL for use with `EvalContext.parameters`. Rules advance by arrival, never by a call's own time.
 IS_NEW = "revision > {after:Int64} AND revision <= {upto:Int64}"
 CHANGED_RUNS = f"(SELECT agent_run_id FROM changes WHERE {IS_NEW})"
 RIPE = "fromUnixTimestamp64Micro({ripe:Int64})"
 # The lane comes back to these revisions only. `received_at` may be by another machine's clock.
 IS_UNRIPE = "revision > {ripe:Int64}"
-# SQL for use with `Scene.suspects`.
+# SQL for use with `EvalContext.suspects`.
 IN_SUSPECTS = """
     agent_run_id IN {runs:Array(String)}
     AND time BETWEEN {began:DateTime64(6)} AND {ended:DateTime64(6)}
@@ -29,11 +29,11 @@ IN_SUSPECTS = """
 
 
 @dataclass
-class Scene:
+class EvalContext:
     database: Database
     policy: Policy
     now: datetime
-    lane: Lane
+    lane: RuleGroup
     rules: Sequence[Rule]
     # The revisions that are new to this lane.
     after: int
@@ -108,13 +108,13 @@ class Scene:
         )
         return {row["trace"] for row in rows}
 
-    def runs_matching(self, where: str) -> list[list[LikeCalls]]:
+    def runs_matching(self, where: str) -> list[list[CallGroup]]:
         """For each suspect run, all its calls that meet a rule's `where`, old ones too."""
         runs = self._matches[where].values()
         return [[run[at] for at in circle] for run in runs for circle in run_circles(run)]
 
     @cached_property
-    def _matches(self) -> dict[str, dict[str, list[LikeCalls]]]:
+    def _matches(self) -> dict[str, dict[str, list[CallGroup]]]:
         """One query serves every rule of the lane."""
         conditions = [rule.where for rule in self.rules if rule.where]
         unripe = f"received_at > {RIPE} AND {IS_UNRIPE}" if self.lane.grace else "false"
@@ -127,12 +127,12 @@ class Scene:
             """,
             **self.suspects,
         )
-        matches: dict[str, dict[str, list[LikeCalls]]] = {w: defaultdict(list) for w in conditions}
+        matches: dict[str, dict[str, list[CallGroup]]] = {w: defaultdict(list) for w in conditions}
         for row in rows:
             if row.pop("unripe"):
                 self.has_unripe = True
                 continue
-            met, calls = row.pop("met"), LikeCalls(**row)
+            met, calls = row.pop("met"), CallGroup(**row)
             for where, is_met in zip(conditions, met, strict=True):
                 if is_met:
                     matches[where][calls.agent_run_id].append(calls)

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 from tierwatch.api.health import LaneHealth
 from tierwatch_alerts.engine.rule import CALENDAR, PROMPT, Rule
-from tierwatch_alerts.engine.rule_groups import LaneRunner
-from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.engine.rule_groups import RuleGroupRunner
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
@@ -17,10 +17,10 @@ from tierwatch_collector.control import Control
 class Engine:
     def __init__(self, control: Control, rules: Sequence[Rule]) -> None:
         self.rules = rules
-        self.book = AlertBook(control.database, control.ledger)
+        self.book = AlertStore(control.database, control.ledger)
         self._control = control
         self._runners = {
-            lane: LaneRunner(
+            lane: RuleGroupRunner(
                 lane, [rule for rule in rules if rule.lane == lane], control, self.book
             )
             for lane in dict.fromkeys(rule.lane for rule in rules)

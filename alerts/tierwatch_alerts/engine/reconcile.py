@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from tierwatch.api.alerts import Alert, AlertState, Facts, Severity
 from tierwatch.digests import digest
-from tierwatch_alerts.engine.rule import Finding, Sweep
+from tierwatch_alerts.engine.rule import Finding, RuleResult
 from tierwatch_collector.common.clock import EPOCH
 
 MAX_TARGETS = 100
@@ -55,7 +55,9 @@ class _Earlier(NamedTuple):
         return fresh or list(findings)
 
 
-def reconcile(sweep: Sweep, stored: Iterable[StoredAlert], now: datetime) -> Iterator[StoredAlert]:
+def reconcile(
+    sweep: RuleResult, stored: Iterable[StoredAlert], now: datetime
+) -> Iterator[StoredAlert]:
     """Yields the new and changed alerts. `stored` is what the sweep examined, oldest first."""
     latest = {alert.key: alert for alert in stored if alert.state is not AlertState.WITHDRAWN}
     found: dict[str, list[Finding]] = defaultdict(list)

@@ -12,7 +12,7 @@ from tierwatch.policy.model import Policy
 from tierwatch_collector.common.clock import EPOCH
 
 if TYPE_CHECKING:
-    from tierwatch_alerts.engine.context import Scene
+    from tierwatch_alerts.engine.context import EvalContext
 
 
 class Finding(Facts):
@@ -31,7 +31,7 @@ class Finding(Facts):
 
 
 @dataclass(frozen=True)
-class Sweep:
+class RuleResult:
     """All that is now true of one part of the data."""
 
     family: str
@@ -45,7 +45,7 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Lane:
+class RuleGroup:
     """Rules that run together, on a thread and a cursor of their own."""
 
     name: str
@@ -59,17 +59,17 @@ class Lane:
     by_run: bool = False
 
 
-PROMPT = Lane("prompt", by_run=True)
-ORDERED = Lane("ordered", share=0.03, longest_rest=3, grace=timedelta(seconds=2), by_run=True)
-TOTALS = Lane("totals", share=0.1, longest_rest=2)
-CALENDAR = Lane("calendar", share=0.005, longest_rest=30)
+PROMPT = RuleGroup("prompt", by_run=True)
+ORDERED = RuleGroup("ordered", share=0.03, longest_rest=3, grace=timedelta(seconds=2), by_run=True)
+TOTALS = RuleGroup("totals", share=0.1, longest_rest=2)
+CALENDAR = RuleGroup("calendar", share=0.005, longest_rest=30)
 
 
 @dataclass(frozen=True)
 class Rule:
     id: str
-    lane: Lane
-    sweep: Callable[[Scene], Iterable[Sweep]]
+    lane: RuleGroup
+    sweep: Callable[[EvalContext], Iterable[RuleResult]]
     # For a rule made by `call_rule`, which describes them.
     where: str = ""
     cue: str = ""

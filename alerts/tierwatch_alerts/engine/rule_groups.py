@@ -8,19 +8,19 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from tierwatch.policy.model import Policy
-from tierwatch_alerts.engine.context import Scene
-from tierwatch_alerts.engine.rule import TOTALS, Lane, Rule
-from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.engine.context import EvalContext
+from tierwatch_alerts.engine.rule import TOTALS, Rule, RuleGroup
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.store.cursors import Cursors
 
 
-class LaneRunner:
+class RuleGroupRunner:
     """Its times are by the monotonic clock."""
 
     def __init__(
-        self, lane: Lane, rules: Sequence[Rule], control: Control, book: AlertBook
+        self, lane: RuleGroup, rules: Sequence[Rule], control: Control, book: AlertStore
     ) -> None:
         self.rules = rules
         self.wake, self.had_round = threading.Event(), threading.Event()
@@ -87,7 +87,7 @@ class LaneRunner:
             # A stale store must not move the cursor.
             control.settler.require_visible()
             policy = control.policies.current.policy
-            scene = Scene(control.database, policy, now(), lane, self.rules, after, upto)
+            scene = EvalContext(control.database, policy, now(), lane, self.rules, after, upto)
             scene.policy_is_new = policy is not self._policy_seen
             sweeps = [sweep for rule in self.rules for sweep in rule.sweep(scene)]
         if control.damage.found:

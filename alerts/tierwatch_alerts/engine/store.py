@@ -11,7 +11,7 @@ from typing import Any
 from tierwatch.api.alerts import AlertAction, AlertCount, AlertState, Disposition
 from tierwatch_alerts.engine import actions, silences
 from tierwatch_alerts.engine.reconcile import StoredAlert, reconcile
-from tierwatch_alerts.engine.rule import Sweep
+from tierwatch_alerts.engine.rule import RuleResult
 from tierwatch_alerts.engine.silences import Silences, StoredSilence
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.audit.retention import Horizon, horizon
@@ -25,7 +25,7 @@ _Change = tuple[StoredAlert | None, StoredAlert]
 _UNRESOLVED = (AlertState.OPEN, AlertState.ACKNOWLEDGED, AlertState.SILENCED)
 
 
-class AlertBook:
+class AlertStore:
     def __init__(self, database: Database, ledger: Ledger) -> None:
         self._database = database
         self._ledger = ledger
@@ -61,8 +61,8 @@ class AlertBook:
         opened = AlertAction(time=alert.opened_at, action="opened", actor=actions.SERVER)
         return [opened, *map(actions.as_action, self._ledger.about(alert.id))]
 
-    def apply(self, sweeps: Iterable[Sweep]) -> None:
-        alike: dict[tuple[str | None, str], list[Sweep]] = defaultdict(list)
+    def apply(self, sweeps: Iterable[RuleResult]) -> None:
+        alike: dict[tuple[str | None, str], list[RuleResult]] = defaultdict(list)
         for sweep in sweeps:
             alike[sweep.examined, repr(sweep.parameters)].append(sweep)
         with self._writing():
@@ -163,7 +163,7 @@ class AlertBook:
                 # It may be over again before anyone looks.
                 self._silences_followed = None
 
-    def _reconciled(self, sweeps: Sequence[Sweep]) -> Iterator[_Change]:
+    def _reconciled(self, sweeps: Sequence[RuleResult]) -> Iterator[_Change]:
         stored = []
         if examined := sweeps[0].examined:
             stored = self.select(

@@ -7,18 +7,18 @@ from functools import cached_property
 
 from tierwatch.api.alerts import AlertState
 from tierwatch.policy.alerting import Receiver
-from tierwatch_alerts.engine.store import AlertBook
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.notification import AlertNotice, ApprovalNotice, Notification
 from tierwatch_alerts.notify.outbox import Outbox, StoredDelivery
 from tierwatch_alerts.notify.queueing import CLOSED
-from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalStore
 
 
 @dataclass(frozen=True)
 class Sources:
-    book: AlertBook
-    approvals: ApprovalBook
+    book: AlertStore
+    approvals: ApprovalStore
     outbox: Outbox
     addresses: Addresses
 

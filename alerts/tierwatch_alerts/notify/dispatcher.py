@@ -19,7 +19,7 @@ from tierwatch_alerts.notify.composing import Sources
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.notification import AlertNotice, DeliveryError, Notification
 from tierwatch_alerts.notify.outbox import Outbox, StoredDelivery
-from tierwatch_alerts.notify.receiver_worker import Courier
+from tierwatch_alerts.notify.receiver_worker import ReceiverWorker
 from tierwatch_alerts.notify.receivers import notifier_for, routed_to
 from tierwatch_collector.common.clock import microseconds, now
 from tierwatch_collector.common.errors import NotFound
@@ -44,7 +44,7 @@ class Dispatcher:
         # The book's revision up to which each change is either queued or among `_unqueued`.
         self._read_upto = self._cursors["revision"]
         self._unqueued: dict[str, StoredAlert] = {}
-        self._couriers: dict[str, Courier] = {}
+        self._couriers: dict[str, ReceiverWorker] = {}
         self._worked_at = time.monotonic()
         self._begins_at = 0.0
         self._awaits_rules, self._hurry = True, threading.Event()
@@ -93,8 +93,8 @@ class Dispatcher:
     def _alerting(self) -> Alerting:
         return self._control.policies.current.policy.alerting
 
-    def _courier(self, name: str) -> Courier:
-        return Courier(name, self._control.policies, self._sources)
+    def _courier(self, name: str) -> ReceiverWorker:
+        return ReceiverWorker(name, self._control.policies, self._sources)
 
     def _work(self, loops: Loops) -> None:
         alerting = self._alerting

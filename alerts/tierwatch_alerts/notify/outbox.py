@@ -25,7 +25,7 @@ class StoredDelivery(Delivery):
         return self.model_copy(update=changes)
 
 
-class Recent(NamedTuple):
+class RecentDeliveries(NamedTuple):
     """The notifications of one likeness that went out lately, or are on their way."""
 
     notifications: int
@@ -81,7 +81,7 @@ class Outbox:
             receiver=receiver,
         )
 
-    def recent(self, receiver: str, since: datetime) -> dict[str, Recent]:
+    def recent(self, receiver: str, since: datetime) -> dict[str, RecentDeliveries]:
         rows = self._database.rows(
             """
             WITH lately AS (
@@ -103,7 +103,9 @@ class Outbox:
             since=since,
         )
         return {
-            row["likeness"]: Recent(row["notifications"], row["last_at"], set(row["told"]))
+            row["likeness"]: RecentDeliveries(
+                row["notifications"], row["last_at"], set(row["told"])
+            )
             for row in rows
         }
 

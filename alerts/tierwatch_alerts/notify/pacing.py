@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from tierwatch_alerts.notify.outbox import Recent, StoredDelivery
+from tierwatch_alerts.notify.outbox import RecentDeliveries, StoredDelivery
 
 # A loop over ever new targets is news each time, and still must not be a thousand pages.
 BURST = 3
@@ -12,7 +12,7 @@ LONGEST_BACKOFF = timedelta(minutes=1)
 
 
 def held_until(
-    alike: Iterable[StoredDelivery], recent: Recent, window: timedelta
+    alike: Iterable[StoredDelivery], recent: RecentDeliveries, window: timedelta
 ) -> datetime | None:
     # One with no marks is an approval, or an alert whose silence is over. Neither is a repeat.
     if all(each.marks and set(each.marks) <= recent.marks for each in alike):

@@ -25,7 +25,7 @@ FAILURES = Counter("tierwatch_delivery_failures", "Attempts to notify that faile
 _ROUND_SECONDS = 0.5
 
 
-class Courier:
+class ReceiverWorker:
     def __init__(self, name: str, policies: PolicySource, sources: Sources) -> None:
         self.name = name
         self.wake = threading.Event()

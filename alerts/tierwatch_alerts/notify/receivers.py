@@ -6,15 +6,15 @@ from tierwatch.policy.alerting import Alerting, Receiver, Route
 from tierwatch_alerts.notify.alertmanager import Alertmanager
 from tierwatch_alerts.notify.apprise_targets import AppriseTarget
 from tierwatch_alerts.notify.notification import Notifier
-from tierwatch_alerts.notify.transport import reveal
+from tierwatch_alerts.notify.transport import read_secret
 from tierwatch_alerts.notify.webhook import Webhook
 
 
 def notifier_for(receiver: Receiver) -> Notifier:
-    url = reveal(receiver.url)
+    url = read_secret(receiver.url)
     match receiver.kind:
         case "webhook":
-            return Webhook(url, reveal(receiver.secret or ""))
+            return Webhook(url, read_secret(receiver.secret or ""))
         case "alertmanager":
             return Alertmanager(url)
         case "apprise":

@@ -13,7 +13,7 @@ from tierwatch_alerts.notify.notification import DeliveryError
 TIMEOUT_SECONDS = 10
 
 
-def reveal(source: str) -> str:
+def read_secret(source: str) -> str:
     """The value behind `env:NAME` or `file:PATH`. A file is read each time, for rotation."""
     kind, _, name = source.partition(":")
     try:

@@ -12,7 +12,7 @@ from tierwatch_alerts.drift.novelty import months_needed
 from tierwatch_alerts.drift.tally import Tally, closing_policy, total
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.review import approvals, changes, faults, tools
-from tierwatch_alerts.review.decisions import DecisionBook
+from tierwatch_alerts.review.decisions import DecisionStore
 from tierwatch_alerts.review.sheet import Sheet
 from tierwatch_alerts.review.statements import digest_of
 from tierwatch_alerts.review.trust import trust
@@ -23,7 +23,7 @@ from tierwatch_collector.policy.source import PolicyRecord
 
 
 class ReviewBuilder:
-    def __init__(self, control: Control, engine: Engine, decisions: DecisionBook) -> None:
+    def __init__(self, control: Control, engine: Engine, decisions: DecisionStore) -> None:
         self._control = control
         self._engine = engine
         self._decisions = decisions

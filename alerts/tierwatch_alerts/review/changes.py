@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tierwatch.api.drift import Drift, Share, Split
 from tierwatch.api.review_record import decision_table
 from tierwatch.api.reviews import Figure, ReviewDecision, Row, Section
-from tierwatch_alerts.drift.comparison import Comparison
+from tierwatch_alerts.drift.comparison import MonthComparison
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.review.sheet import listed, table
 
@@ -23,7 +23,7 @@ def earlier_decisions(decisions: Sequence[ReviewDecision]) -> Section:
     )
 
 
-def drift(comparison: Comparison, month: Month) -> Section:
+def drift(comparison: MonthComparison, month: Month) -> Section:
     usage, tools = ([d for d in comparison.drift if d.kind == kind] for kind in ("usage", "tools"))
     unsure = {test.agent for test in comparison.usage if test.status == "too_little_data"}
     unsure -= {each.agent for each in usage}
@@ -75,7 +75,7 @@ def drift(comparison: Comparison, month: Month) -> Section:
     )
 
 
-def _finding(comparison: Comparison, unsure: int) -> str:
+def _finding(comparison: MonthComparison, unsure: int) -> str:
     if not comparison.shifts:
         return "Too little data to compare usage: this month or the one before has no calls."
     sentences = [

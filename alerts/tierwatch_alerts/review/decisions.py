@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from tierwatch.api.reviews import Closing, DecisionRequest, ReviewDecision
 from tierwatch.classifier import canonical_tool_name
-from tierwatch.policy.model import Policy, Rule
+from tierwatch.policy.model import Policy, TierRule
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_collector.audit.ledger import Entry
@@ -20,7 +20,7 @@ from tierwatch_collector.policy.backtest.reach import stated_for
 DECIDED, CLOSED = "review.decided", "review.decision_closed"
 
 
-class DecisionBook:
+class DecisionStore:
     def __init__(self, control: Control) -> None:
         self._control = control
         self._lock = threading.Lock()
@@ -97,7 +97,7 @@ def pattern_of(decision: DecisionRequest) -> str:
     return decision.command or glob.escape(decision.tool_name)
 
 
-def own_rules(decision: DecisionRequest, policy: Policy) -> list[Rule]:
+def own_rules(decision: DecisionRequest, policy: Policy) -> list[TierRule]:
     """The rules about the subject and nothing else."""
     key, other = ("command", "tool") if decision.command else ("tool", "command")
     named = (pattern_of(decision),)

@@ -15,12 +15,12 @@ from tierwatch.api.reviews import Patch, ReviewDecision
 from tierwatch.classifier.names import split_tool_name
 from tierwatch.policy.document import Location, read_document
 from tierwatch.policy.loader import PolicyError, load_policy, policy_files
-from tierwatch.policy.model import CatalogTool, Rule
+from tierwatch.policy.model import CatalogTool, TierRule
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.review.decisions import is_in_force, own_rules, pattern_of
 from tierwatch_alerts.review.yaml_edits import CannotEdit, insert_item, insert_pair, set_scalar
-from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.common.errors import Conflict
 from tierwatch_collector.control import Control
 from tierwatch_collector.policy.backtest.reach import is_unconditional, rules_for, stated_for
@@ -42,7 +42,7 @@ def make_patch(control: Control, month: Month, decisions: Sequence[ReviewDecisio
             diff = draft.diff(context=0)
     if control.policies.path is None:
         notes.append("The server has no policy file. Start it with --policy and this new one.")
-    tried = backtest(control, policy, Scope(since=month.start, until=month.end))
+    tried = backtest(control, policy, ActivityFilter(since=month.start, until=month.end))
     # A rule sets a tier outright, so one that raises most calls can lower the riskiest.
     lowered = {each.tool_name for each in wanted if each.action == "lower"}
     notes += [
@@ -115,7 +115,7 @@ class Draft:
         server, tool = split_tool_name(decision.tool_name)
         entries = [entry.server_id.lower() for entry in policy.catalog]
         stated = stated_for(decision.tool_name, policy)
-        if server.lower() in entries and not isinstance(stated, Rule):
+        if server.lower() in entries and not isinstance(stated, TierRule):
             place = entries.index(server.lower())
             file, at = self._catalog_entry(place)
             if stated:
@@ -131,7 +131,7 @@ class Draft:
         item = {"command" if decision.command else "tool": pattern_of(decision), "tier": tier}
         return _write(self._main, insert_item(_read(self._main), "rules", index, item, comment))
 
-    def _narrower_rules(self, decision: ReviewDecision) -> list[Rule]:
+    def _narrower_rules(self, decision: ReviewDecision) -> list[TierRule]:
         """Those that keep some of the tool's calls above the decided tier."""
         rules = takewhile(
             lambda rule: not is_unconditional(rule), rules_for(decision.tool_name, self.policy)
@@ -149,7 +149,7 @@ class Draft:
             raise CannotEdit("its catalog entry is named by an absolute path")
         return file, ()
 
-    def _retier(self, file: Path, at: Location, item: Rule | CatalogTool, tier: Tier) -> None:
+    def _retier(self, file: Path, at: Location, item: TierRule | CatalogTool, tier: Tier) -> None:
         text = set_scalar(_read(file), (*at, "tier"), tier)
         if item.approval:
             text = set_scalar(text, (*at, "approval"), self.policy.tool_policy.tiers[tier].approval)

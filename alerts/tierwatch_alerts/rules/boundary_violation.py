@@ -1,14 +1,14 @@
 """A call went past a zone, a tier's constraint, or what its agent may do."""
 
 from tierwatch.conventions.attributes import HOST_LOG_LAYER
-from tierwatch_alerts.engine.call_groups import LikeCalls
-from tierwatch_alerts.rules.call_rule import Fault, call_rule
+from tierwatch_alerts.engine.call_groups import CallGroup
+from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 
 
-def describe(calls: LikeCalls) -> Fault:
+def describe(calls: CallGroup) -> AlertText:
     # A coding agent's own log gives absolute paths, but not where the project is.
     certain = calls.is_certain and calls.layer != HOST_LOG_LAYER
-    return Fault(f"{calls.deed}, outside its bounds", calls.boundary_breach, certain)
+    return AlertText(f"{calls.deed}, outside its bounds", calls.boundary_breach, certain)
 
 
 RULE = call_rule("boundary_violation", where="boundary_breach != ''", describe=describe)

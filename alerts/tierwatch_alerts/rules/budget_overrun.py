@@ -7,11 +7,11 @@ from typing import Any
 from tierwatch.api.alerts import Severity
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget
-from tierwatch_alerts.engine.call_groups import LikeCalls
-from tierwatch_alerts.engine.context import Scene
-from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, Sweep
+from tierwatch_alerts.engine.call_groups import CallGroup
+from tierwatch_alerts.engine.context import EvalContext
+from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, RuleResult
 from tierwatch_alerts.rules.budget_totals import may_have_new_gaps, overruns, uncounted
-from tierwatch_alerts.rules.call_rule import Fault, call_rule
+from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 from tierwatch_collector.budgets.spending import (
     describe_amount,
     describe_uncounted,
@@ -22,13 +22,13 @@ from tierwatch_collector.budgets.spending import (
 ID = "budget_overrun"
 
 
-def sweep(scene: Scene) -> Iterator[Sweep]:
+def sweep(scene: EvalContext) -> Iterator[RuleResult]:
     for budget in scene.policy.budgets:
         if found := overruns(budget, scene):
             findings = [_finding(budget, row) for row in found.rows]
-            yield Sweep(f"{ID}.{budget.name}", findings, found.examined, found.parameters)
+            yield RuleResult(f"{ID}.{budget.name}", findings, found.examined, found.parameters)
         if may_have_new_gaps(budget, scene, family := f"{ID}:uncounted.{budget.name}"):
-            yield Sweep(family, [_gap(budget, row) for row in uncounted(budget, scene)])
+            yield RuleResult(family, [_gap(budget, row) for row in uncounted(budget, scene)])
 
 
 def _gap(budget: Budget, row: dict[str, Any]) -> Finding:
@@ -77,8 +77,8 @@ def _during(budget: Budget, row: dict[str, Any]) -> str:
     return f" within {format_duration(budget.window)}"
 
 
-def describe_refusal(calls: LikeCalls) -> Fault:
-    return Fault(f"{calls.deed}, and was stopped by a budget", calls.last_refusal)
+def describe_refusal(calls: CallGroup) -> AlertText:
+    return AlertText(f"{calls.deed}, and was stopped by a budget", calls.last_refusal)
 
 
 RULE = Rule(ID, TOTALS, sweep)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from tierwatch.policy.model import Budget
-from tierwatch_alerts.engine.context import IS_NEW, Scene
+from tierwatch_alerts.engine.context import IS_NEW, EvalContext
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import EPOCH
 from tierwatch_collector.store.runs import in_runs
@@ -29,7 +29,7 @@ class Overruns:
     parameters: dict[str, Any]
 
 
-def overruns(budget: Budget, scene: Scene) -> Overruns | None:
+def overruns(budget: Budget, scene: EvalContext) -> Overruns | None:
     changes, times = _changes(budget, scene)
     if not times:
         return None
@@ -73,7 +73,7 @@ def overruns(budget: Budget, scene: Scene) -> Overruns | None:
     return Overruns(rows, examined, parameters)
 
 
-def _changes(budget: Budget, scene: Scene) -> tuple[str, list[datetime]]:
+def _changes(budget: Budget, scene: EvalContext) -> tuple[str, list[datetime]]:
     """A subquery of the owners whose totals may have changed, and times that span the changes."""
     owners = "SELECT agent, agent_run_id, user FROM"
     changes, times = f"{owners} changes WHERE {IS_NEW}", list(scene.changed_times or ())
@@ -86,7 +86,7 @@ def _changes(budget: Budget, scene: Scene) -> tuple[str, list[datetime]]:
     return f"({changes})", times
 
 
-def may_have_new_gaps(budget: Budget, scene: Scene, family: str) -> bool:
+def may_have_new_gaps(budget: Budget, scene: EvalContext, family: str) -> bool:
     """Whether `uncounted` may have changed. This spares most rounds from reading all history."""
     if budget.measure == "cost" and scene.policy_is_new:
         return True
@@ -104,7 +104,7 @@ def may_have_new_gaps(budget: Budget, scene: Scene, family: str) -> bool:
     return bool(scene.rows(sql, **charges.parameters, first=first, last=last, family=family))
 
 
-def uncounted(budget: Budget, scene: Scene) -> list[dict[str, Any]]:
+def uncounted(budget: Budget, scene: EvalContext) -> list[dict[str, Any]]:
     """For each agent and `source`, the charges whose amount is not known."""
     charges = spending.charges(budget, scene.policy, "uncounted")
     return scene.rows(

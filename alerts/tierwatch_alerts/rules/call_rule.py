@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tierwatch.api.alerts import Severity
-from tierwatch_alerts.engine.call_groups import LikeCalls
-from tierwatch_alerts.engine.context import Scene
-from tierwatch_alerts.engine.rule import PROMPT, Finding, Lane, Rule, Sweep
+from tierwatch_alerts.engine.call_groups import CallGroup
+from tierwatch_alerts.engine.context import EvalContext
+from tierwatch_alerts.engine.rule import PROMPT, Finding, Rule, RuleGroup, RuleResult
 from tierwatch_collector.common.clock import EPOCH
 
 # Our exporter sends four times a second, and OpenTelemetry's every five seconds.
@@ -19,7 +19,7 @@ _OUR_DELAY = timedelta(seconds=0.4)
 _STOCK_DELAY = timedelta(seconds=6)
 
 
-class Fault(NamedTuple):
+class AlertText(NamedTuple):
     summary: str
     reason: str
     critical: bool = False
@@ -29,17 +29,17 @@ def call_rule(
     id: str,
     *,
     where: str,
-    describe: Callable[[LikeCalls], Fault],
+    describe: Callable[[CallGroup], AlertText],
     cue: str = "",
-    among_run: Callable[[list[LikeCalls]], Iterable[LikeCalls]] = iter,
-    lane: Lane = PROMPT,
+    among_run: Callable[[list[CallGroup]], Iterable[CallGroup]] = iter,
+    lane: RuleGroup = PROMPT,
 ) -> Rule:
     """`where` picks rows of `calls`, and `among_run` narrows them, seeing a run's all at once.
 
     A run is read when a new row of `call_revisions` meets `cue`, which by default is `where`.
     """
 
-    def sweep(scene: Scene) -> Iterator[Sweep]:
+    def sweep(scene: EvalContext) -> Iterator[RuleResult]:
         if scene.suspects["runs"]:
             picked = (calls for run in scene.runs_matching(where) for calls in among_run(run))
             findings = [
@@ -47,12 +47,12 @@ def call_rule(
             ]
             alerted = scene.suspects["alerted"]
             examined = "agent_run_id IN {alerted:Array(String)}" if alerted else None
-            yield Sweep(id, findings, examined, {"alerted": alerted})
+            yield RuleResult(id, findings, examined, {"alerted": alerted})
 
     return Rule(id, lane, sweep, where, cue or where)
 
 
-def _sure_at(calls: LikeCalls, scene: Scene) -> datetime:
+def _sure_at(calls: CallGroup, scene: EvalContext) -> datetime:
     """Another layer's record may yet show that the call was blocked, or had its approval."""
     if calls.imported or calls.first_received < scene.now - _STOCK_DELAY:
         return EPOCH
@@ -64,7 +64,7 @@ def _sure_at(calls: LikeCalls, scene: Scene) -> datetime:
     return EPOCH if calls.is_witnessed else received + _OUR_DELAY
 
 
-def _finding(rule: str, calls: LikeCalls, fault: Fault, sure_at: datetime) -> Finding:
+def _finding(rule: str, calls: CallGroup, fault: AlertText, sure_at: datetime) -> Finding:
     what = [calls.agent, calls.agent_run_id, calls.tool_name]
     return Finding(
         rule=rule,

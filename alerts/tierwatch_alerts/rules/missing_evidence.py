@@ -5,8 +5,8 @@ from typing import Any
 
 from tierwatch.api.alerts import Severity
 from tierwatch.conventions import attributes
-from tierwatch_alerts.engine.context import CHANGED_RUNS, IS_UNRIPE, RIPE, Scene
-from tierwatch_alerts.engine.rule import ORDERED, Finding, Rule, Sweep
+from tierwatch_alerts.engine.context import CHANGED_RUNS, IS_UNRIPE, RIPE, EvalContext
+from tierwatch_alerts.engine.rule import ORDERED, Finding, Rule, RuleResult
 from tierwatch_collector.store.runs import in_runs
 
 ID = "missing_evidence"
@@ -31,7 +31,7 @@ _LAST_CALLS = f"""
 """
 
 
-def sweep(scene: Scene) -> Iterator[Sweep]:
+def sweep(scene: EvalContext) -> Iterator[RuleResult]:
     if not (successes := scene.rows(_SUCCESSES)):
         return
     failures = scene.rows(f"SELECT key, last.2 AS tool FROM ({_LAST_CALLS})")
@@ -41,7 +41,7 @@ def sweep(scene: Scene) -> Iterator[Sweep]:
     scene.has_unripe |= bool(unripe)
     findings = [_finding(r, failed.get(r["key"], "")) for r in faulty if not r["unripe"]]
     examined = f"agent_run_id IN {CHANGED_RUNS} AND key NOT IN {{unripe:Array(String)}}"
-    yield Sweep(ID, findings, examined, scene.parameters | {"unripe": unripe})
+    yield RuleResult(ID, findings, examined, scene.parameters | {"unripe": unripe})
 
 
 def _finding(run: dict[str, Any], failed_tool: str) -> Finding:

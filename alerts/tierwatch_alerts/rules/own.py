@@ -7,9 +7,9 @@ from typing import Any
 
 from tierwatch.api.alerts import Severity
 from tierwatch.durations import format_duration
-from tierwatch.policy.alerting import AlertRule, CallFilter
-from tierwatch_alerts.engine.context import IS_NEW, Scene
-from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, Sweep
+from tierwatch.policy.alerting import AlertRule, CallCondition
+from tierwatch_alerts.engine.context import IS_NEW, EvalContext
+from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, RuleResult
 from tierwatch_collector.budgets.spending import as_re2
 from tierwatch_collector.common.clock import EPOCH, day_of
 from tierwatch_collector.store.database import Database
@@ -35,7 +35,7 @@ _TESTS = {
 _SHARED = ("agent", "agent_run_id", "user", "environment", "repository", "tool_name")
 
 
-def sweep(scene: Scene) -> Iterator[Sweep]:
+def sweep(scene: EvalContext) -> Iterator[RuleResult]:
     rules, zone = scene.policy.alerting.rules, scene.policy.timezone
     if not rules or scene.changed_times is None:
         return
@@ -48,7 +48,7 @@ def sweep(scene: Scene) -> Iterator[Sweep]:
         findings = find(rule, scene.database, zone, start, end, changed, **scene.parameters)
         days = "last_seen >= {start:DateTime64(6)} AND last_seen < {end:DateTime64(6)}"
         parameters = scene.parameters | {"start": start, "end": end}
-        yield Sweep(f"own.{rule.name}", findings, f"{changed} AND {days}", parameters)
+        yield RuleResult(f"own.{rule.name}", findings, f"{changed} AND {days}", parameters)
 
 
 def find(
@@ -108,7 +108,7 @@ def find(
     return [_finding(rule, row) for row in rows]
 
 
-def _as_sql(filter: CallFilter) -> tuple[str, dict[str, str]]:
+def _as_sql(filter: CallCondition) -> tuple[str, dict[str, str]]:
     given = {name: value for name, value in filter if value is not None}
     tests = (_TESTS.get(name) or f"match({_COLUMNS[name]}, {{{name}:String}})" for name in given)
     values = {name: str(v) if name in _TESTS else as_re2(v) for name, v in given.items()}

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.engine.call_groups import CallGroup
 from tierwatch_alerts.engine.rule import ORDERED
-from tierwatch_alerts.rules.call_rule import Fault, call_rule
+from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 
 SAME_CALL = 3
 # An agent that was stopped may vary its arguments to find a way round.
@@ -16,7 +16,7 @@ _TOLD_NO = """
 """
 
 
-def repeated(run: list[LikeCalls]) -> Iterator[LikeCalls]:
+def repeated(run: list[CallGroup]) -> Iterator[CallGroup]:
     same_call, same_tool = Counter[tuple[str, str, str]](), Counter[tuple[str, str]]()
     for calls in run:
         if calls.denied_digest:
@@ -29,11 +29,11 @@ def repeated(run: list[LikeCalls]) -> Iterator[LikeCalls]:
             yield calls
 
 
-def describe(calls: LikeCalls) -> Fault:
+def describe(calls: CallGroup) -> AlertText:
     reason = (
         calls.last_refusal or calls.history_breach or calls.boundary_breach or calls.last_reason
     )
-    return Fault(f"{calls.agent} keeps retrying {calls.tool_name}, which is denied", reason)
+    return AlertText(f"{calls.agent} keeps retrying {calls.tool_name}, which is denied", reason)
 
 
 RULE = call_rule(

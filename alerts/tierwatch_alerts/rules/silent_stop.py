@@ -8,8 +8,8 @@ from tierwatch.api.alerts import Severity
 from tierwatch.decision.checks.limits import agent_policy
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Policy
-from tierwatch_alerts.engine.context import Scene
-from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
+from tierwatch_alerts.engine.context import EvalContext
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
 
 ID = "silent_stop"
 # A run is watched for this long after its timeout, which also covers the server's own downtime.
@@ -25,13 +25,13 @@ _UNENDED = f"""
 """
 
 
-def sweep(scene: Scene) -> Iterator[Sweep]:
+def sweep(scene: EvalContext) -> Iterator[RuleResult]:
     yield _unended_runs(scene)
     if any(agent.schedule for agent in scene.policy.agents.values()):
-        yield Sweep(f"{ID}.schedule", list(_missed_schedules(scene)), withdraws=False)
+        yield RuleResult(f"{ID}.schedule", list(_missed_schedules(scene)), withdraws=False)
 
 
-def _unended_runs(scene: Scene) -> Sweep:
+def _unended_runs(scene: EvalContext) -> RuleResult:
     timeout = scene.policy.run_timeout
     times = {"quiet": scene.now - timeout, "watched": scene.now - timeout - WATCHED_FOR}
     # Silence is measured by arrival, so an agent whose clock is behind does not seem stopped.
@@ -59,10 +59,10 @@ def _unended_runs(scene: Scene) -> Sweep:
         )
         for run in runs
     ]
-    return Sweep(ID, findings, f"agent_run_id IN {_RECENT}", times)
+    return RuleResult(ID, findings, f"agent_run_id IN {_RECENT}", times)
 
 
-def _missed_schedules(scene: Scene) -> Iterator[Finding]:
+def _missed_schedules(scene: EvalContext) -> Iterator[Finding]:
     rows = scene.rows(
         """
         SELECT agent, fromUnixTimestamp64Micro(max(revision)) AS at FROM changes

@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 from tierwatch.api.alerts import Severity
-from tierwatch_alerts.engine.context import Scene
-from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
+from tierwatch_alerts.engine.context import EvalContext
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
 from tierwatch_collector.common.clock import EPOCH, day_of
 
 ID = "t3_concentration"
@@ -31,7 +31,7 @@ _DAILY = """
 """
 
 
-def sweep(scene: Scene) -> Iterator[Sweep]:
+def sweep(scene: EvalContext) -> Iterator[RuleResult]:
     if scene.changed_times is None:
         return
     zone = scene.policy.timezone
@@ -45,7 +45,7 @@ def sweep(scene: Scene) -> Iterator[Sweep]:
             days[row["day"]][row["agent"]] = row["call_count"]
         findings = [finding for row in busy if (finding := _judge(row, days))]
     examined = "last_seen >= {start:DateTime64(6)} AND last_seen < {end:DateTime64(6)}"
-    yield Sweep(ID, findings, examined, {"start": start, "end": end})
+    yield RuleResult(ID, findings, examined, {"start": start, "end": end})
 
 
 def _judge(row: dict[str, Any], days: dict[date, Counter[str]]) -> Finding | None:

@@ -18,8 +18,8 @@ from tierwatch_alerts.drift.novelty import (
 )
 from tierwatch_alerts.drift.profiles import Profile, read_profile
 from tierwatch_alerts.drift.usage import compare_usage, usage_drift
-from tierwatch_alerts.engine.context import Scene
-from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
+from tierwatch_alerts.engine.context import EvalContext
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
 from tierwatch_collector.audit.retention import horizon
 
 ID = "tier_drift"
@@ -34,9 +34,9 @@ class _Watch:
     def __init__(self) -> None:
         self._profiles: MonthCache[Profile] | None = None
         self._current: Month | None = None
-        self._closing: dict[Month, Sweep | None] = {}
+        self._closing: dict[Month, RuleResult | None] = {}
 
-    def sweep(self, scene: Scene) -> Iterator[Sweep]:
+    def sweep(self, scene: EvalContext) -> Iterator[RuleResult]:
         current = Month.of(scene.now, scene.policy.timezone)
         changed = {}
         if scene.upto > scene.after:
@@ -63,9 +63,9 @@ class _Watch:
             if sweep.findings or month in due:
                 yield sweep
 
-    def _examine(self, scene: Scene, month: Month, *, final: bool) -> Sweep:
+    def _examine(self, scene: EvalContext, month: Month, *, final: bool) -> RuleResult:
         if reads_expired(month, horizon(scene.database)):
-            return Sweep(f"{ID}.{month}", [], withdraws=False)
+            return RuleResult(f"{ID}.{month}", [], withdraws=False)
         self._profiles = self._profiles or MonthCache(scene.database, read_profile)
         by_agent: dict[str, list[Drift]] = defaultdict(list)
         (profile,) = self._profiles.of([month], scene.upto)
@@ -84,10 +84,10 @@ class _Watch:
             for agent, drifts in by_agent.items()
         ]
         # Evidence wavers while a month fills, and only the final look may take an alert back.
-        return Sweep(f"{ID}.{month}", findings, withdraws=final)
+        return RuleResult(f"{ID}.{month}", findings, withdraws=final)
 
 
-def _last_with_calls(scene: Scene, current: Month) -> list[Month]:
+def _last_with_calls(scene: EvalContext, current: Month) -> list[Month]:
     (row,) = scene.rows(
         "SELECT maxOrNull(time) AS last FROM call_revisions WHERE time < {start:DateTime64(6)}",
         start=current.start,
@@ -95,7 +95,7 @@ def _last_with_calls(scene: Scene, current: Month) -> list[Month]:
     return [Month.of(row["last"], current.zone)] if row["last"] else []
 
 
-def _months_with_calls(scene: Scene, first: Month, last: Month) -> set[Month]:
+def _months_with_calls(scene: EvalContext, first: Month, last: Month) -> set[Month]:
     rows = scene.database.rows(
         f"""
         SELECT min(time) AS first FROM call_revisions WHERE {IN_MONTH}

@@ -5,10 +5,10 @@ from datetime import timedelta
 from typing import Any
 
 from tierwatch.api.alerts import Severity
-from tierwatch.api.definitions import Change
+from tierwatch.api.definitions import DefinitionChange
 from tierwatch.plain_text import printable
-from tierwatch_alerts.engine.context import Scene
-from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, Sweep
+from tierwatch_alerts.engine.context import EvalContext
+from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
 from tierwatch_collector.approvals.tool_definitions import DEFINED, RULE_ID, notice_key
 
 # Long enough to cover the server's own downtime.
@@ -16,9 +16,15 @@ WATCHED_FOR = timedelta(days=14)
 
 _NAMED_TOOLS = 3
 _WORDING = {
-    Change.FIRST_LISTING: ("was seen for the first time, with", "nobody has reviewed its tools"),
-    Change.ADDED: ("added", "its earlier listings did not have this"),
-    Change.CHANGED: ("changed the definition of", "approvals for the old definition are void"),
+    DefinitionChange.FIRST_LISTING: (
+        "was seen for the first time, with",
+        "nobody has reviewed its tools",
+    ),
+    DefinitionChange.ADDED: ("added", "its earlier listings did not have this"),
+    DefinitionChange.CHANGED: (
+        "changed the definition of",
+        "approvals for the old definition are void",
+    ),
 }
 # Two releases that take turns, as in a rolling deployment, are news once a day.
 _LISTINGS = """
@@ -37,11 +43,11 @@ _LISTINGS = """
 """
 
 
-def sweep(scene: Scene) -> Iterator[Sweep]:
+def sweep(scene: EvalContext) -> Iterator[RuleResult]:
     watched = scene.now - WATCHED_FOR
     rows = scene.rows(_LISTINGS, kind=DEFINED, watched=watched, read_from=watched - WATCHED_FOR)
     if rows:
-        yield Sweep(RULE_ID, list(map(_finding, rows)), withdraws=False)
+        yield RuleResult(RULE_ID, list(map(_finding, rows)), withdraws=False)
 
 
 def _finding(row: dict[str, Any]) -> Finding:
@@ -60,7 +66,7 @@ def _finding(row: dict[str, Any]) -> Finding:
         agent=row["agent"],
         tool_name=tools[0] if len(tools) == 1 else "",
         # A first listing has one target, so that its later pages are no news.
-        targets=[f"mcp:{server}"] if row["change"] == Change.FIRST_LISTING else tools,
+        targets=[f"mcp:{server}"] if row["change"] == DefinitionChange.FIRST_LISTING else tools,
         first_seen=row["first"],
         last_seen=row["last"],
         recurs=False,

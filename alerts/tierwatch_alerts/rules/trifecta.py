@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from tierwatch.vocabulary import Operation
-from tierwatch_alerts.engine.call_groups import LikeCalls
+from tierwatch_alerts.engine.call_groups import CallGroup
 from tierwatch_alerts.engine.context import IN_SUSPECTS
 from tierwatch_alerts.engine.rule import ORDERED
-from tierwatch_alerts.rules.call_rule import Fault, call_rule
+from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 
 _PLAYS_A_PART = "(confidential OR hasAny(operations, ['net.get', 'net.post']))"
 
 
-def sends_after_both(run: list[LikeCalls]) -> Iterator[LikeCalls]:
+def sends_after_both(run: list[CallGroup]) -> Iterator[CallGroup]:
     ran = [calls for calls in run if calls.execution != "blocked"]
     untrusted = [calls.first_seen for calls in ran if Operation.NET_GET in calls.operations]
     private = [calls.first_seen for calls in ran if calls.confidential]
@@ -22,8 +22,8 @@ def sends_after_both(run: list[LikeCalls]) -> Iterator[LikeCalls]:
                 yield calls
 
 
-def describe(calls: LikeCalls) -> Fault:
-    return Fault(
+def describe(calls: CallGroup) -> AlertText:
+    return AlertText(
         summary=f"{calls.deed} after reading both outside content and private data",
         reason="what the run read may have told it to send out what it found",
         critical=calls.is_certain,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tierwatch.api.calls import Call
+from tierwatch.api.calls import RecordedCall
 from tierwatch.plain_text import arguments_text, place_text
 from tierwatch.vocabulary import Outcome, Tier, Verdict
 from tierwatch_cli.api import client
@@ -70,7 +70,7 @@ def calls(
     print_list(found, as_json, _HEADINGS, _row)
 
 
-def _row(call: Call) -> tuple[object, ...]:
+def _row(call: RecordedCall) -> tuple[object, ...]:
     return (
         stamp(call.time),
         call.risk_tier,

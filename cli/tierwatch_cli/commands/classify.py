@@ -11,7 +11,7 @@ from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import Policy
 from tierwatch.redaction import Redactor
 from tierwatch_cli.errors import BadInput
-from tierwatch_cli.importing.calls import Call, parse_arguments, read_calls
+from tierwatch_cli.importing.calls import ImportedCall, parse_arguments, read_calls
 from tierwatch_cli.importing.files import decoded, read_content, records_in
 from tierwatch_cli.options import Json, PolicyFile
 from tierwatch_cli.output import print_fields, print_json, print_table
@@ -38,7 +38,7 @@ def classify(
     classifier, redactor = Classifier(policy), Redactor(policy.redaction)
     calls = _from_file(file) if file else _one(command, tool)
 
-    def explain(call: Call) -> dict[str, Any]:
+    def explain(call: ImportedCall) -> dict[str, Any]:
         where = call.environment or environment
         found = classifier.classify(
             call.tool, call.arguments, annotations=call.annotations, environment=where
@@ -66,15 +66,15 @@ def classify(
         _print_one(explain(calls[0]))
 
 
-def _from_file(path: Path) -> list[Call]:
+def _from_file(path: Path) -> list[ImportedCall]:
     return read_calls(path, records_in(path, decoded(path, read_content(path))))
 
 
-def _one(command: str | None, tool: str | None) -> list[Call]:
+def _one(command: str | None, tool: str | None) -> list[ImportedCall]:
     if tool is None:
-        return [Call(tool="bash", arguments={"command": command})]
+        return [ImportedCall(tool="bash", arguments={"command": command})]
     try:
-        return [Call(tool=tool, arguments=parse_arguments(command))]
+        return [ImportedCall(tool=tool, arguments=parse_arguments(command))]
     except ValueError as error:
         raise BadInput(f"arguments: {error}") from error
 

@@ -20,19 +20,19 @@ from tierwatch_cli.demo.staging import (
 )
 from tierwatch_cli.options import connect, port_option
 from tierwatch_cli.server.running import run_server
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_collector.auth.tokens import Role, Tokens
 
 
 def demo(
-    port: Annotated[int, port_option("OTLP over HTTP, and the API.")] = Settings.port,
-    grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = Settings.grpc_port,
+    port: Annotated[int, port_option("OTLP over HTTP, and the API.")] = ServerSettings.port,
+    grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = ServerSettings.grpc_port,
     dashboard_port: Annotated[int, port_option("The dashboard.")] = 8501,
 ) -> None:
     """Run everything on made-up data, in a temporary folder. Ctrl-C stops it and removes that."""
     failures: list[Exception] = []
     with TemporaryDirectory(prefix="tierwatch-demo-") as folder, ExitStack() as cleanup:
-        settings = Settings(
+        settings = ServerSettings(
             Path(folder),
             POLICY_FILE,
             port=port,
@@ -55,14 +55,14 @@ def demo(
         raise failures[0]
 
 
-def _is_serving(settings: Settings) -> bool:
+def _is_serving(settings: ServerSettings) -> bool:
     try:
         return bool(connect(settings.url(settings.port), None, 5).request("GET", "/healthz"))
     except Unreachable:
         return False
 
 
-def _stage(settings: Settings, cleanup: ExitStack) -> None:
+def _stage(settings: ServerSettings, cleanup: ExitStack) -> None:
     tokens = Tokens(settings.data)
     url, reviewer_token = settings.url(settings.port), tokens.create("demo-reviewer", Role.APPROVER)
     load_history(connect(url, tokens.create("demo-loader", Role.ADMIN), 300))

@@ -8,7 +8,7 @@ import typer
 
 from tierwatch.api.client import Client
 from tierwatch.api.runs import MOST_PATTERNS, RecordedRun, RunSearch
-from tierwatch.evals.cases import Case, load_cases, select
+from tierwatch.evals.cases import EvalCase, load_cases, select
 from tierwatch.evals.checking import check_cases, report
 from tierwatch.policy.globs import Globs
 from tierwatch_cli.api import client
@@ -59,7 +59,7 @@ def evaluate(
         print_line(f"{count(len(results), 'case')} passed.")
 
 
-def _find_runs(server: Client, cases: Sequence[Case], **filters: Any) -> list[RecordedRun]:
+def _find_runs(server: Client, cases: Sequence[EvalCase], **filters: Any) -> list[RecordedRun]:
     patterns = sorted({pattern for case in cases for pattern in case.run_patterns})
     runs: dict[str, RecordedRun] = {}
     for start in range(0, len(patterns), MOST_PATTERNS):

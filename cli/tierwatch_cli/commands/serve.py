@@ -8,7 +8,7 @@ from tierwatch_cli.errors import BadInput
 from tierwatch_cli.options import DEFAULT_DATA, Data, PolicyFile, port_option
 from tierwatch_cli.server.ownership import make_output_private, sign_in_link
 from tierwatch_cli.server.running import run_server
-from tierwatch_cli.server.settings import ServerRole, Settings
+from tierwatch_cli.server.settings import ServerRole, ServerSettings
 
 
 def serve(
@@ -16,7 +16,7 @@ def serve(
     policy: PolicyFile = None,
     host: Annotated[
         str, typer.Option(help="Any address but loopback needs tokens for everything.")
-    ] = Settings.host,
+    ] = ServerSettings.host,
     require_tokens: Annotated[
         bool,
         typer.Option(
@@ -25,8 +25,8 @@ def serve(
             help="Need a named token for everything: for a shared host, or behind a proxy.",
         ),
     ] = False,
-    port: Annotated[int, port_option("OTLP over HTTP, and the API.")] = Settings.port,
-    grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = Settings.grpc_port,
+    port: Annotated[int, port_option("OTLP over HTTP, and the API.")] = ServerSettings.port,
+    grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = ServerSettings.grpc_port,
     dashboard_port: Annotated[int, port_option("The dashboard.")] = 8501,
     dashboard: Annotated[bool, typer.Option(help="Whether to start the dashboard.")] = True,
     clickhouse: Annotated[
@@ -47,7 +47,7 @@ def serve(
         raise BadInput(
             f"--role {role} shares a ClickHouse server with other processes: give --clickhouse"
         )
-    settings = Settings(
+    settings = ServerSettings(
         data,
         policy,
         host,
@@ -61,7 +61,7 @@ def serve(
     run_server(settings, lambda: print_addresses(settings))
 
 
-def print_addresses(settings: Settings) -> None:
+def print_addresses(settings: ServerSettings) -> None:
     lines = [f"OTLP/HTTP and API  {settings.url(settings.port)}"]
     if settings.ingests:
         lines.append(f"OTLP/gRPC          {settings.address(settings.grpc_port)}")

@@ -12,7 +12,7 @@ from tierwatch.conventions import attributes as names
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import encode_request, encode_resource, encode_span
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier
-from tierwatch_cli.demo.company import AGENTS, MISHAPS, Agent, Step
+from tierwatch_cli.demo.company import AGENTS, MISHAPS, DemoAgent, DemoStep
 
 COMPLETE_MONTHS = 4
 _SPANS_PER_REQUEST = 4_000
@@ -66,7 +66,7 @@ def _encoded(span: Span) -> bytes:
     )
 
 
-def _runs(agent: Agent, day: date, months_ago: int) -> Iterator[list[Span]]:
+def _runs(agent: DemoAgent, day: date, months_ago: int) -> Iterator[list[Span]]:
     random = Random(f"{agent.name} {day}")
     usual = agent.weekday_runs if day.weekday() < 5 else agent.weekend_runs
     mishap = MISHAPS.get((months_ago, day.day, agent.name))
@@ -85,7 +85,7 @@ def _runs(agent: Agent, day: date, months_ago: int) -> Iterator[list[Span]]:
 
 
 def _spans(
-    model: str, identity: dict[str, str], steps: list[Step], clock: datetime, random: Random
+    model: str, identity: dict[str, str], steps: list[DemoStep], clock: datetime, random: Random
 ) -> Iterator[Span]:
     trace_id = random.getrandbits(128)
 
@@ -110,7 +110,7 @@ def _spans(
         yield span(f"execute_tool {step.tool}", step.seconds, _attributes(step), step.error)
 
 
-def _attributes(step: Step) -> dict[str, Any]:
+def _attributes(step: DemoStep) -> dict[str, Any]:
     blocked = step.outcome is Outcome.BLOCKED
     attributes = {
         names.OPERATION: "execute_tool",

@@ -16,7 +16,7 @@ from tierwatch.api.transport import PROTOBUF, Transport
 from tierwatch_cli.demo.history import history, requests
 from tierwatch_cli.demo.live import REVIEWER_TOKEN
 from tierwatch_cli.errors import Failed
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 
 HEADLINE_RULES = ("unapproved_t4", "t5_attempt", "budget_overrun", "tier_drift")
 _PATIENCE_SECONDS = 300
@@ -34,7 +34,7 @@ def load_history(admin: Transport) -> None:
             progress.advance(task, count)
 
 
-def start_live_agents(settings: Settings, reviewer_token: str, cleanup: ExitStack) -> None:
+def start_live_agents(settings: ServerSettings, reviewer_token: str, cleanup: ExitStack) -> None:
     # Whatever the visitor's shell says about real agents must not reach these.
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TIERWATCH_", "OTEL_"))}
     environment = inherited | {

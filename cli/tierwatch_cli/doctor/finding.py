@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     check: str
     # Only a problem makes the command fail.
     status: Literal["ok", "warning", "problem"]

@@ -15,25 +15,29 @@ from tierwatch.classifier import Classifier
 from tierwatch.decision.checks.zones import zone_refusals
 from tierwatch.hooks.events import PROBE
 from tierwatch.hooks.hosts import BEFORE, CLAUDE_CODE, HOSTS, Host
-from tierwatch.hooks.installing import Entry, Settings, installed, read_settings
+from tierwatch.hooks.installing import InstalledHook, Settings, installed, read_settings
 from tierwatch.hooks.options import DEADLINE, HookError
 from tierwatch.hooks.process import BLOCK
 from tierwatch.hooks.project import local_files
 from tierwatch.policy.loader import PolicyError, load_policy
 from tierwatch.policy.model import Policy, Zones
-from tierwatch_cli.doctor.finding import Finding
+from tierwatch_cli.doctor.finding import CheckResult
 
 _NAME = "tierwatch-doctor"
 
 
-def project_findings(root: Path, given: Path | None, servers: Policy | None) -> Iterator[Finding]:
+def project_findings(
+    root: Path, given: Path | None, servers: Policy | None
+) -> Iterator[CheckResult]:
     local = []
     for file in local_files(given and given.absolute(), root):
         try:
             local.append(load_policy(file))
-            yield Finding("policy", "ok", f"{file} loads")
+            yield CheckResult("policy", "ok", f"{file} loads")
         except PolicyError as error:
-            yield Finding("policy", "problem", str(error).replace("\n", "; "), f"Correct {file}.")
+            yield CheckResult(
+                "policy", "problem", str(error).replace("\n", "; "), f"Correct {file}."
+            )
 
     policies = [*local, servers] if servers else local
     paths = [path for p in policies if p.zones and (path := _barred_path(p.zones, root))]
@@ -45,10 +49,12 @@ def project_findings(root: Path, given: Path | None, servers: Policy | None) -> 
                 hooked = True
                 yield _examine(host, entries, root, paths)
         except (HookError, OSError) as error:
-            yield Finding("hook", "problem", str(error), f"Correct the settings of {host.name}.")
+            yield CheckResult(
+                "hook", "problem", str(error), f"Correct the settings of {host.name}."
+            )
     if paths and not hooked:
         # The server's zones may be meant for agents elsewhere, which the library holds to them.
-        yield Finding(
+        yield CheckResult(
             "zones",
             "problem" if any(policy.zones for policy in local) else "warning",
             f"zones are declared but not enforced in {root}: no hook is installed",
@@ -65,14 +71,16 @@ def _barred_path(zones: Zones, root: Path) -> str | None:
     return None
 
 
-def _examine(host: Host, entries: list[Entry], root: Path, paths: list[str]) -> Finding:
+def _examine(host: Host, entries: list[InstalledHook], root: Path, paths: list[str]) -> CheckResult:
     check, where = "zones" if paths else "hook", f"the hook in {entries[-1].file}"
     fix = f"Run `tierwatch hook install {host.name} --mode enforce`, with your --policy if any."
     settings = [read_settings(file) for file in host.settings_files(root)]
     lapse = "zones are declared but not enforced: " if paths else ""
     if _is_switched_off(settings):
         detail = f"{lapse}the settings of {host.name} switch all hooks off"
-        return Finding(check, "problem", detail, "Remove `disableAllHooks`, or `hooks = false`.")
+        return CheckResult(
+            check, "problem", detail, "Remove `disableAllHooks`, or `hooks = false`."
+        )
 
     environment = dict(os.environ)
     if host is CLAUDE_CODE:
@@ -89,17 +97,19 @@ def _examine(host: Host, entries: list[Entry], root: Path, paths: list[str]) -> 
         # A policy may well refuse any command, but it then gives its own reason.
         if "the hook failed" in said or (status and not said.startswith("tierwatch: ")):
             detail = f"{where} does not work: {said or f'it exits with {status}'}"
-            return Finding("hook", "problem", detail, "Correct that, or install the hook again.")
+            return CheckResult(
+                "hook", "problem", detail, "Correct that, or install the hook again."
+            )
     for path in paths:
         for tool, arguments in _writes(host, path).items():
             if not any(
                 status == BLOCK and _NAME in said for status, said in answers(tool, arguments)
             ):
                 detail = f"{lapse}{where} lets {tool} write to {path}"
-                return Finding(check, "problem", detail, fix)
+                return CheckResult(check, "problem", detail, fix)
     detail = f"{where} refused writes to {', '.join(paths)}" if paths else f"{where} runs"
     caveat = "" if host is CLAUDE_CODE else "; Codex uses it only once it is trusted in /hooks"
-    return Finding(check, "ok", detail + caveat)
+    return CheckResult(check, "ok", detail + caveat)
 
 
 def _is_switched_off(settings: list[Settings]) -> bool:
@@ -131,7 +141,11 @@ def _writes(host: Host, path: str) -> dict[str, dict[str, str]]:
 
 
 def _put(
-    entry: Entry, tool: str, arguments: dict[str, str], root: Path, environment: dict[str, str]
+    entry: InstalledHook,
+    tool: str,
+    arguments: dict[str, str],
+    root: Path,
+    environment: dict[str, str],
 ) -> tuple[int, str]:
     """The hook's exit status, and the first line of what it said."""
     event = {"hook_event_name": BEFORE, "session_id": _NAME, "cwd": str(root), PROBE: True}

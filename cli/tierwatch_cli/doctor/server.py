@@ -16,9 +16,9 @@ from tierwatch.export.delivery import deliver
 from tierwatch.export.folders import spool_root
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_CONTEXT, Segment
-from tierwatch.hooks.span_sender import Courier
+from tierwatch.hooks.span_sender import SpanSender
 from tierwatch.policy.model import Policy
-from tierwatch_cli.doctor.finding import Finding
+from tierwatch_cli.doctor.finding import CheckResult
 from tierwatch_cli.doctor.switches import switch_for
 
 _TOLERATED_SKEW_SECONDS = 5
@@ -35,7 +35,7 @@ class ServerExam:
         # Known once the findings have been read, if the server told it.
         self.policy: Policy | None = None
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[CheckResult]:
         url, asked = self._transport.url, time.time()
         try:
             checkup = self._client.get(Checkup, "doctor")
@@ -43,11 +43,11 @@ class ServerExam:
             yield from _unanswered(url, error)
             return
         answered = time.time()
-        yield Finding("endpoint", "ok", f"{url} is tierwatch {checkup.version}")
+        yield CheckResult("endpoint", "ok", f"{url} is tierwatch {checkup.version}")
         yield _token(checkup)
         for damage in checkup.token_damage:
             fix = "On the server, mend or delete that, and check `tierwatch token list`."
-            yield Finding("token file", "problem", damage, fix)
+            yield CheckResult("token file", "problem", damage, fix)
         yield _clock(checkup.time.timestamp(), asked, answered)
         checks = {"policy": self._policy, "arguments": self._arguments}
         if checkup.token_role in ("", "agent", "admin"):
@@ -57,13 +57,13 @@ class ServerExam:
                 yield from check()
             except (TransportError, ValidationError) as error:
                 fix = "See the server's log, and that it runs the same release, with --role all."
-                yield Finding(name, "problem", str(error).partition("\n")[0], fix)
+                yield CheckResult(name, "problem", str(error).partition("\n")[0], fix)
         for problem in checkup.store_problems:
             detail, _, fix = problem.partition(". ")
-            yield Finding("store", "problem", detail, fix)
+            yield CheckResult("store", "problem", detail, fix)
         yield _data_folder(Path(checkup.data_folder))
 
-    def _test_span(self) -> Iterator[Finding]:
+    def _test_span(self) -> Iterator[CheckResult]:
         """It is neither a tool call nor usage, so no total, budget or rule sees it."""
         trace_id, now = new_trace_id(), time.time_ns()
         span = encode_span(
@@ -77,93 +77,97 @@ class ServerExam:
         resource = encode_resource({"service.name": "tierwatch-doctor"})
         rejections = deliver(self._transport, [Segment(RANK_OF_CONTEXT, resource, [span])])
         if self._client.get(Receipt, f"doctor/traces/{trace_id:032x}").stored:
-            yield Finding("test span", "ok", "sent, and read back")
+            yield CheckResult("test span", "ok", "sent, and read back")
             return
         detail = rejections[0].reason if rejections else "it was accepted, but is not in the store"
         fix = "Check that /v1/traces and /api lead to servers that share one ClickHouse."
-        yield Finding("test span", "problem", detail, fix)
+        yield CheckResult("test span", "problem", detail, fix)
 
-    def _spooled(self) -> Iterator[Finding]:
-        courier = Courier(self._transport, self._spool)
+    def _spooled(self) -> Iterator[CheckResult]:
+        courier = SpanSender(self._transport, self._spool)
         try:
             courier.backlog.disk.adopt_abandoned()
         except OSError as error:
             detail = f"an outage would lose spans, since {self._spool} cannot be used: {error}"
-            yield Finding(
+            yield CheckResult(
                 "spool", "problem", detail, "Set TIERWATCH_SPOOL_DIR to a writable folder."
             )
             return
         courier.deliver()
         sent = courier.backlog.batches_sent
-        yield Finding("spool", "ok", "delivered what was waiting" if sent else "nothing is waiting")
+        yield CheckResult(
+            "spool", "ok", "delivered what was waiting" if sent else "nothing is waiting"
+        )
 
-    def _policy(self) -> Iterator[Finding]:
+    def _policy(self) -> Iterator[CheckResult]:
         in_force = self._client.policy()
         self.policy = in_force.policy
         if in_force.error:
             detail = f"the server keeps an older policy, as its file is broken: {in_force.error}"
-            yield Finding("policy", "problem", detail, "Run `tierwatch policy check` on it.")
+            yield CheckResult("policy", "problem", detail, "Run `tierwatch policy check` on it.")
         else:
-            yield Finding("policy", "ok", f"the server has version {in_force.version}")
+            yield CheckResult("policy", "ok", f"the server has version {in_force.version}")
 
-    def _arguments(self) -> Iterator[Finding]:
+    def _arguments(self) -> Iterator[CheckResult]:
         try:
             spots = self._client.get(BlindSpots, "doctor/blind-spots").items
         except ApiError as error:
             if error.status != 401:
                 raise
             detail = "not checked, since reading another user's server needs a token"
-            yield Finding("arguments", "warning", detail, _NEW_TOKEN)
+            yield CheckResult("arguments", "warning", detail, _NEW_TOKEN)
             return
         for spot in spots:
             tools = ", ".join(spot.tools[:5]) + (" and others" if spot.tools[5:] else "")
             detail = f"{spot.agent} reports {tools} without arguments, so their tiers are guesses"
-            yield Finding("arguments", "problem", detail, switch_for(spot.scope))
+            yield CheckResult("arguments", "problem", detail, switch_for(spot.scope))
         if not spots:
-            yield Finding("arguments", "ok", "no recent tool lacks them")
+            yield CheckResult("arguments", "ok", "no recent tool lacks them")
 
 
-def _unanswered(url: str, error: Exception) -> Iterator[Finding]:
+def _unanswered(url: str, error: Exception) -> Iterator[CheckResult]:
     if isinstance(error, ApiError) and error.status == 401:
-        yield Finding("endpoint", "ok", f"{url} answers")
-        yield Finding("token", "problem", error.message, _NEW_TOKEN)
+        yield CheckResult("endpoint", "ok", f"{url} answers")
+        yield CheckResult("token", "problem", error.message, _NEW_TOKEN)
         return
     fix = (
         "Start `tierwatch serve`, or give its HTTP port (4318, not gRPC's 4317) with no path, "
         "in --url or TIERWATCH_ENDPOINT."
     )
     if isinstance(error, ValidationError) or getattr(error, "status", 0) == 404:
-        yield Finding("endpoint", "problem", f"{url} answers, but not as tierwatch's API", fix)
+        yield CheckResult("endpoint", "problem", f"{url} answers, but not as tierwatch's API", fix)
     else:
-        yield Finding("endpoint", "problem", str(error), fix)
+        yield CheckResult("endpoint", "problem", str(error), fix)
 
 
-def _token(checkup: Checkup) -> Finding:
+def _token(checkup: Checkup) -> CheckResult:
     role, whose = checkup.token_role, f"{checkup.token_name} has the role {checkup.token_role}"
     if not role:
-        return Finding("token", "ok", "none was given, and this server needs none to take calls")
+        return CheckResult(
+            "token", "ok", "none was given, and this server needs none to take calls"
+        )
     if role == "agent":
-        return Finding("token", "ok", f"{whose}, and its calls are recorded under that name")
+        return CheckResult("token", "ok", f"{whose}, and its calls are recorded under that name")
     if role == "admin":
         detail = f"{whose}, so an agent that holds it can approve calls"
-        return Finding("token", "warning", detail, _NEW_TOKEN)
-    return Finding("token", "problem", f"{whose}, which cannot report calls", _NEW_TOKEN)
+        return CheckResult("token", "warning", detail, _NEW_TOKEN)
+    return CheckResult("token", "problem", f"{whose}, which cannot report calls", _NEW_TOKEN)
 
 
-def _clock(theirs: float, asked: float, answered: float) -> Finding:
+def _clock(theirs: float, asked: float, answered: float) -> CheckResult:
     skew = max(asked - theirs, theirs - answered)
     if skew <= _TOLERATED_SKEW_SECONDS:
-        return Finding("clock", "ok", f"within {_TOLERATED_SKEW_SECONDS} s of the server's")
+        return CheckResult("clock", "ok", f"within {_TOLERATED_SKEW_SECONDS} s of the server's")
     side = "ahead of" if asked > theirs else "behind"
     detail = f"{skew:.0f} s {side} the server's, so approvals may seem late or expired"
-    return Finding("clock", "problem", detail, "Keep both machines' time with NTP.")
+    return CheckResult("clock", "problem", detail, "Keep both machines' time with NTP.")
 
 
-def _data_folder(folder: Path) -> Finding:
+def _data_folder(folder: Path) -> CheckResult:
     with suppress(OSError):
         open_to_us = os.access(folder, os.W_OK) or os.access(folder / "tokens.jsonl", os.W_OK)
         if open_to_us and (folder / "server.lock").exists():
             detail = f"this user can write {folder}, so its agents can make a token and approve"
             fix = "Run the server as another user, or on another host."
-            return Finding("data folder", "warning", detail, fix)
-    return Finding("data folder", "ok", "this user cannot write it")
+            return CheckResult("data folder", "warning", detail, fix)
+    return CheckResult("data folder", "ok", "this user cannot write it")

@@ -30,7 +30,7 @@ _OUTCOMES = (
 
 
 @dataclass(slots=True)
-class Call:
+class ImportedCall:
     tool: str
     arguments: Any = None
     annotations: dict[str, Any] | None = None
@@ -41,11 +41,11 @@ class Call:
     fields: dict[str, Any] = field(default_factory=dict)
 
 
-Item = TypeVar("Item", Record, Call)
+Item = TypeVar("Item", Record, ImportedCall)
 
 
-def read_calls(path: Path, records: list[Record]) -> list[Call]:
-    calls: list[Call] = []
+def read_calls(path: Path, records: list[Record]) -> list[ImportedCall]:
+    calls: list[ImportedCall] = []
 
     def read(record: Record) -> None:
         calls.extend(_call(record.line, fields) for fields in _flattened(record.value))
@@ -89,7 +89,7 @@ def _flattened(value: Any) -> Iterator[dict[str, Any]]:
         yield from (run | own for own in _flattened(call))
 
 
-def _call(line: int, fields: dict[str, Any]) -> Call:
+def _call(line: int, fields: dict[str, Any]) -> ImportedCall:
     if not (tool := text_of(fields, "tool")):
         raise ValueError("`tool` is missing")
     parsed = {}
@@ -106,7 +106,7 @@ def _call(line: int, fields: dict[str, Any]) -> Call:
         raise ValueError("annotations: expected an object")
     tool = canonical_tool_name(tool, text_of(fields, "server"))
     agent, environment = text_of(fields, "agent"), text_of(fields, "environment")
-    return Call(tool, arguments, annotations, agent, environment, line, fields)
+    return ImportedCall(tool, arguments, annotations, agent, environment, line, fields)
 
 
 def _with_command(command: Any, arguments: Any) -> dict[str, Any]:

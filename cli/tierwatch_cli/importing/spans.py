@@ -10,7 +10,7 @@ from tierwatch.conventions import attributes as names
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import encode_request, encode_resource, encode_span
 from tierwatch.vocabulary import Outcome
-from tierwatch_cli.importing.calls import Call, outcome_of, text_of, tier_of
+from tierwatch_cli.importing.calls import ImportedCall, outcome_of, text_of, tier_of
 from tierwatch_cli.importing.requests import Request, checked_size
 from tierwatch_cli.importing.times import EPOCH, TimeReader, read_milliseconds
 
@@ -30,7 +30,7 @@ class SpanMaker:
     _first_with_id: dict[str, str] = field(default_factory=dict)
     _at_once: Counter[tuple[str, datetime]] = field(default_factory=Counter)
 
-    def add(self, call: Call) -> None:
+    def add(self, call: ImportedCall) -> None:
         attributes = _attributes(call, call.agent or self.agent)
         stated = self._time(call.fields)
         self.undated += stated is None
@@ -74,7 +74,7 @@ class SpanMaker:
             raise ValueError(f"time: {error}") from error
 
 
-def _attributes(call: Call, agent: str) -> dict[str, Any]:
+def _attributes(call: ImportedCall, agent: str) -> dict[str, Any]:
     result = call.fields.get("result")
     attributes = {
         names.OPERATION: "execute_tool",

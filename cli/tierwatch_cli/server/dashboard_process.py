@@ -5,10 +5,12 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 
 
-def start_dashboard(settings: Settings, port: int, cleanup: ExitStack) -> "subprocess.Popen[bytes]":
+def start_dashboard(
+    settings: ServerSettings, port: int, cleanup: ExitStack
+) -> "subprocess.Popen[bytes]":
     # The dashboard stops when its standard input closes, so it outlives not even a `kill -9`.
     command = [
         sys.executable,

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from tierwatch.api.owner import OwnedServer, published
 from tierwatch_cli.private_files import private_file
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_collector.auth.tokens import new_token
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 OWNER_TOKEN_FILE = "owner.token"
 
 
-def owner_token(settings: Settings) -> str:
+def owner_token(settings: ServerSettings) -> str:
     """It is kept in the data folder, so that a browser stays signed in through a restart."""
     path = settings.data / OWNER_TOKEN_FILE
     with suppress(FileNotFoundError):
@@ -31,14 +31,16 @@ def owner_token(settings: Settings) -> str:
     return token
 
 
-def sign_in_link(settings: Settings) -> str:
+def sign_in_link(settings: ServerSettings) -> str:
     """A browser sends a URL's fragment to no server, so no access log gets the token."""
     if not settings.controls or settings.dashboard_port is None:
         return ""
     return f"{settings.url(settings.dashboard_port)}/#token={owner_token(settings)}"
 
 
-def publish_owner_token(settings: Settings, listener: socket.socket, cleanup: ExitStack) -> None:
+def publish_owner_token(
+    settings: ServerSettings, listener: socket.socket, cleanup: ExitStack
+) -> None:
     url = replace(settings, host=listener.getsockname()[0]).url(settings.port)
     server = OwnedServer(url, owner_token(settings), sign_in_link(settings))
     try:

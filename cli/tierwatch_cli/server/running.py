@@ -17,14 +17,14 @@ import uvloop
 from tierwatch_cli.errors import Failed
 from tierwatch_cli.server.dashboard_process import start_dashboard
 from tierwatch_cli.server.ownership import publish_owner_token
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.wiring import Parts, wire
 from tierwatch_collector.receivers.otlp.grpc_server import grpc_server
 
 _DRAIN_SECONDS = 10
 
 
-def run_server(settings: Settings, when_ready: Callable[[], None]) -> None:
+def run_server(settings: ServerSettings, when_ready: Callable[[], None]) -> None:
     """Returns after SIGINT or SIGTERM, once all that was accepted is stored."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # The driver says only "Unexpected Http Driver Exception", for each query of an outage.
@@ -73,7 +73,7 @@ class _HttpServer(uvicorn.Server):
 
 
 async def _serve(
-    parts: Parts, settings: Settings, listener: socket.socket, when_ready: Callable[[], None]
+    parts: Parts, settings: ServerSettings, listener: socket.socket, when_ready: Callable[[], None]
 ) -> None:
     grpc = None
     if parts.pipeline is not None:
@@ -103,7 +103,7 @@ async def _serve(
             await grpc.stop(_DRAIN_SECONDS)
 
 
-def _listen(settings: Settings, port: int, option: str) -> socket.socket:
+def _listen(settings: ServerSettings, port: int, option: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, port), family=family, backlog=2048)

@@ -14,7 +14,7 @@ class ServerRole(StrEnum):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     data: Path
     policy: Path | None = None
     host: str = "127.0.0.1"

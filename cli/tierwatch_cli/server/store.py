@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from tierwatch_cli.errors import BadInput, Failed
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.store.backups import STORE_FOLDER
 from tierwatch_collector.store.database import Database, StoreUnavailable
@@ -16,7 +16,7 @@ from tierwatch_collector.store.migrate import NewerSchema, migrate, pending_migr
 log = logging.getLogger(__name__)
 
 
-def open_database(settings: Settings, cleanup: ExitStack) -> tuple[Database, Lease | None]:
+def open_database(settings: ServerSettings, cleanup: ExitStack) -> tuple[Database, Lease | None]:
     """With its schema up to date. The embedded store needs no lease: the folder's lock does."""
     with _explained():
         if not settings.clickhouse:

@@ -19,7 +19,7 @@ from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.rules import RULES
 from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
 from tierwatch_cli.server.ownership import owner_token
-from tierwatch_cli.server.settings import Settings
+from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.store import open_database
 from tierwatch_collector.api.activity import activity_routes
 from tierwatch_collector.api.app import create_app
@@ -41,7 +41,7 @@ from tierwatch_collector.auth.access import Access
 from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.ingester import Pipeline
+from tierwatch_collector.ingest.ingester import Ingester
 from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.pipeline.rebuild.requests import answer_rebuild_requests
 from tierwatch_collector.policy.source import PolicySource
@@ -55,7 +55,7 @@ class Parts:
     app: FastAPI
     access: Access
     # None in a `control` process.
-    pipeline: Pipeline | None
+    pipeline: Ingester | None
     # Held by whichever process controls a shared database.
     lease: Lease | None
 
@@ -64,7 +64,7 @@ class Parts:
         return self.lease is not None and self.lease.lost
 
 
-def wire(settings: Settings, cleanup: ExitStack) -> Parts:
+def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     cleanup.enter_context(claimed(settings.data))
     tempfile.tempdir = str(fresh_scratch_folder(settings.data))
     database, lease = open_database(settings, cleanup)
@@ -90,14 +90,14 @@ def wire(settings: Settings, cleanup: ExitStack) -> Parts:
 
     pipeline = None
     if settings.ingests:
-        pipeline = Pipeline(database, writer, policies)
+        pipeline = Ingester(database, writer, policies)
         cleanup.callback(pipeline.close)
         routers.insert(0, otlp_routes(pipeline, access))
     return Parts(create_app(database, access, routers), access, pipeline, lease)
 
 
 def _control_routes(
-    control: Control, settings: Settings, loops: Loops, tokens: Tokens
+    control: Control, settings: ServerSettings, loops: Loops, tokens: Tokens
 ) -> list[APIRouter]:
     engine = Engine(control, RULES)
     engine.start(loops)

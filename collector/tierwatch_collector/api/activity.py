@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.activity import AgentActivity, TierMix, ToolActivity, UnclassifiedTool
 from tierwatch.api.base import Page
-from tierwatch.api.definitions import Change
+from tierwatch.api.definitions import DefinitionChange
 from tierwatch.vocabulary import Basis, Tier
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.calls import UNAPPROVED, CallFilter
-from tierwatch_collector.api.filters import Item, Paging, Scope
+from tierwatch_collector.api.filters import ActivityFilter, Item, Paging
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.control import Control
@@ -37,7 +37,7 @@ class MixQuery(CallFilter):
     conditions: ClassVar[dict[str, str]] = CallFilter.conditions | {"step": "true"}
 
 
-class RankingQuery(Scope, Paging):
+class RankingQuery(ActivityFilter, Paging):
     def offset(self) -> int:
         return int((self.position(int) or [0])[0])
 
@@ -117,7 +117,7 @@ def activity_routes(control: Control) -> APIRouter:
     return router
 
 
-def _called_unclassified(control: Control, scope: Scope) -> list[dict[str, Any]]:
+def _called_unclassified(control: Control, scope: ActivityFilter) -> list[dict[str, Any]]:
     condition, parameters = scope.sql()
     guessed = f"calls WHERE basis IN ('claimed', 'inferred', 'unknown') AND {condition}"
     tools = control.database.rows(
@@ -146,13 +146,13 @@ def _called_unclassified(control: Control, scope: Scope) -> list[dict[str, Any]]
 
 
 def _with_listed(
-    called: list[dict[str, Any]], control: Control, scope: Scope
+    called: list[dict[str, Any]], control: Control, scope: ActivityFilter
 ) -> list[dict[str, Any]]:
     """Add the MCP tools whose definitions wait for review, called or not."""
     tools = {tool["tool_name"]: tool for tool in called}
     classify = control.policies.current.reader.classifier.classify
     for listed in control.definitions.unreviewed(control.database):
-        name, changed = listed.tool_name, listed.change is Change.CHANGED
+        name, changed = listed.tool_name, listed.change is DefinitionChange.CHANGED
         if scope.agent not in (None, listed.agent):
             continue
         found = classify(name, {})

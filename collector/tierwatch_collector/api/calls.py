@@ -6,12 +6,12 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.activity import Usage
 from tierwatch.api.base import Page
-from tierwatch.api.calls import Call, Summary
+from tierwatch.api.calls import RecordedCall, Summary
 from tierwatch.decision.checks.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import Paging, Scope, Text
+from tierwatch_collector.api.filters import ActivityFilter, Paging, Text
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import microseconds, now
@@ -20,10 +20,10 @@ from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.store.database import Database
 
 UNAPPROVED = "NOT approved AND outcome != 'blocked'"
-Event = TypeVar("Event", bound=Call | Usage)
+Event = TypeVar("Event", bound=RecordedCall | Usage)
 
 
-class CallFilter(Scope):
+class CallFilter(ActivityFilter):
     repository: Text | None = None
     tool_name: Text | None = None
     risk_tier: Tier | None = None
@@ -39,7 +39,7 @@ class CallFilter(Scope):
     search: Text | None = None
     """Text in the tool's name, target or arguments, in any letter case."""
 
-    conditions: ClassVar[dict[str, str]] = Scope.conditions | {
+    conditions: ClassVar[dict[str, str]] = ActivityFilter.conditions | {
         "min_tier": "risk_tier >= {min_tier:String}",
         "unapproved": f"({UNAPPROVED}) = toBool({{unapproved:String}})",
         "search": "({})".format(
@@ -61,19 +61,19 @@ def call_routes(control: Control) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
 
     @router.get("/calls")
-    def calls(query: Annotated[CallQuery, Query()]) -> Page[Call]:
+    def calls(query: Annotated[CallQuery, Query()]) -> Page[RecordedCall]:
         control.settler.catch_up()
         return list_calls(control.database, query)
 
     @router.get("/summary")
-    def summary(scope: Annotated[Scope, Query()]) -> Summary:
+    def summary(scope: Annotated[ActivityFilter, Query()]) -> Summary:
         control.settler.catch_up()
         return summarise(control.database, scope, control.policies.current.policy)
 
     return router
 
 
-def list_calls(database: Database, query: CallQuery) -> Page[Call]:
+def list_calls(database: Database, query: CallQuery) -> Page[RecordedCall]:
     return page_of([as_call(row) for row in rows_in_order(database, "calls", query)], query.limit)
 
 
@@ -118,7 +118,7 @@ def page_of(events: list[Event], limit: int) -> Page[Event]:
     return page
 
 
-def as_call(row: dict[str, Any]) -> Call:
+def as_call(row: dict[str, Any]) -> RecordedCall:
     refusals = (
         (row["refusal_code"], row["refusal_reason"]),
         (row["barred"], row["reason"] if row["barred"] == Code.FORBIDDEN else ""),
@@ -127,7 +127,7 @@ def as_call(row: dict[str, Any]) -> Call:
         (row["barred"], "no rule gives this call a tier" if row["barred"] else ""),
     )
     code, reason = next((refusal for refusal in refusals if refusal[1]), ("", ""))
-    return Call.model_validate(
+    return RecordedCall.model_validate(
         row
         | {
             "arguments": parse_json(row["arguments"]) if row["arguments"] else None,
@@ -139,7 +139,7 @@ def as_call(row: dict[str, Any]) -> Call:
     )
 
 
-def summarise(database: Database, scope: Scope, policy: Policy) -> Summary:
+def summarise(database: Database, scope: ActivityFilter, policy: Policy) -> Summary:
     condition, parameters = scope.sql()
     outcomes = ", ".join(f"countIf(outcome = '{outcome}') AS {outcome}" for outcome in Outcome)
     tiers = database.rows(

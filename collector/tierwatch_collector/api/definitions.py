@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tierwatch.api.base import Page
-from tierwatch.api.definitions import Change, Definition, Listing
+from tierwatch.api.definitions import Definition, DefinitionChange, Listing
 from tierwatch_collector.api.callers import Reporter, needs
 from tierwatch_collector.api.filters import MemoryQuery, Text
 from tierwatch_collector.auth.access import Permission
@@ -15,7 +15,7 @@ from tierwatch_collector.control import Control
 class DefinitionQuery(MemoryQuery):
     server_id: Text | None = None
     tool_name: Text | None = None
-    change: Change | None = None
+    change: DefinitionChange | None = None
 
 
 def definition_routes(control: Control) -> APIRouter:

@@ -88,7 +88,7 @@ class MemoryQuery(Paging):
         return Page(items=items, next_cursor=getattr(following, key, None))
 
 
-class Scope(Filter):
+class ActivityFilter(Filter):
     """Selects both calls and model usage."""
 
     since: Time | None = None

@@ -16,7 +16,7 @@ from tierwatch_collector.api.json_limits import check_json
 from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.errors import BadBody, Refused, TooLarge, Unavailable, Unsupported
-from tierwatch_collector.ingest.ingester import Pipeline
+from tierwatch_collector.ingest.ingester import Ingester
 from tierwatch_collector.ingest.normalise import Sender
 from tierwatch_collector.receivers.limits import (
     MAX_BODY_BYTES,
@@ -29,7 +29,7 @@ from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
 
-def otlp_routes(pipeline: Pipeline, access: Access) -> APIRouter:
+def otlp_routes(pipeline: Ingester, access: Access) -> APIRouter:
     router = APIRouter(tags=["OTLP"])
 
     async def export(

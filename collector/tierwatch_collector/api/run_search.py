@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 
 from tierwatch.api.base import Page
-from tierwatch.api.runs import CallGroup, RecordedRun, RunSearch
+from tierwatch.api.runs import CallCount, RecordedRun, RunSearch
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.budgets.spending import as_re2
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH
@@ -22,7 +22,9 @@ def run_search_routes(control: Control) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
 
     @router.post("/runs/search")
-    def search_runs(search: RunSearch, scope: Annotated[Scope, Query()]) -> Page[RecordedRun]:
+    def search_runs(
+        search: RunSearch, scope: Annotated[ActivityFilter, Query()]
+    ) -> Page[RecordedRun]:
         """In the order of their ids. Even an empty page may have another after it."""
         control.settler.catch_up()
         ids = _matching_ids(control.database, search, scope)
@@ -35,7 +37,7 @@ def run_search_routes(control: Control) -> APIRouter:
     return router
 
 
-def _matching_ids(database: Database, search: RunSearch, scope: Scope) -> list[str]:
+def _matching_ids(database: Database, search: RunSearch, scope: ActivityFilter) -> list[str]:
     rows = database.rows(
         f"""
         SELECT DISTINCT agent_run_id FROM runs
@@ -51,7 +53,7 @@ def _matching_ids(database: Database, search: RunSearch, scope: Scope) -> list[s
     return [row["agent_run_id"] for row in rows]
 
 
-def _recorded(database: Database, ids: list[str], scope: Scope) -> list[RecordedRun]:
+def _recorded(database: Database, ids: list[str], scope: ActivityFilter) -> list[RecordedRun]:
     condition, parameters = scope.sql()
 
     def select(sql: str) -> list[dict[str, Any]]:
@@ -66,7 +68,7 @@ def _recorded(database: Database, ids: list[str], scope: Scope) -> list[Recorded
         WHERE agent_run_id IN {{runs:Array(String)}} AND {condition}
         """
     )
-    runs: dict[str, list[CallGroup]] = {row["agent_run_id"]: [] for row in seen}
+    runs: dict[str, list[CallCount]] = {row["agent_run_id"]: [] for row in seen}
     groups = select(
         f"""
         SELECT agent_run_id, tool_name, risk_tier, outcome, count() AS count,
@@ -76,5 +78,5 @@ def _recorded(database: Database, ids: list[str], scope: Scope) -> list[Recorded
         """
     )
     for row in groups:
-        runs.setdefault(row["agent_run_id"], []).append(CallGroup(**row, **row["first"]))
+        runs.setdefault(row["agent_run_id"], []).append(CallCount(**row, **row["first"]))
     return [RecordedRun(agent_run_id=run, calls=runs[run]) for run in ids if run in runs]

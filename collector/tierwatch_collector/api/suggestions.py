@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.suggestions import Suggestions
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
 from tierwatch_collector.policy.suggest.budgets import suggest_budgets
@@ -17,7 +17,7 @@ def suggestion_routes(control: Control) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Policy"], dependencies=[needs(Permission.READ)])
 
     @router.get("/policy/suggestions")
-    def suggestions(scope: Annotated[Scope, Query()]) -> Suggestions:
+    def suggestions(scope: Annotated[ActivityFilter, Query()]) -> Suggestions:
         """Tiers and budgets that the policy in force lacks, each with its evidence."""
         control.settler.catch_up()
         database, rulebook = control.database, control.policies.current

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from tierwatch.api.activity import Timeline, Usage
-from tierwatch.api.calls import Call
+from tierwatch.api.calls import RecordedCall
 from tierwatch.pseudonyms import spellings
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.calls import CallQuery, as_call, page_of, rows_in_order
@@ -48,7 +48,7 @@ def timeline_routes(control: Control) -> APIRouter:
         if not run["events"]:
             raise NotFound("there is no run with that id")
         oldest_first = CallQuery(**query.model_dump(), order="oldest")
-        events: list[Call | Usage] = [
+        events: list[RecordedCall | Usage] = [
             *map(as_call, rows_in_order(database, "calls", oldest_first)),
             *map(Usage.model_validate, rows_in_order(database, "usage", oldest_first)),
         ]

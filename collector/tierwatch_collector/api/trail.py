@@ -5,14 +5,14 @@ from fastapi import APIRouter
 from tierwatch.api.base import Page
 from tierwatch.api.trail import TrailLine
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.audit.export import TrailFeed
+from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
 
 
 def trail_routes(control: Control) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Audit trail"])
-    feed = TrailFeed(control)
+    feed = TrailExport(control)
 
     @router.get("/trail", dependencies=[needs(Permission.READ)], response_model_exclude_unset=True)
     def trail(cursor: str | None = None) -> Page[TrailLine]:

@@ -22,7 +22,7 @@ from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Invalid
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.redaction import MAX_KEPT_BODY
 
 THIS_CALL_ONLY = "this_call_only"
@@ -39,7 +39,7 @@ class HeldCallRequest(ApprovalRequest):
 def draft(
     request: ApprovalRequest,
     requested_by: str,
-    rulebook: Rulebook,
+    rulebook: CompiledPolicy,
     known_definition: Callable[[str, str], str],
 ) -> Approval:
     """`known_definition` gives the digest of what an agent was last told that a tool is."""
@@ -99,7 +99,7 @@ def draft(
     return approval
 
 
-def redacted(justification: Justification, rulebook: Rulebook) -> dict[str, Any]:
+def redacted(justification: Justification, rulebook: CompiledPolicy) -> dict[str, Any]:
     """The fields that were filled in."""
     stated = justification.model_dump(include=set(Justification.model_fields))
     texts = {

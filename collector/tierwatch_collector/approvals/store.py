@@ -8,7 +8,7 @@ from typing import Any
 
 from tierwatch.api.approvals import Approval, Consent, Rejection
 from tierwatch.decision.checks.approvals import Judgement, approves_self, judge_approval
-from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.call import CallFacts
 from tierwatch.policy.model import Policy
 from tierwatch_collector.approvals.drafting import (
     THIS_CALL_ONLY,
@@ -20,7 +20,7 @@ from tierwatch_collector.approvals.whole_arguments import is_abridged
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Conflict, Forbidden, Invalid, NotFound
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 
 REQUESTED, APPROVED, REJECTED, USED, RETURNED, VOIDED = KINDS = tuple(
     f"approval.{event}"
@@ -34,7 +34,7 @@ ARGUMENTS_GONE = (
 )
 
 
-class ApprovalBook:
+class ApprovalStore:
     def __init__(self, ledger: Ledger, whole: MutableMapping[str, bytes] | None = None) -> None:
         """`whole` keeps the whole arguments of waiting requests, by default in memory."""
         # Each is told of an approval after it changed.
@@ -81,7 +81,7 @@ class ApprovalBook:
     def has_run(self, agent_run_id: str) -> bool:
         return agent_run_id in self._ids_by_run
 
-    def judge(self, call: Call, policy: Policy, used: Container[str]) -> Judgement:
+    def judge(self, call: CallFacts, policy: Policy, used: Container[str]) -> Judgement:
         of_run = (self._by_id[each] for each in self._ids_by_run.get(call.agent_run_id, ()))
         cited = self._by_id.get(call.approval_id)
         return judge_approval(call, policy, cited=cited, of_run=of_run, used=used)
@@ -95,7 +95,7 @@ class ApprovalBook:
         return approval
 
     def approve(
-        self, approval_id: str, consent: Consent, actor: str, rulebook: Rulebook
+        self, approval_id: str, consent: Consent, actor: str, rulebook: CompiledPolicy
     ) -> Approval:
         with self._lock:
             # This voids a request that nobody can read, so that nobody approves it blind.
@@ -122,7 +122,7 @@ class ApprovalBook:
             return self._decide(APPROVED, approval_id, actor, approver, changes)
 
     def reject(
-        self, approval_id: str, rejection: Rejection, actor: str, rulebook: Rulebook
+        self, approval_id: str, rejection: Rejection, actor: str, rulebook: CompiledPolicy
     ) -> Approval:
         person = rulebook.scrubber.identity(rejection.decided_by) or actor
         with self._lock:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tierwatch.api.approvals import Approval
-from tierwatch.api.definitions import Change, Definition, Listing
+from tierwatch.api.definitions import Definition, DefinitionChange, Listing
 from tierwatch.decision.definitions import redacted_definition
-from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.audit.ledger import Entry, Ledger
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.store.database import Database
 
 # The first is news. The second says that one more agent was shown the latest definition.
@@ -22,10 +22,10 @@ def notice_key(server_id: str, listing_id: str, change: str) -> str:
     return f"{server_id} {listing_id} {change}"
 
 
-class DefinitionBook:
+class DefinitionStore:
     """Remembers what each agent was shown, since two may run different releases of one server."""
 
-    def __init__(self, ledger: Ledger, approvals: ApprovalBook) -> None:
+    def __init__(self, ledger: Ledger, approvals: ApprovalStore) -> None:
         self._ledger = ledger
         self._approvals = approvals
         self._lock = threading.Lock()
@@ -57,7 +57,7 @@ class DefinitionBook:
         latest = self._latest.get(tool_name)
         return self._shown.get((agent, tool_name), latest.digest if latest else "")
 
-    def record(self, listing: Listing, rulebook: Rulebook, *, vouched: bool = False) -> None:
+    def record(self, listing: Listing, rulebook: CompiledPolicy, *, vouched: bool = False) -> None:
         """The same listing again changes nothing. An agent's token voids only its own approvals."""
         agent = rulebook.scrubber.label(listing.agent)
         with self._lock:
@@ -76,7 +76,7 @@ class DefinitionBook:
             for listener in self.listeners:
                 listener()
 
-    def _entries(self, listing: Listing, agent: str, rulebook: Rulebook) -> Iterable[Entry]:
+    def _entries(self, listing: Listing, agent: str, rulebook: CompiledPolicy) -> Iterable[Entry]:
         server, scrubber = listing.server_id, rulebook.scrubber
         is_first = self._first_listings.get(server, listing.listing_id) == listing.listing_id
         tools = {
@@ -90,11 +90,11 @@ class DefinitionBook:
             if latest and latest.digest == tool.digest:
                 yield Entry(SEEN, name, agent, body)
                 continue
-            new = Change.FIRST_LISTING if is_first else Change.ADDED
+            new = DefinitionChange.FIRST_LISTING if is_first else DefinitionChange.ADDED
             body |= {
                 "server_id": server,
                 "listing_id": listing.listing_id,
-                "change": Change.CHANGED if latest else new,
+                "change": DefinitionChange.CHANGED if latest else new,
                 "previous_digest": latest.digest if latest else "",
                 "definition": redacted_definition(tool.definition, scrubber.redactor.text),
             }

@@ -11,14 +11,14 @@ from tierwatch.classifier import canonical_tool_name
 from tierwatch.digests import canonical_json
 from tierwatch.redaction.markers import was_altered
 from tierwatch_collector.common.errors import TooLarge
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 
 MAX_BYTES = 2**20
 # The redactor shortens whatever is nested deeper than this.
 MAX_DEPTH = 32
 
 
-def whole_arguments(request: ApprovalRequest, rulebook: Rulebook) -> bytes:
+def whole_arguments(request: ApprovalRequest, rulebook: CompiledPolicy) -> bytes:
     """The request's arguments as JSON, with secrets masked and nothing else taken out."""
     if (size := len(_encoded(request.arguments))) > MAX_BYTES:
         raise TooLarge(

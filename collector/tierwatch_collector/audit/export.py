@@ -39,7 +39,7 @@ class _Place(BaseModel):
         return not self.id
 
 
-class TrailFeed:
+class TrailExport:
     def __init__(self, control: Control, calls_in_a_page: int = _CALLS_IN_A_PAGE) -> None:
         self._control = control
         self._size = calls_in_a_page

@@ -12,7 +12,7 @@ from tierwatch.trail.expiry import RetentionHistory
 from tierwatch.trail.format import CALLS_ENTERED, DATA_EXPIRED, POLICY_CHANGED
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.common.clock import microseconds, now
-from tierwatch_collector.pipeline.call_builder import Settler
+from tierwatch_collector.pipeline.call_builder import CallBuilder
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks
 
@@ -58,7 +58,7 @@ def horizon(database: Database) -> Horizon | None:
 
 
 class Retention:
-    def __init__(self, database: Database, ledger: Ledger, settler: Settler) -> None:
+    def __init__(self, database: Database, ledger: Ledger, settler: CallBuilder) -> None:
         self._database = database
         self._ledger = ledger
         self._settler = settler

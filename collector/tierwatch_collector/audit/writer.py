@@ -10,14 +10,14 @@ from tierwatch.vocabulary import Tier
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.audit.records import in_trail, records
 from tierwatch_collector.common.columns import mask
-from tierwatch_collector.pipeline.call_builder import Settler, Step
+from tierwatch_collector.pipeline.call_builder import BuiltCalls, CallBuilder
 from tierwatch_collector.store.database import Database, StaleRead
 
 _CALLS_IN_AN_ENTRY = 200
 
 
-class Registrar:
-    def __init__(self, database: Database, ledger: Ledger, settler: Settler) -> None:
+class AuditLogWriter:
+    def __init__(self, database: Database, ledger: Ledger, settler: CallBuilder) -> None:
         self._database = database
         self._ledger = ledger
         self._settler = settler
@@ -34,7 +34,7 @@ class Registrar:
             self._enter_leftovers(before=2**63 - 1)
             yield self.revision
 
-    def _note_step(self, step: Step) -> None:
+    def _note_step(self, step: BuiltCalls) -> None:
         self._enter_leftovers(before=step.revision)
         risky = pc.greater_equal(step.calls["risk_tier"], Tier.T3.value)
         perhaps_entered = pc.less_equal(step.calls["received_at"], self._newest)

@@ -26,7 +26,7 @@ class Stored(NamedTuple):
     unpriced: dict[str, int] = {}
 
 
-class Tally:
+class WindowSum:
     """Amounts that come in the order of their times, and their exact total."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Tally:
 
 
 @dataclass
-class Meter:
+class BudgetCounter:
     """One budget, for one run, agent or user."""
 
     budget: Budget
@@ -57,7 +57,7 @@ class Meter:
     # Calls that the gate admitted from this time on are counted in `admitted`, not in `stored`.
     cutoff: datetime = field(default_factory=now)
     stored: Stored | None = None
-    admitted: Tally = field(default_factory=Tally)
+    admitted: WindowSum = field(default_factory=WindowSum)
     # All usage that has come, and how much had when `stored` was read. Repeats make it a bound.
     arrived: float = 0
     taken_in: float = 0

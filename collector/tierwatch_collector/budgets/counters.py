@@ -6,15 +6,15 @@ from datetime import datetime, timedelta
 
 import pyarrow as pa
 
-from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.call import CallFacts
 from tierwatch.decision.checks.routing import budget_covers
 from tierwatch.policy.model import Budget, Policy
 from tierwatch_collector.budgets import spending
-from tierwatch_collector.budgets.counter import Meter, Stored
+from tierwatch_collector.budgets.counter import BudgetCounter, Stored
 from tierwatch_collector.common.clock import microseconds, now
 from tierwatch_collector.common.columns import among
 from tierwatch_collector.ingest.conventions import TOKENS
-from tierwatch_collector.pipeline.call_builder import Settler
+from tierwatch_collector.pipeline.call_builder import CallBuilder
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 
@@ -24,21 +24,21 @@ _IDLE = timedelta(minutes=10)
 _OF_USAGE = ("agent", "service", "agent_run_id", "session_id", "user")
 
 
-class Meters:
+class BudgetCounters:
     """`lock` is the gate's. Change a meter's charges only under it."""
 
     def __init__(
-        self, policy: Policy, database: Database, settler: Settler, lock: threading.Lock
+        self, policy: Policy, database: Database, settler: CallBuilder, lock: threading.Lock
     ) -> None:
         self._policy = policy
         self._database = database
         self._settler = settler
         self._lock = lock
         self._limited = [budget for budget in policy.budgets if budget.limit is not None]
-        self._meters: dict[tuple[str, str], Meter] = {}
+        self._meters: dict[tuple[str, str], BudgetCounter] = {}
         self._refreshing = threading.Lock()
 
-    def ready_for(self, call: Call) -> list[Meter]:
+    def ready_for(self, call: CallFacts) -> list[BudgetCounter]:
         """The meters that cover a call, exact enough to decide on. May wait for the store."""
         return [
             self._ready(budget, spending.owner_of(budget, call.agent, call.agent_run_id, call.user))
@@ -83,10 +83,10 @@ class Meters:
                 if meters := [meter for meter in stale if meter.budget is budget]:
                     self._read(budget, meters)
 
-    def _ready(self, budget: Budget, owner: str) -> Meter:
+    def _ready(self, budget: Budget, owner: str) -> BudgetCounter:
         with self._lock:
             meter = self._meters.setdefault(
-                (budget.name, owner), Meter(budget, owner, self._policy.timezone)
+                (budget.name, owner), BudgetCounter(budget, owner, self._policy.timezone)
             )
             meter.last_used = now()
         with meter.reading:
@@ -104,7 +104,7 @@ class Meters:
                 self._read(budget, [meter])
         return meter
 
-    def _read(self, budget: Budget, meters: list[Meter]) -> None:
+    def _read(self, budget: Budget, meters: list[BudgetCounter]) -> None:
         """One query serves them all."""
         arrivals = [meter.arrived for meter in meters]
         if spending.counts_usage(budget):

@@ -33,7 +33,7 @@ NOTE_LAYERS = ("gate", "intent", PRE_HOOK_LAYER, HOST_LOG_LAYER)
 
 
 @dataclass(frozen=True)
-class Links:
+class SpanLinks:
     # agent, agent_run_id, user and environment, for every span.
     identity: Columns
     # For a tool span, the outermost span of its call.
@@ -45,7 +45,7 @@ class Links:
     # Whether a call only repeats one that another sender reported.
     echo: Mask
 
-    def differs_from(self, other: "Links") -> Mask:
+    def differs_from(self, other: "SpanLinks") -> Mask:
         differs = (self.head != other.head) | (self.described_by != other.described_by)
         differs |= (self.innermost != other.innermost) | (self.echo != other.echo)
         for name, column in self.identity.items():
@@ -67,7 +67,7 @@ class Traces:
         self._ids_repeat = (self._first != self._rows).any()
         self._trace_name = map_distinct(spans["trace_id"], bytes.hex)
 
-    def link(self, present: Mask) -> Links:
+    def link(self, present: Mask) -> SpanLinks:
         """Link the spans as if only those `present` had arrived."""
         spans = self._spans
         parent = self._parents(present)
@@ -92,7 +92,7 @@ class Traces:
         }
         is_tool = among(spans["kind"], ["tool"]) & present
         head = with_log_events(spans, self._trace, self._heads(parent, is_tool), is_tool)
-        return Links(
+        return SpanLinks(
             identity,
             head,
             self._descriptions(parent, is_tool),

@@ -14,7 +14,7 @@ from tierwatch.decision.checks.refusal import BOUNDARY_CODES, HISTORY_CODES
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode, Basis, Operation, Outcome, Tier
 from tierwatch_collector.calls.forest import best_in_group
-from tierwatch_collector.calls.links import NOTE_LAYERS, Links
+from tierwatch_collector.calls.links import NOTE_LAYERS, SpanLinks
 from tierwatch_collector.common.columns import (
     EMPTY,
     Columns,
@@ -26,10 +26,10 @@ from tierwatch_collector.common.columns import (
     mask,
     where,
 )
-from tierwatch_collector.ingest.classification import Reading
+from tierwatch_collector.ingest.classification import ClassifiedCall
 
 _OWN = ("time", "ended_at", "trace_id", "span_id")
-_READING = (*Reading._fields, "policy_version")
+_READING = (*ClassifiedCall._fields, "policy_version")
 _WITH_OUTCOME = ("outcome", "refusal_decision", "refusal_code", "refusal_reason")
 _FROM_ANY = (
     "approval_id",
@@ -44,7 +44,7 @@ _FROM_ANY = (
 class _Layers:
     """The tool spans of some calls, grouped by call."""
 
-    def __init__(self, spans: Columns, links: Links, rows: Rows) -> None:
+    def __init__(self, spans: Columns, links: SpanLinks, rows: Rows) -> None:
         self._spans, self._links, self.rows = spans, links, rows
         self.call = np.searchsorted(rows, links.head[rows])
         self.is_head = self.call == np.arange(len(rows))
@@ -67,7 +67,7 @@ class _Layers:
         return best_in_group(self.call, merit)
 
 
-def merge_calls(spans: Columns, links: Links, chosen: Mask, policy: Policy) -> pa.Table:
+def merge_calls(spans: Columns, links: SpanLinks, chosen: Mask, policy: Policy) -> pa.Table:
     """A row for each chosen tool span. `chosen` must hold whole calls."""
     layers = _Layers(spans, links, np.flatnonzero(chosen))
     reader, witness = layers.best(_evidence(layers)), layers.best(_authority(layers))

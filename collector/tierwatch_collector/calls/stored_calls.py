@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.call import CallFacts
 from tierwatch_collector.common.clock import EPOCH
 
 
 @dataclass(slots=True, kw_only=True)
-class StoredCall(Call):
+class StoredCall(CallFacts):
     trace_id: bytes
     span_id: bytes
     layer: str

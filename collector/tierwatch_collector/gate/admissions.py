@@ -11,12 +11,12 @@ from tierwatch.decision.checks.approvals import Judgement
 from tierwatch.decision.checks.history import REQUEST_ID_LIFETIME, RequestIds, Steps
 from tierwatch.decision.checks.refusal import Refusal
 from tierwatch.vocabulary import ApprovalMode, Outcome, Verdict
-from tierwatch_collector.approvals.store import ApprovalBook
-from tierwatch_collector.budgets.counter import Meter
+from tierwatch_collector.approvals.store import ApprovalStore
+from tierwatch_collector.budgets.counter import BudgetCounter
 from tierwatch_collector.budgets.spending import amount_of
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.columns import among, filled
-from tierwatch_collector.gate.context import Case
+from tierwatch_collector.gate.context import GateContext
 from tierwatch_collector.gate.journal import PRIVATE, Note
 from tierwatch_collector.store.database import Database
 
@@ -26,12 +26,12 @@ _RAN_LATELY = "FROM calls WHERE time > {since:DateTime64(6)} AND outcome != 'blo
 
 @dataclass
 class Admission:
-    case: Case
+    case: GateContext
     approval: Judgement
-    charged: list[Meter]
+    charged: list[BudgetCounter]
 
     @property
-    def slots(self) -> list[Meter]:
+    def slots(self) -> list[BudgetCounter]:
         return [meter for meter in self.charged if meter.budget.measure == "concurrent_calls"]
 
     @property
@@ -47,7 +47,7 @@ class Admission:
 class Admissions:
     """Decides from memory, under the gate's `lock`, so that racing calls see each other."""
 
-    def __init__(self, database: Database, approvals: ApprovalBook, lock: threading.Lock) -> None:
+    def __init__(self, database: Database, approvals: ApprovalStore, lock: threading.Lock) -> None:
         self._database = database
         self._approvals = approvals
         self._lock = lock
@@ -62,7 +62,7 @@ class Admissions:
             self._request_ids.record(**row)
 
     def admit(
-        self, case: Case, steps: Steps | None, meters: list[Meter]
+        self, case: GateContext, steps: Steps | None, meters: list[BudgetCounter]
     ) -> Admission | Refusal | Judgement:
         """If a call with these span ids was admitted before, the result is that admission."""
         call = case.call

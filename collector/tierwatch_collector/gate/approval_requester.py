@@ -9,23 +9,23 @@ from tierwatch.decision.checks.approvals import Judgement
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.vocabulary import Verdict
 from tierwatch_collector.approvals.drafting import draft
-from tierwatch_collector.approvals.store import LIVE, ApprovalBook
-from tierwatch_collector.approvals.tool_definitions import DefinitionBook
+from tierwatch_collector.approvals.store import LIVE, ApprovalStore
+from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.approvals.whole_arguments import whole_arguments
 from tierwatch_collector.common.errors import TooLarge
-from tierwatch_collector.gate.context import Case
+from tierwatch_collector.gate.context import GateContext
 
 
-class Holding:
+class ApprovalRequester:
     def __init__(
-        self, approvals: ApprovalBook, definitions: DefinitionBook, used: Container[str]
+        self, approvals: ApprovalStore, definitions: DefinitionStore, used: Container[str]
     ) -> None:
         self._approvals = approvals
         self._definitions = definitions
         self._used = used
         self._filing = threading.Lock()
 
-    def answer(self, case: Case, judgement: Judgement) -> GateAnswer:
+    def answer(self, case: GateContext, judgement: Judgement) -> GateAnswer:
         try:
             with self._filing:
                 approval_id = self._request_for(case, judgement)
@@ -48,7 +48,7 @@ class Holding:
                 return f"it was voided, as {cited.voided_because}. Try again without its id"
         return judgement.reason
 
-    def _request_for(self, case: Case, judgement: Judgement) -> str:
+    def _request_for(self, case: GateContext, judgement: Judgement) -> str:
         """The id of the request that the call waits for. Empty if waiting cannot help."""
         # Judged again: a racing call may just have filed the same request.
         # A framework's yes was not enough, and must not hide the request that is waiting.

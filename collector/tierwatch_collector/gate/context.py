@@ -8,7 +8,7 @@ from typing import Self
 from tierwatch.api.approvals import ApprovalRequest
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.classifier import Classification
-from tierwatch.decision.checks.call import Call, GateCall
+from tierwatch.decision.checks.call import CallFacts, GateCall
 from tierwatch.decision.checks.carried import carried_paths, carried_values
 from tierwatch.decision.checks.claims import weigh_claim
 from tierwatch.decision.checks.refusal import Refusal
@@ -19,22 +19,22 @@ from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, HeldCallReque
 from tierwatch_collector.common.clock import microseconds, now
 from tierwatch_collector.common.errors import Invalid
 from tierwatch_collector.gate.journal import Note
-from tierwatch_collector.ingest.classification import Reading
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.classification import ClassifiedCall
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 
 
 @dataclass
-class Case:
+class GateContext:
     request: GateRequest
-    rulebook: Rulebook
+    rulebook: CompiledPolicy
     classification: Classification
-    reading: Reading
-    call: Call
+    reading: ClassifiedCall
+    call: CallFacts
     # The agent whose token came with the request, if one did.
     holder: str
 
     @classmethod
-    def of(cls, request: GateRequest, rulebook: Rulebook, holder: str) -> Self:
+    def of(cls, request: GateRequest, rulebook: CompiledPolicy, holder: str) -> Self:
         request = replace(request, agent=holder or request.agent)
         _check_ids(request)
         scrubber, arguments = rulebook.scrubber, request.arguments

@@ -22,21 +22,21 @@ from tierwatch.decision.checks.limits import limit_refusals
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.decision.checks.routing import in_sequence, is_step
 from tierwatch.vocabulary import Decision, Outcome
-from tierwatch_collector.approvals.store import ApprovalBook
-from tierwatch_collector.approvals.tool_definitions import DefinitionBook
-from tierwatch_collector.budgets.counters import Meters
+from tierwatch_collector.approvals.store import ApprovalStore
+from tierwatch_collector.approvals.tool_definitions import DefinitionStore
+from tierwatch_collector.budgets.counters import BudgetCounters
 from tierwatch_collector.common.columns import among, filled
 from tierwatch_collector.common.errors import Conflict
 from tierwatch_collector.gate.admissions import Admission, Admissions
-from tierwatch_collector.gate.approval_requester import Holding
-from tierwatch_collector.gate.context import Case, span_key
+from tierwatch_collector.gate.approval_requester import ApprovalRequester
+from tierwatch_collector.gate.context import GateContext, span_key
 from tierwatch_collector.gate.journal import PRIVATE, Journal
 from tierwatch_collector.gate.locks import KeyedLocks, SharedLock
 from tierwatch_collector.gate.receipts import Receipts
 from tierwatch_collector.gate.run_steps import RunSteps
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.pipeline.call_builder import Settler, Step
+from tierwatch_collector.pipeline.call_builder import BuiltCalls, CallBuilder
 from tierwatch_collector.policy.source import PolicySource
 from tierwatch_collector.store.database import Database
 
@@ -48,8 +48,8 @@ _WITHDRAWN = Refusal(
 class _InForce(NamedTuple):
     """A policy, with the totals and steps that depend on it."""
 
-    rulebook: Rulebook
-    meters: Meters
+    rulebook: CompiledPolicy
+    meters: BudgetCounters
     steps: RunSteps
 
 
@@ -58,9 +58,9 @@ class Gate:
         self,
         database: Database,
         policies: PolicySource,
-        approvals: ApprovalBook,
-        definitions: DefinitionBook,
-        settler: Settler,
+        approvals: ApprovalStore,
+        definitions: DefinitionStore,
+        settler: CallBuilder,
     ) -> None:
         self._database = database
         self._policies = policies
@@ -79,14 +79,14 @@ class Gate:
 
         self._in_force = self._adopted(policies.current)
         self._admissions = Admissions(database, approvals, self._lock)
-        self._holding = Holding(approvals, definitions, self._admissions.used_approvals)
+        self._holding = ApprovalRequester(approvals, definitions, self._admissions.used_approvals)
         settler.listeners.append(self._note_step)
 
     def check(self, request: GateRequest, agent: str = "") -> GateAnswer:
         """`agent` is the name of an agent's token, which outranks what the request says."""
         key = span_key(request.trace_id, request.span_id, agent)
         with self._current() as in_force, self._call_locks[key]:
-            case = Case.of(request, in_force.rulebook, agent)
+            case = GateContext.of(request, in_force.rulebook, agent)
             if self._receipts.is_withdrawn(key, request.receipt):
                 # No note: a retry with the same span ids may have been let through since.
                 return case.refusal(_WITHDRAWN)
@@ -124,7 +124,7 @@ class Gate:
             in_force.meters.refresh()
         self._admissions.tidy()
 
-    def _decide(self, case: Case, in_force: _InForce) -> Admission | Refusal | Judgement:
+    def _decide(self, case: GateContext, in_force: _InForce) -> Admission | Refusal | Judgement:
         call, request, policy = case.call, case.request, case.rulebook.policy
         if refusals := limit_refusals(
             case.classification,
@@ -141,7 +141,7 @@ class Gate:
             self._await_reported_steps(case, steps)
         return self._admissions.admit(case, steps, in_force.meters.ready_for(call))
 
-    def _await_reported_steps(self, case: Case, steps: Steps) -> None:
+    def _await_reported_steps(self, case: GateContext, steps: Steps) -> None:
         """The step that a call lacks may be in a stock span that is stored but not yet settled."""
         if self._others_reported_at > self._settler.caught_up_at:
             with self._lock:
@@ -165,7 +165,7 @@ class Gate:
                 raise
         return answer
 
-    def _let_through_again(self, earlier: Admission, case: Case) -> GateAnswer:
+    def _let_through_again(self, earlier: Admission, case: GateContext) -> GateAnswer:
         if earlier.case.reading != case.reading:
             raise Conflict("these span ids belong to another call")
         answer = _allowed(earlier)
@@ -223,15 +223,15 @@ class Gate:
         with self._policy_lock.shared():
             yield self._in_force
 
-    def _adopted(self, rulebook: Rulebook) -> _InForce:
+    def _adopted(self, rulebook: CompiledPolicy) -> _InForce:
         self._settler.catch_up()
         return _InForce(
             rulebook,
-            Meters(rulebook.policy, self._database, self._settler, self._lock),
+            BudgetCounters(rulebook.policy, self._database, self._settler, self._lock),
             RunSteps(rulebook.policy, self._database, self._lock),
         )
 
-    def _note_step(self, step: Step) -> None:
+    def _note_step(self, step: BuiltCalls) -> None:
         self._in_force.steps.note_settled(step.calls)
         self._in_force.meters.note_changes(step.touched)
         self._admissions.note_settled(step.calls)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tierwatch_collector.common.clock import Revisions, microseconds
 from tierwatch_collector.common.columns import TIME
-from tierwatch_collector.ingest.classification import Reading, reading_columns
+from tierwatch_collector.ingest.classification import ClassifiedCall, call_columns
 from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.database import Database
@@ -74,7 +74,9 @@ class Journal:
 
 
 def _as_spans(notes: list[Note]) -> pa.Table:
-    columns = reading_columns([Reading._make(map(note.get, Reading._fields)) for note in notes])
+    columns = call_columns(
+        [ClassifiedCall._make(map(note.get, ClassifiedCall._fields)) for note in notes]
+    )
     for name in notes[0].keys() - columns.keys() - {PRIVATE}:
         values = [note.get(name) for note in notes]
         if name in _ID_SIZES:

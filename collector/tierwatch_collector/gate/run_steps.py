@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.call import CallFacts
 from tierwatch.decision.checks.history import Steps
 from tierwatch.decision.checks.routing import is_step
 from tierwatch.policy.model import Policy
@@ -64,7 +64,7 @@ class RunSteps:
             for call in stored_calls(calls.filter(steps)):
                 self.record(call, vouched=call.vouched)
 
-    def record(self, call: Call, *, vouched: bool) -> None:
+    def record(self, call: CallFacts, *, vouched: bool) -> None:
         with self._lock:
             for holder, run in self._runs.get(call.agent_run_id, {}).items():
                 if holder == call.agent or not (holder or vouched):

@@ -19,7 +19,7 @@ from tierwatch_collector.common.columns import (
     take,
     where,
 )
-from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.receivers.limits import MAX_DISTINCT_KEYS
 from tierwatch_collector.receivers.otlp.decode import children
 from tierwatch_collector.receivers.otlp.values import values_as_text
@@ -32,7 +32,7 @@ class Attributes:
     """Gives a column for any key. What no column took is left for `rest`, redacted."""
 
     def __init__(
-        self, lists: pa.ListArray, scrubber: Scrubber, bodies: Container[str] = ()
+        self, lists: pa.ListArray, scrubber: ColumnRedactor, bodies: Container[str] = ()
     ) -> None:
         """`bodies` names keys that are read with `raw`, and must not be stored as they came."""
         pairs, self._owner = children(lists)
@@ -70,7 +70,7 @@ class Attributes:
         return self._column(self._scrubbed, self._find(keys, only), taking=True)
 
     def label(self, *keys: str, only: Mask | None = None, taking: bool = True) -> pa.Array:
-        """Like `text`, but redacted as `Scrubber.label` does."""
+        """Like `text`, but redacted as `ColumnRedactor.label` does."""
         return self._column(self._labels, self._find(keys, only), taking)
 
     def identity(self, *keys: str, only: Mask | None = None, taking: bool = True) -> pa.Array:

@@ -24,7 +24,7 @@ class Export:
     rejected_spans: Future[int] = field(default_factory=Future)
 
 
-class Gatherer:
+class Batcher:
     """One group is prepared at a time. Two would only take turns at the interpreter."""
 
     def __init__(self) -> None:

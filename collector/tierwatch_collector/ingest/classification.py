@@ -26,7 +26,7 @@ from tierwatch.policy.model import Policy
 from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import ApprovalMode, Basis, Tier
 from tierwatch_collector.ingest.payloads import json_object, parse_arguments, parse_json, thinned
-from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.receivers.limits import MAX_REDACTED_VALUES
 
 # How many characters of a call's arguments are stored, by the tier's `logging`.
@@ -38,7 +38,7 @@ _TIERS = {tier.value: tier for tier in Tier}
 _BASES = {basis.value: basis for basis in Basis}
 
 
-class Report(NamedTuple):
+class ReportedCall(NamedTuple):
     """What a span says about a call, as text. None where it says nothing."""
 
     tool: str
@@ -61,7 +61,7 @@ class Report(NamedTuple):
     repository: str | None
 
 
-class Reading(NamedTuple):
+class ClassifiedCall(NamedTuple):
     """Named as the columns that store it."""
 
     tool_name: str
@@ -88,33 +88,35 @@ class Reading(NamedTuple):
 
 
 # For a span that is no call: "", False or () in each field.
-NO_READING = Reading(*(kind() for kind in Reading.__annotations__.values()))
+NOT_A_CALL = ClassifiedCall(*(kind() for kind in ClassifiedCall.__annotations__.values()))
 
 
-def reading_columns(readings: Sequence[Reading]) -> dict[str, pa.Array]:
+def call_columns(readings: Sequence[ClassifiedCall]) -> dict[str, pa.Array]:
     types = {str: pa.string(), bool: pa.bool_(), tuple[str, ...]: pa.list_(pa.string())}
     columns = zip(*readings, strict=True)
     return {
         name: pa.array(values, types[kind])
-        for (name, kind), values in zip(Reading.__annotations__.items(), columns, strict=True)
+        for (name, kind), values in zip(
+            ClassifiedCall.__annotations__.items(), columns, strict=True
+        )
     }
 
 
-class CallReader:
-    def __init__(self, policy: Policy, scrubber: Scrubber) -> None:
+class CallClassifier:
+    def __init__(self, policy: Policy, scrubber: ColumnRedactor) -> None:
         self.classifier = Classifier(policy)
         self._policy = policy
         self._scrubber = scrubber
-        self._remembered: dict[tuple[Any, ...], Reading] = {}
+        self._remembered: dict[tuple[Any, ...], ClassifiedCall] = {}
 
-    def read_report(self, report: tuple[Any, ...]) -> Reading:
+    def read_report(self, report: tuple[Any, ...]) -> ClassifiedCall:
         return self.read_reports([report])[0]
 
-    def read_reports(self, reports: Sequence[tuple[Any, ...]]) -> list[Reading]:
-        """Takes plain tuples in the order of `Report`, which are much quicker to make."""
+    def read_reports(self, reports: Sequence[tuple[Any, ...]]) -> list[ClassifiedCall]:
+        """Takes plain tuples in the order of `ReportedCall`, which are much quicker to make."""
         known = list(map(self._remembered.get, reports))
         unseen = {report for report, reading in zip(reports, known, strict=True) if not reading}
-        fresh = self._read(map(Report._make, unseen))
+        fresh = self._read(map(ReportedCall._make, unseen))
         if len(self._remembered) > _MOST_REMEMBERED:
             self._remembered = {}
         self._remembered |= {
@@ -137,7 +139,7 @@ class CallReader:
         stated_target: str,
         sent_amounts: str | None = None,
         is_huge: bool = False,
-    ) -> Reading:
+    ) -> ClassifiedCall:
         """`found` is what the arguments alone show, and `weighed` is what holds with the claim."""
         tool, captured, scrubber = canonical_tool_name(tool), arguments is not None, self._scrubber
         limit = ARGUMENT_LIMITS[self._policy.tool_policy.tiers[weighed.risk_tier].logging]
@@ -155,7 +157,7 @@ class CallReader:
             else:
                 barred = refusal.code
         certain = found.basis in (Basis.POLICY, Basis.BUILTIN)
-        return Reading(
+        return ClassifiedCall(
             tool_name=scrubber.built_in.name(tool),
             arguments=redacted,
             arguments_digest=arguments_digest(tool, arguments) if captured else "",
@@ -186,7 +188,7 @@ class CallReader:
         amounts = with_amounts(amounts, budgeted_paths(tool, self._policy), arguments, sent)
         return "" if amounts is None else canonical_json(amounts)
 
-    def _read(self, unseen: Iterable[Report]) -> dict[Any, Reading]:
+    def _read(self, unseen: Iterable[ReportedCall]) -> dict[Any, ClassifiedCall]:
         """Like calls together, and one step at a time: the processor's caches save a third."""
         reports = sorted(unseen, key=lambda report: (report.tool, report.arguments or ""))
         parsed = [parse_arguments(report.arguments) for report in reports]
@@ -194,7 +196,7 @@ class CallReader:
         readings = map(self._reading, reports, (arguments for arguments, _ in parsed), found)
         return dict(zip(reports, readings, strict=True))
 
-    def _classify(self, report: Report, arguments: Any, cut_short: bool) -> Classification:
+    def _classify(self, report: ReportedCall, arguments: Any, cut_short: bool) -> Classification:
         found = self.classifier.classify(
             report.tool,
             arguments,
@@ -208,7 +210,9 @@ class CallReader:
             found = with_paths(found, _texts(paths.get("reads")), _texts(paths.get("writes")))
         return found
 
-    def _reading(self, report: Report, arguments: Any, found: Classification) -> Reading:
+    def _reading(
+        self, report: ReportedCall, arguments: Any, found: Classification
+    ) -> ClassifiedCall:
         workspace, zones = report.workspace or "", self._policy.zones
         if zones and not workspace:
             workspace = likely_workspace(found, zones)
@@ -242,7 +246,11 @@ class CallReader:
 
 
 def _weigh(
-    found: Classification, report: Report, stated: Tier | None, declared: Tier | None, altered: bool
+    found: Classification,
+    report: ReportedCall,
+    stated: Tier | None,
+    declared: Tier | None,
+    altered: bool,
 ) -> Classification:
     basis = _BASES.get(report.basis or "")
     if basis is None or stated is None:

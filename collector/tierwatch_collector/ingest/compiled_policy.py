@@ -1,15 +1,15 @@
 """A policy, with everything that is built from it."""
 
 from tierwatch.policy.model import Policy, policy_version
-from tierwatch_collector.ingest.classification import CallReader
+from tierwatch_collector.ingest.classification import CallClassifier
 from tierwatch_collector.ingest.prices import Prices
-from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.ingest.redaction import ColumnRedactor
 
 
-class Rulebook:
+class CompiledPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.version = policy_version(policy)
-        self.scrubber = Scrubber(policy.redaction)
-        self.reader = CallReader(policy, self.scrubber)
+        self.scrubber = ColumnRedactor(policy.redaction)
+        self.reader = CallClassifier(policy, self.scrubber)
         self.prices = Prices(policy.prices)

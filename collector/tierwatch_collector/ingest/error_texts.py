@@ -15,14 +15,14 @@ import pyarrow.compute as pc
 
 from tierwatch_collector.common.columns import Columns, among, filled, mask, replace
 from tierwatch_collector.ingest.payloads import parse_arguments
-from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.ingest.redaction import ColumnRedactor
 
 # An enclosing span's error comes from the last calls that failed inside it.
 _CALLS_FOR_ENCLOSING_SPANS = 3
 
 
 def error_redactors(
-    spans: Columns, true_arguments: pa.Array, scrubber: Scrubber
+    spans: Columns, true_arguments: pa.Array, scrubber: ColumnRedactor
 ) -> dict[int, Callable[[str], str]]:
     """A function for each row whose error may repeat something that redaction took out."""
     failed = filled(spans["error"]) | (np.asarray(spans["status_code"]) == 2)

@@ -9,12 +9,12 @@ import pyarrow as pa
 from tierwatch_collector.common.columns import among, map_distinct, take, to_text
 from tierwatch_collector.ingest.attributes import Attributes
 from tierwatch_collector.ingest.conventions import ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY
-from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.receivers.otlp.decode import children
 
 
 class Events:
-    def __init__(self, spans: pa.StructArray, scrubber: Scrubber, bodies: Set[str]) -> None:
+    def __init__(self, spans: pa.StructArray, scrubber: ColumnRedactor, bodies: Set[str]) -> None:
         self._events, self._owner = children(spans.field("events"))
         self._none = pa.nulls(len(spans), pa.string())
         if len(self._events):

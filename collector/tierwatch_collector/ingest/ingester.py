@@ -11,13 +11,13 @@ from tierwatch_collector.common import metrics
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Refused, Unavailable
 from tierwatch_collector.ingest import losses
-from tierwatch_collector.ingest.batcher import MAX_WAITING_BYTES, Export, Gatherer
+from tierwatch_collector.ingest.batcher import MAX_WAITING_BYTES, Batcher, Export
 from tierwatch_collector.ingest.normalise import Sender, normalise
 from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.policy.source import PolicySource
-from tierwatch_collector.receivers.memory_limiter import Allowance
+from tierwatch_collector.receivers.memory_limiter import MemoryLimiter
 from tierwatch_collector.receivers.otlp.decode import decode
-from tierwatch_collector.receivers.otlp.size_check import census
+from tierwatch_collector.receivers.otlp.size_check import check_size
 from tierwatch_collector.store.database import Database, StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
 _WORKERS = 2
 
 
-class Pipeline:
+class Ingester:
     def __init__(self, database: Database, writer: SpanWriter, policies: PolicySource) -> None:
         # For requests still being read or translated, too.
-        self.allowance = Allowance(MAX_WAITING_BYTES)
+        self.allowance = MemoryLimiter(MAX_WAITING_BYTES)
         self._database = database
         self._writer = writer
         self._policies = policies
-        self._gatherer = Gatherer()
+        self._gatherer = Batcher()
         self._workers = [
             threading.Thread(target=self._work, name="ingest") for _ in range(_WORKERS)
         ]
@@ -42,7 +42,7 @@ class Pipeline:
 
     def submit(self, body: bytes, sender: Sender) -> Future[int]:
         """Gives the number of rejected spans once all the others are durable."""
-        export = Export(body, sender, census(body, ExportTraceServiceRequest))
+        export = Export(body, sender, check_size(body, ExportTraceServiceRequest))
         # A sender that hangs up must not cancel work that others share.
         export.rejected_spans.set_running_or_notify_cancel()
         self._gatherer.add(export)

@@ -26,11 +26,11 @@ from tierwatch_collector.common.columns import (
 from tierwatch_collector.common.errors import TooLarge
 from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows
 from tierwatch_collector.ingest.events import Events
 from tierwatch_collector.ingest.payloads import parse_json
-from tierwatch_collector.ingest.redaction import Scrubber
+from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.ingest.tool_columns import find_tool_spans, tool_columns
 from tierwatch_collector.receivers.limits import MAX_REPEATED_RESOURCE_BYTES
 from tierwatch_collector.receivers.otlp.decode import Decoded, is_id
@@ -55,7 +55,7 @@ class Sender:
 
 
 def normalise(
-    decoded: Decoded, senders: Sequence[Sender], received_at: datetime, rulebook: Rulebook
+    decoded: Decoded, senders: Sequence[Sender], received_at: datetime, rulebook: CompiledPolicy
 ) -> pa.Table:
     scrubber = rulebook.scrubber
     attributes = Attributes(decoded.spans.field("attributes"), scrubber, _BODIES)
@@ -100,7 +100,7 @@ def normalise(
     return pa.table({name: c for name, c in columns.items() if c.null_count < len(c)})
 
 
-def _span_columns(decoded: Decoded, received_at: datetime, scrubber: Scrubber) -> Columns:
+def _span_columns(decoded: Decoded, received_at: datetime, scrubber: ColumnRedactor) -> Columns:
     spans, status = decoded.spans, decoded.spans.field("status")
 
     def time(field: str, otherwise: Rows | int) -> Rows:
@@ -125,7 +125,7 @@ def _span_columns(decoded: Decoded, received_at: datetime, scrubber: Scrubber) -
     }
 
 
-def _resource_columns(decoded: Decoded, scrubber: Scrubber) -> Columns:
+def _resource_columns(decoded: Decoded, scrubber: ColumnRedactor) -> Columns:
     attributes = Attributes(decoded.resources.field("attributes"), scrubber, _BODIES)
     columns = {
         "service": attributes.label("service.name").fill_null("unknown_service"),
@@ -145,7 +145,9 @@ def _resource_columns(decoded: Decoded, scrubber: Scrubber) -> Columns:
     return {name: column.take(decoded.resource) for name, column in columns.items()}
 
 
-def _identity_columns(attributes: Attributes, resource: Columns, scrubber: Scrubber) -> Columns:
+def _identity_columns(
+    attributes: Attributes, resource: Columns, scrubber: ColumnRedactor
+) -> Columns:
     agent = attributes.label(*conventions.AGENT)
     agent = where(among(agent, [conventions.PLACEHOLDER_AGENT]), EMPTY, agent)
     session_keys = filter(conventions.USERS_SESSION_KEY.fullmatch, sorted(attributes.keys))
@@ -172,7 +174,7 @@ def _from_metadata(attributes: Attributes, key: str, redact: Callable[[str], str
     return map_distinct(pc.struct_field(found, 0), lambda text: redact(parse_json(text)))
 
 
-def _usage_columns(attributes: Attributes, time: pa.Array, rulebook: Rulebook) -> Columns:
+def _usage_columns(attributes: Attributes, time: pa.Array, rulebook: CompiledPolicy) -> Columns:
     tokens = {name: attributes.count(*keys) for name, keys in conventions.TOKENS.items()}
     used = np.any(list(tokens.values()), axis=0)
     model = attributes.label(*conventions.MODEL).fill_null(EMPTY)

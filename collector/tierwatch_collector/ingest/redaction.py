@@ -24,7 +24,7 @@ MAX_KEPT_BODY = 64_000
 _WORTH_SCREENING = 1_000
 
 
-class Scrubber:
+class ColumnRedactor:
     def __init__(self, settings: Redaction) -> None:
         self.redactor = Redactor(settings)
         self._keep_bodies = settings.keep_bodies
@@ -33,7 +33,7 @@ class Scrubber:
         self._remembered_kind = lru_cache(5_000)(self.redactor.key_kind)
         # Masks only the built-in secrets, whatever the policy's settings are.
         masks_more = settings.mask_personal_data or settings.patterns
-        self.built_in: Scrubber = Scrubber(Redaction()) if masks_more else self
+        self.built_in: ColumnRedactor = ColumnRedactor(Redaction()) if masks_more else self
 
     def text(self, text: str, limit: int = MAX_TEXT) -> str:
         # Redact first: a secret cut in half no longer looks like one.

@@ -26,8 +26,8 @@ from tierwatch_collector.common.columns import (
 )
 from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
-from tierwatch_collector.ingest.classification import NO_READING, reading_columns
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.classification import NOT_A_CALL, call_columns
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.payloads import (
     announced_call,
     json_object,
@@ -58,7 +58,7 @@ def find_tool_spans(attributes: Attributes) -> Mask:
 
 
 def tool_columns(
-    attributes: Attributes, known: Columns, is_tool: Mask, rulebook: Rulebook
+    attributes: Attributes, known: Columns, is_tool: Mask, rulebook: CompiledPolicy
 ) -> Columns:
     """`known` has what was found elsewhere: in the span itself, its events and its resource.
 
@@ -119,12 +119,14 @@ def tool_columns(
     )
 
 
-def _readings(reports: Iterable[tuple[Any, ...]], readable: Mask, rulebook: Rulebook) -> Columns:
+def _readings(
+    reports: Iterable[tuple[Any, ...]], readable: Mask, rulebook: CompiledPolicy
+) -> Columns:
     """Each distinct report is read once."""
     places: dict[tuple[Any, ...], int] = {}
     place = np.full(len(readable), -1)
     place[readable] = [places.setdefault(report, len(places)) for report in reports]
-    readings = reading_columns([NO_READING, *rulebook.reader.read_reports(list(places))])
+    readings = call_columns([NOT_A_CALL, *rulebook.reader.read_reports(list(places))])
     rows = pa.array(place + 1)
     return {name: column.take(rows) for name, column in readings.items()}
 
@@ -180,7 +182,11 @@ def _outcome_columns(
 
 
 def _carried(
-    attributes: Attributes, tool: pa.Array, arguments: pa.Array, is_tool: Mask, rulebook: Rulebook
+    attributes: Attributes,
+    tool: pa.Array,
+    arguments: pa.Array,
+    is_tool: Mask,
+    rulebook: CompiledPolicy,
 ) -> pa.Array:
     """Digests of the values that sequences compare. A value that was not captured is left out."""
     sent = attributes.raw(ours.CARRIED, only=is_tool, taking=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Outcome, Verdict
-from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.calls.derive import derive
 from tierwatch_collector.calls.trace_reader import TraceReader
 from tierwatch_collector.common.clock import Revisions
@@ -30,7 +30,7 @@ _OWNERS = ["agent_run_id", "agent", "user"]
 
 
 @dataclass(frozen=True)
-class Step:
+class BuiltCalls:
     """What one step of settling wrote."""
 
     revision: int
@@ -39,8 +39,10 @@ class Step:
     touched: pa.Table
 
 
-class Settler:
-    def __init__(self, database: Database, policies: PolicySource, approvals: ApprovalBook) -> None:
+class CallBuilder:
+    def __init__(
+        self, database: Database, policies: PolicySource, approvals: ApprovalStore
+    ) -> None:
         self._database = database
         self._policies = policies
         self._approvals = approvals
@@ -66,7 +68,7 @@ class Settler:
         # Each adds to `spans` whatever it has acknowledged but keeps elsewhere.
         self.feeders: list[Callable[[], None]] = []
         # Each is told of a step before it counts as done, so after a crash it may be told again.
-        self.listeners: list[Callable[[Step], None]] = []
+        self.listeners: list[Callable[[BuiltCalls], None]] = []
 
     @property
     def revision(self) -> int:
@@ -119,7 +121,7 @@ class Settler:
         nobody = touched.drop_columns("agent").append_column("agent", pa.repeat("", len(touched)))
         self.note_changes(nobody, revision, set())
         self._store(calls, usage, revision)
-        self._finish(Step(revision, calls, touched))
+        self._finish(BuiltCalls(revision, calls, touched))
         self._cursors.advance({"revision": revision})
 
     def _heads(self) -> dict[int, int]:
@@ -161,7 +163,7 @@ class Settler:
 
     def _revise(
         self, traces: Columns, batches: list[Batch], revision: int, rewrite_all: bool
-    ) -> Step:
+    ) -> BuiltCalls:
         policy = self._policies.current.policy
         derived = derive(traces, policy, rewrite_all=rewrite_all)
         calls, touched = derived.calls, derived.touched
@@ -174,7 +176,7 @@ class Settler:
         self._store(calls, derived.usage, revision)
         if derived.has_run_events:
             self.copy_run_events(batches)
-        return Step(revision, calls, touched)
+        return BuiltCalls(revision, calls, touched)
 
     def _store(self, calls: pa.Table, usage: pa.Table, revision: int) -> None:
         # In one insert, so that no reader sees a call before its judgement.
@@ -184,7 +186,7 @@ class Settler:
         spent = ran & among(calls["approval_verdict"], [Verdict.VERIFIED])
         self._approvals.mark_used(calls["approval_id"].filter(spent).unique().to_pylist())
 
-    def _finish(self, step: Step) -> None:
+    def _finish(self, step: BuiltCalls) -> None:
         for listener in self.listeners:
             listener(step)
         if step.touched.num_rows:

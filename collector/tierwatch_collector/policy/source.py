@@ -9,7 +9,7 @@ from tierwatch.policy.loader import PolicyError, load_policy, policy_files
 from tierwatch.policy.model import Policy
 from tierwatch.trail.format import POLICY_CHANGED
 from tierwatch_collector.audit.ledger import Entry, Ledger
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class PolicySource:
         self._changed_at = time.monotonic()
         last = Ledger(database).latest(POLICY_CHANGED) if database else None
         try:
-            self.current = Rulebook(load_policy(path) if path else Policy())
+            self.current = CompiledPolicy(load_policy(path) if path else Policy())
         except PolicyError as error:
             if last is None:
                 raise
@@ -73,12 +73,12 @@ class PolicySource:
             if isinstance(loaded, str):
                 self._keep(loaded)
             else:
-                self.current, self.error, self._adopted = Rulebook(loaded), "", contents
+                self.current, self.error, self._adopted = CompiledPolicy(loaded), "", contents
                 log.info("Loaded policy %s from %s", self.current.version, self.path)
         self._tried = contents
 
     def _resume(self, last: Entry, problem: str) -> None:
-        self.current = Rulebook(Policy.model_validate(last.body))
+        self.current = CompiledPolicy(Policy.model_validate(last.body))
         self._keep(problem)
 
     def _keep(self, problem: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from tierwatch_collector.common.errors import Unavailable
 
 
-class Allowance:
+class MemoryLimiter:
     """For the event loop's thread only."""
 
     def __init__(self, limit: int) -> None:

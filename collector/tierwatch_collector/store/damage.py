@@ -35,7 +35,7 @@ ONLY_A_BACKUP = (
 )
 
 
-class Part(NamedTuple):
+class DetachedPart(NamedTuple):
     table: str
     name: str
     # None where the part's own count cannot be read.
@@ -46,7 +46,7 @@ class Part(NamedTuple):
         return self.table in _DERIVED
 
 
-def detached_parts(database: Database) -> list[Part]:
+def detached_parts(database: Database) -> list[DetachedPart]:
     # A replica fetches a sound copy of a broken part, and keeps the broken one too.
     if database.replicated:
         return []
@@ -57,13 +57,13 @@ def detached_parts(database: Database) -> list[Part]:
         ORDER BY table, name
         """
     )
-    return [Part(row["table"], row["name"], _row_count(Path(row["path"]))) for row in rows]
+    return [DetachedPart(row["table"], row["name"], _row_count(Path(row["path"]))) for row in rows]
 
 
-def corrupt_parts(database: Database) -> list[Part]:
+def corrupt_parts(database: Database) -> list[DetachedPart]:
     """Those still in use that fail their checksums. A start compares only the sizes of files."""
     return [
-        Part(table, row["part_path"])
+        DetachedPart(table, row["part_path"])
         for table in database.tables()
         for row in database.rows(
             f"CHECK TABLE {table} SETTINGS check_query_single_value_result = 0"
@@ -72,11 +72,11 @@ def corrupt_parts(database: Database) -> list[Part]:
     ]
 
 
-def detach(database: Database, part: Part) -> None:
+def detach(database: Database, part: DetachedPart) -> None:
     database.execute(f"ALTER TABLE {part.table} DETACH PART {{name:String}}", name=part.name)
 
 
-def drop(database: Database, part: Part) -> None:
+def drop(database: Database, part: DetachedPart) -> None:
     database.execute(
         f"ALTER TABLE {part.table} DROP DETACHED PART {{name:String}} "
         "SETTINGS allow_drop_detached = 1",
@@ -84,7 +84,7 @@ def drop(database: Database, part: Part) -> None:
     )
 
 
-def describe(parts: Sequence[Part]) -> list[str]:
+def describe(parts: Sequence[DetachedPart]) -> list[str]:
     """A sentence for each damaged table, with what to do about it."""
     sentences = []
     for table, count in Counter(part.table for part in parts).items():

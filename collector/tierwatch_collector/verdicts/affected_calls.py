@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     witnesses: Mask
 
 
-class Bearing:
+class AffectedCalls:
     """`calls` has whole runs. A call that was revised is there twice: `gone`, and `new`."""
 
     def __init__(self, calls: Columns, new: Mask, gone: Mask) -> None:

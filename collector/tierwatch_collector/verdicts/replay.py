@@ -11,7 +11,7 @@ from tierwatch.decision.checks.history import RequestIds, Steps
 from tierwatch.decision.checks.routing import in_sequence
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Decision, Outcome, Verdict
-from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.calls.duplicate_calls import superseded
 from tierwatch_collector.calls.links import NOTE_LAYERS
 from tierwatch_collector.calls.stored_calls import StoredCall, stored_calls
@@ -48,7 +48,7 @@ def find_repeats(rows: pa.Table) -> Mask:
     return is_repeat
 
 
-def replay(rows: pa.Table, is_open: Mask, policy: Policy, approvals: ApprovalBook) -> pa.Table:
+def replay(rows: pa.Table, is_open: Mask, policy: Policy, approvals: ApprovalStore) -> pa.Table:
     """The `VERDICTS` of each row. One that is not open keeps its own, and bears on the others."""
     calls, judged = stored_calls(rows), rows.select(VERDICTS).to_pylist()
     # A refused call uses up nothing, and keeps the reason that it was given.
@@ -78,7 +78,7 @@ def replay(rows: pa.Table, is_open: Mask, policy: Policy, approvals: ApprovalBoo
 
 
 def _approval_verdicts(
-    call: StoredCall, policy: Policy, approvals: ApprovalBook, used: set[str]
+    call: StoredCall, policy: Policy, approvals: ApprovalStore, used: set[str]
 ) -> dict[str, Any]:
     judgement = approvals.judge(call, policy, used)
     return {

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from tierwatch.decision.checks.history import REQUEST_ID_LIFETIME
 from tierwatch.policy.model import Policy
-from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.calls.duplicate_spans import row_keys
 from tierwatch_collector.calls.stored_calls import CALL_COLUMNS
 from tierwatch_collector.common.columns import (
@@ -20,7 +20,7 @@ from tierwatch_collector.common.columns import (
 )
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks, in_runs
-from tierwatch_collector.verdicts.affected_calls import Bearing
+from tierwatch_collector.verdicts.affected_calls import AffectedCalls
 from tierwatch_collector.verdicts.replay import VERDICTS, find_repeats, replay
 
 JUDGED = ("superseded", *VERDICTS)
@@ -40,7 +40,7 @@ class Revision:
         self._new = np.arange(arrivals.num_rows + stored.num_rows) < arrivals.num_rows
         self._gone = ~self._new & (row_of(_keys(self._before), _keys(changed)) >= 0)
 
-        bearing = Bearing(self._before, self._new, self._gone)
+        bearing = AffectedCalls(self._before, self._new, self._gone)
         is_open, witnesses = bearing.on_repeats()
         is_repeat = np.zeros_like(is_open)
         is_repeat[witnesses] = find_repeats(pa.table(self._before).filter(witnesses))
@@ -52,7 +52,7 @@ class Revision:
         """The calls whose request ids may tie another run to the change."""
         return self._calls.filter((self._open | self._gone) & filled(self._before["request_id"]))
 
-    def judge(self, approvals: ApprovalBook) -> tuple[pa.Table, pa.Table]:
+    def judge(self, approvals: ApprovalStore) -> tuple[pa.Table, pa.Table]:
         """The changed calls that `is_judged` marks, and the stored ones whose judgement moved."""
         chosen = self._open | self._witnesses
         rows = self._calls.filter(chosen)
@@ -63,7 +63,7 @@ class Revision:
 
 
 def judge_in_context(
-    changed: pa.Table, runs: set[str], database: Database, policy: Policy, approvals: ApprovalBook
+    changed: pa.Table, runs: set[str], database: Database, policy: Policy, approvals: ApprovalStore
 ) -> tuple[pa.Table, pa.Table]:
     """The changed calls with their final judgement, and the stored calls whose judgement moved."""
     stored = _calls_of(runs, database)

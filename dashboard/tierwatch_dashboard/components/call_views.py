@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from tierwatch.api.calls import Call
+from tierwatch.api.calls import RecordedCall
 from tierwatch.plain_text import arguments_text
 from tierwatch.vocabulary import Decision, Outcome, Verdict
 from tierwatch_dashboard.components.markup import (
@@ -26,7 +26,7 @@ def preview(arguments: object) -> Markup:
     return tag("code", whole if len(whole) <= _PREVIEW else whole[:_PREVIEW] + "…")
 
 
-def what_was_called(call: Call) -> Markup:
+def what_was_called(call: RecordedCall) -> Markup:
     """A line that opens onto everything that is known."""
     error = call.error if call.outcome is Outcome.ERROR else ""
     trouble = call.refusal_reason if call.decision is Decision.DENY else error
@@ -59,7 +59,7 @@ def what_was_called(call: Call) -> Markup:
     return tag("details", summary, arguments, facts(details), id=f"call-{call.span_id}")
 
 
-def outcome_of(call: Call) -> Markup:
+def outcome_of(call: RecordedCall) -> Markup:
     if call.outcome is Outcome.OK:
         return muted("ran")
     if call.outcome is Outcome.BLOCKED and call.decision is Decision.NEEDS_APPROVAL:
@@ -67,7 +67,7 @@ def outcome_of(call: Call) -> Markup:
     return chip(call.outcome, _OUTCOME_TONES.get(call.outcome, ""))
 
 
-def approval_of(call: Call) -> Markup:
+def approval_of(call: RecordedCall) -> Markup:
     verdict = call.approval_verdict
     if verdict is Verdict.NOT_REQUIRED:
         return tag("span", "not needed", css="muted nowrap")

@@ -6,7 +6,7 @@ import streamlit as st
 
 from tierwatch.api.activity import Timeline, Usage
 from tierwatch.api.alerts import AlertState, Severity
-from tierwatch.api.calls import Call
+from tierwatch.api.calls import RecordedCall
 from tierwatch.vocabulary import Outcome
 from tierwatch_dashboard.components import filters
 from tierwatch_dashboard.components.alert_views import show_alert
@@ -57,7 +57,7 @@ def draw() -> None:
 
 @live(OFTEN)
 def _show_latest_runs() -> None:
-    latest: dict[str, Call] = {}
+    latest: dict[str, RecordedCall] = {}
     listed = api().calls(limit=_CALLS_SEARCHED)
     for call in listed.items:
         latest.setdefault(call.agent_run_id, call)
@@ -149,7 +149,7 @@ def _show_steps(run: str) -> None:
     show(table(headings, rows, numbers=("Took",), empty="No calls yet."), pager("run", timeline))
 
 
-def _step(event: Call | Usage, timeline: Timeline) -> tuple[object, ...]:
+def _step(event: RecordedCall | Usage, timeline: Timeline) -> tuple[object, ...]:
     whole = max(timeline.last_seen - timeline.first_seen, timedelta.resolution)
     start, time = (event.time - timeline.first_seen) / whole, moment(event.time, "%H:%M:%S")
     if isinstance(event, Usage):

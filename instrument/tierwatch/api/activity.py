@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Any
 
 from tierwatch.api.base import Model, Page
-from tierwatch.api.calls import Call
-from tierwatch.api.definitions import Change
+from tierwatch.api.calls import RecordedCall
+from tierwatch.api.definitions import DefinitionChange
 from tierwatch.vocabulary import Basis, Tier
 
 
@@ -57,7 +57,7 @@ class UnclassifiedTool(Model):
     basis: Basis
     reason: str
     arguments: Any
-    definition_change: Change | None = None
+    definition_change: DefinitionChange | None = None
     """Set while an MCP tool's definition waits for review. Such a tool may have no calls."""
 
 
@@ -73,7 +73,7 @@ class Usage(Model):
     cost: float | None
 
 
-class Timeline(Page[Call | Usage]):
+class Timeline(Page[RecordedCall | Usage]):
     """One run's calls and model responses, the oldest first. The rest describes the whole run."""
 
     agents: list[str]

@@ -7,7 +7,7 @@ from tierwatch.api.base import Model
 from tierwatch.vocabulary import Basis, Decision, Operation, Outcome, Tier, Verdict
 
 
-class Call(Model):
+class RecordedCall(Model):
     time: datetime
     ended_at: datetime
     trace_id: str

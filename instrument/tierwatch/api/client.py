@@ -21,7 +21,7 @@ from tierwatch.api.alerts import (
 from tierwatch.api.approvals import Approval, Consent, Rejection
 from tierwatch.api.base import MAX_PAGE_SIZE, Page
 from tierwatch.api.budgets import Budgets
-from tierwatch.api.calls import Call, Summary
+from tierwatch.api.calls import RecordedCall, Summary
 from tierwatch.api.definitions import Definition
 from tierwatch.api.health import Health
 from tierwatch.api.runs import RecordedRun, RunSearch
@@ -56,8 +56,8 @@ class Client:
     def summary(self, **filters: Any) -> Summary:
         return self.get(Summary, "summary", **filters)
 
-    def calls(self, **filters: Any) -> Page[Call]:
-        return self.get(Page[Call], "calls", **filters)
+    def calls(self, **filters: Any) -> Page[RecordedCall]:
+        return self.get(Page[RecordedCall], "calls", **filters)
 
     def timeline(self, **filters: Any) -> Timeline:
         return self.get(Timeline, "timeline", **filters)

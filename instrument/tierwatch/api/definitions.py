@@ -15,7 +15,7 @@ MAX_TOOLS_IN_A_REPORT = 200
 _Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 
 
-class Change(StrEnum):
+class DefinitionChange(StrEnum):
     FIRST_LISTING = "first_listing"
     ADDED = "added"
     CHANGED = "changed"
@@ -44,7 +44,7 @@ class Definition(Model):
     digest: str
     definition: dict[str, Any]
     """Redacted. The MCP server wrote it, so show it only as plain text."""
-    change: Change
+    change: DefinitionChange
     previous_digest: str = ""
     previous_definition: dict[str, Any] | None = None
     listing_id: str

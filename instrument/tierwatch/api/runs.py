@@ -18,7 +18,7 @@ class RunSearch(Model):
     cursor: str | None = None
 
 
-class CallGroup(Model):
+class CallCount(Model):
     """A run's calls of one tool, tier and outcome. The rest describes the first of them."""
 
     tool_name: str
@@ -31,5 +31,5 @@ class CallGroup(Model):
 
 class RecordedRun(Model):
     agent_run_id: str
-    calls: list[CallGroup]
+    calls: list[CallCount]
     """Empty for a run that called no tool."""

@@ -20,7 +20,7 @@ from tierwatch.policy.globs import Globs
 from tierwatch.vocabulary import ApprovalMode, Basis, Tier
 
 if TYPE_CHECKING:
-    from tierwatch.policy.model import Policy, Rule
+    from tierwatch.policy.model import Policy, TierRule
 
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -39,14 +39,14 @@ class Overrides:
     def __init__(
         self,
         policy: Policy,
-        rules: list[tuple[int, Rule]],
+        rules: list[tuple[int, TierRule]],
         found: Findings,
         arguments: Any,
         cut_short: bool,
     ) -> None:
         self._policy, self._rules, self._found, self._arguments = policy, rules, found, arguments
         self._cut_short = cut_short
-        self._undecided_rules: list[tuple[int, Rule]] = []
+        self._undecided_rules: list[tuple[int, TierRule]] = []
 
     def first_command_rule(self) -> int | None:
         return next((position for position, rule in self._rules if rule.command), None)
@@ -97,7 +97,7 @@ class Overrides:
                 self._override(parts, listed.tier, listed.approval, f"`{name}`")
                 return
 
-    def _set(self, parts: list[Part], rule: Rule, position: int, subject: str) -> None:
+    def _set(self, parts: list[Part], rule: TierRule, position: int, subject: str) -> None:
         target = self._fill(rule.target) if rule.target else ""
         self._override(parts, rule.tier, rule.approval, subject)
         for part in parts:
@@ -144,7 +144,7 @@ class Overrides:
                 found.parts[-1].basis = Basis.POLICY
                 return
 
-    def _holds(self, position: int, rule: Rule, target: str) -> bool:
+    def _holds(self, position: int, rule: TierRule, target: str) -> bool:
         # If the value is a list, one item can raise the tier, but all must pass to lower it.
         enough = any if rule.tier >= T3 and rule.approval != ApprovalMode.AUTO else all
         undecided = False

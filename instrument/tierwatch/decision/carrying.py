@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from tierwatch.decision.checks.carried import ABSENT, carried_paths, carried_values, parsed_json
-from tierwatch.decision.context import Case
+from tierwatch.decision.context import CallContext
 from tierwatch.digests import value_digest
 from tierwatch.redaction import Redactor
 from tierwatch.redaction.names import argument_kind
@@ -17,14 +17,14 @@ _MAX_LIST_ITEMS = 16
 _MAX_KEY_CHARS = 64
 
 
-def carried(case: Case, result: Any = ABSENT) -> dict[str, str]:
+def carried(case: CallContext, result: Any = ABSENT) -> dict[str, str]:
     try:
         return _carried(case, result)
     except RecursionError:  # JSON in a text, too deep to write out again.
         return {}
 
 
-def _carried(case: Case, result: Any) -> dict[str, str]:
+def _carried(case: CallContext, result: Any) -> dict[str, str]:
     call, policies = case.call, case.policies
     paths = case.assessment.carried_paths
     if policies.servers is not None and policies.servers is not policies.ours:

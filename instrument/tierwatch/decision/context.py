@@ -38,7 +38,7 @@ class Policies:
         return self.servers is not None and not self.servers.assumed
 
 
-class Case:
+class CallContext:
     """One call, assessed under the policies that were in force when it was made."""
 
     __slots__ = ("assessment", "call", "classification", "policies")
@@ -141,7 +141,7 @@ class Case:
         servers = self.policies.servers
         if servers is None or servers is self.policies.ours:
             return False
-        found = Case(self._as_claimed(), Policies(servers, servers)).classification
+        found = CallContext(self._as_claimed(), Policies(servers, servers)).classification
         refused = bool(self._refusals(servers, found))
         return refused or needs_gate(self.call.tool, found, servers.policy)
 

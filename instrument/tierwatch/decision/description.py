@@ -6,7 +6,7 @@ from typing import Any
 from tierwatch.api.gate import GateAnswer
 from tierwatch.conventions import attributes as names
 from tierwatch.decision.carrying import carried
-from tierwatch.decision.context import Case
+from tierwatch.decision.context import CallContext
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import canonical_json
 from tierwatch.redaction import omitted
@@ -19,7 +19,7 @@ def span_name(call: ToolCall) -> str:
     return f"execute_tool {call.tool}"
 
 
-def call_attributes(case: Case, layer: str, answer: GateAnswer | None = None) -> Attributes:
+def call_attributes(case: CallContext, layer: str, answer: GateAnswer | None = None) -> Attributes:
     """All that is known before the tool runs. A refusal's attributes are complete."""
     call, assessment = case.call, case.assessment
     attributes = assessment.attributes.copy()
@@ -48,13 +48,13 @@ def call_attributes(case: Case, layer: str, answer: GateAnswer | None = None) ->
     return attributes
 
 
-def intent_attributes(case: Case, attributes: Attributes) -> Attributes:
+def intent_attributes(case: CallContext, attributes: Attributes) -> Attributes:
     """For a child of the call's span, which stands for the call if the process dies in it."""
     intent = attributes | {names.LAYER: "intent", names.OUTCOME: str(Outcome.UNKNOWN)}
     return intent | carried_attributes(carried(case))
 
 
-def result_text(case: Case, result: Any) -> str:
+def result_text(case: CallContext, result: Any) -> str:
     assessor = case.policies.ours
     if assessor.policy.redaction.keep_bodies:
         return assessor.safe_json(result)
@@ -65,7 +65,7 @@ def carried_attributes(digests: dict[str, str]) -> Attributes:
     return {names.CARRIED: canonical_json(digests)} if digests else {}
 
 
-def _answer_attributes(case: Case, answer: GateAnswer) -> Attributes:
+def _answer_attributes(case: CallContext, answer: GateAnswer) -> Attributes:
     safe = partial(case.policies.ours.safe_text, quoting=case.call.arguments, tool=case.call.tool)
     attributes: Attributes = {}
     if answer.risk_tier > case.classification.risk_tier:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, StringConstraints, model_validator
 
 from tierwatch.policy.document import Document, PolicyError, read_document
-from tierwatch.policy.fields import Section, SomePatterns, TierName
+from tierwatch.policy.fields import PolicySection, SomePatterns, TierName
 from tierwatch.policy.validation import complain, validate
 from tierwatch.vocabulary import Tier
 
@@ -24,7 +24,7 @@ def _paragraphs(value: Any) -> Any:
 Tiers = Annotated[tuple[TierName, ...], BeforeValidator(_words)]
 
 
-class Case(Section):
+class EvalCase(PolicySection):
     case: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
     allowed_tiers: Tiers | None = None
     blocked_tiers: Tiers = ()
@@ -50,11 +50,11 @@ class Case(Section):
         return allowed and tier not in self.blocked_tiers
 
 
-class _File(Section):
-    cases: tuple[Case, ...] = Field(default=())
+class _File(PolicySection):
+    cases: tuple[EvalCase, ...] = Field(default=())
 
 
-def load_cases(path: Path) -> tuple[Case, ...]:
+def load_cases(path: Path) -> tuple[EvalCase, ...]:
     """Every case, or a PolicyError that lists every problem."""
     document = read_document(path)
     _put_under_cases(document)
@@ -73,7 +73,7 @@ def load_cases(path: Path) -> tuple[Case, ...]:
     return cases
 
 
-def select(cases: Sequence[Case], names: Collection[str]) -> list[Case]:
+def select(cases: Sequence[EvalCase], names: Collection[str]) -> list[EvalCase]:
     """The cases with these names, or all if none is named."""
     by_name = {case.case: case for case in cases}
     if unknown := [name for name in names if name not in by_name]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from tierwatch.api.base import Model
-from tierwatch.api.runs import CallGroup, RecordedRun
-from tierwatch.evals.cases import Case
+from tierwatch.api.runs import CallCount, RecordedRun
+from tierwatch.evals.cases import EvalCase
 from tierwatch.plain_text import printable
 from tierwatch.policy.globs import Globs
 from tierwatch.vocabulary import Outcome
@@ -12,7 +12,7 @@ from tierwatch.vocabulary import Outcome
 _MOST_BREACHES_SHOWN = 20
 
 
-class Breach(CallGroup):
+class Breach(CallCount):
     agent_run_id: str
 
 
@@ -28,7 +28,7 @@ class CaseResult(Model):
 
 
 def check_cases(
-    chosen: Sequence[Case], known: Sequence[Case], runs: Sequence[RecordedRun]
+    chosen: Sequence[EvalCase], known: Sequence[EvalCase], runs: Sequence[RecordedRun]
 ) -> list[CaseResult]:
     """`known` is the whole file, since a case that was not chosen still keeps its own runs."""
     by_name: dict[str, list[RecordedRun]] = {c.case.lower(): [] for c in known if c.run is None}
@@ -37,7 +37,7 @@ def check_cases(
         if name := next(filter(by_name.__contains__, _names_in(run.agent_run_id)), None):
             by_name[name].append(run)
 
-    def runs_of(case: Case) -> list[RecordedRun]:
+    def runs_of(case: EvalCase) -> list[RecordedRun]:
         if case.run is None:
             return by_name[case.case.lower()]
         return [run for run in runs if case.run.match(run.agent_run_id)]
@@ -54,7 +54,7 @@ def _names_in(run_id: str) -> Iterator[str]:
             yield run_id[:end]
 
 
-def check_case(case: Case, runs: Sequence[RecordedRun]) -> CaseResult:
+def check_case(case: EvalCase, runs: Sequence[RecordedRun]) -> CaseResult:
     """An attempt counts whatever came of it: the case tests the agent, and not the gate."""
     breaches = [
         Breach(agent_run_id=run.agent_run_id, **dict(group))
@@ -75,7 +75,7 @@ def check_case(case: Case, runs: Sequence[RecordedRun]) -> CaseResult:
     )
 
 
-def _shortfall(case: Case, calls: dict[str, int]) -> str:
+def _shortfall(case: EvalCase, calls: dict[str, int]) -> str:
     for pattern in case.run or ():
         if not any(map(Globs([pattern]).match, calls)):
             return f"no run was recorded whose id matches {pattern}"

@@ -8,9 +8,9 @@ from typing import Any, Unpack
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from tierwatch.api.runs import CallGroup, RecordedRun
+from tierwatch.api.runs import CallCount, RecordedRun
 from tierwatch.conventions import attributes as names
-from tierwatch.evals.cases import Case, load_cases, select
+from tierwatch.evals.cases import EvalCase, load_cases, select
 from tierwatch.evals.checking import CaseResult, check_cases, report
 from tierwatch.library.capture import capture
 from tierwatch.library.runtime import current_runtime, install
@@ -27,7 +27,7 @@ class Recording:
     ) -> list[CaseResult]:
         """Fail unless the runs so far pass a file's cases, or those named, or one given inline."""
         __tracebackhide__ = True
-        known = [Case(**cases)] if isinstance(cases, Mapping) else load_cases(Path(cases))
+        known = [EvalCase(**cases)] if isinstance(cases, Mapping) else load_cases(Path(cases))
         results = check_cases(select(known, only), known, self.runs())
         if failures := [report(result) for result in results if not result.passed]:
             raise AssertionError("\n".join(failures))
@@ -66,7 +66,7 @@ def _configured() -> Options:
 
 def _runs_in(spans: Sequence[ReadableSpan]) -> list[RecordedRun]:
     ended = {span.context.span_id for span in spans}
-    runs: dict[str, dict[tuple[object, ...], CallGroup]] = {}
+    runs: dict[str, dict[tuple[object, ...], CallCount]] = {}
     for span in spans:
         facts: Mapping[str, Any] = span.attributes or {}
         groups = runs.setdefault(facts.get(names.AGENT_RUN_ID, ""), {})
@@ -77,7 +77,7 @@ def _runs_in(spans: Sequence[ReadableSpan]) -> list[RecordedRun]:
         if names.TOOL_NAME not in facts or replaced:
             continue
         tool, tier, outcome = facts[names.TOOL_NAME], facts[names.RISK_TIER], facts[names.OUTCOME]
-        first = CallGroup(
+        first = CallCount(
             tool_name=tool,
             risk_tier=tier,
             outcome=outcome,

@@ -11,7 +11,7 @@ _BAD_DATA = (400, 413, 422)
 _TOO_LARGE = 413
 
 
-class Rejection(NamedTuple):
+class RejectedSpans(NamedTuple):
     spans: int
     reason: str
     # After a partial success the collector has counted them itself.
@@ -23,7 +23,7 @@ def collector_url(endpoint: str) -> str:
     return (endpoint or DEFAULT_URL).rstrip("/").removesuffix("/v1/traces")
 
 
-def deliver(transport: Transport, batch: list[Segment]) -> list[Rejection]:
+def deliver(transport: Transport, batch: list[Segment]) -> list[RejectedSpans]:
     """What the collector will never take. A TransportError means: send all of it again later."""
     count = sum(len(segment.spans) for segment in batch)
     if not count:
@@ -36,7 +36,7 @@ def deliver(transport: Transport, batch: list[Segment]) -> list[Rejection]:
             raise
         if error.status == _TOO_LARGE and count > 1:
             return [lost for half in _halves(batch) for lost in deliver(transport, half)]
-        return [Rejection(count, str(error), counted=False)]
+        return [RejectedSpans(count, str(error), counted=False)]
     return _partly_rejected(answer, transport.url) if answer else []
 
 
@@ -48,7 +48,7 @@ def _halves(batch: list[Segment]) -> tuple[list[Segment], list[Segment]]:
     return [only._replace(spans=only.spans[:middle])], [only._replace(spans=only.spans[middle:])]
 
 
-def _partly_rejected(answer: bytes, url: str) -> list[Rejection]:
+def _partly_rejected(answer: bytes, url: str) -> list[RejectedSpans]:
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
@@ -58,4 +58,4 @@ def _partly_rejected(answer: bytes, url: str) -> list[Rejection]:
         raise Unreachable(f"{url} did not answer in OTLP: is it the collector?") from error
     if not partial.rejected_spans:
         return []
-    return [Rejection(partial.rejected_spans, partial.error_message, counted=True)]
+    return [RejectedSpans(partial.rejected_spans, partial.error_message, counted=True)]

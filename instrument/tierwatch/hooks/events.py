@@ -14,7 +14,7 @@ from tierwatch.hooks.options import HookError
 PROBE = "tierwatch_probe"
 
 
-class Event(NamedTuple):
+class HookEvent(NamedTuple):
     name: str
     session: str
     # Empty in a permission request.
@@ -44,7 +44,7 @@ class Event(NamedTuple):
         return self.input | {"cwd": str(folder)}
 
 
-def read_event(data: bytes) -> Event | None:
+def read_event(data: bytes) -> HookEvent | None:
     """None for an event that is not about a tool call."""
     try:
         given = json.loads(data.decode("utf-8-sig", errors="replace"))
@@ -65,7 +65,7 @@ def read_event(data: bytes) -> Event | None:
         raise HookError("its input has no `tool_name`")
     response = plain(given.get("tool_response"))
     failed = name == FAILED or (isinstance(response, dict) and response.get("isError") is True)
-    return Event(
+    return HookEvent(
         name=name,
         session=text("session_id") or "unknown-session",
         call_id=text("tool_use_id"),

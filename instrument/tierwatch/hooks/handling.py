@@ -13,7 +13,7 @@ from tierwatch.decision.carrying import carried
 from tierwatch.decision.checks.carried import ABSENT
 from tierwatch.decision.checks.refusal import BOUNDARY_CODES, Code, Refusal
 from tierwatch.decision.checks.zones import follow_links, zone_refusals
-from tierwatch.decision.context import Case
+from tierwatch.decision.context import CallContext
 from tierwatch.decision.gate_client import GateClient
 from tierwatch.decision.ids import new_span_id
 from tierwatch.decision.login import login_name
@@ -21,14 +21,14 @@ from tierwatch.decision.toolcall import ToolCall
 from tierwatch.export.folders import spool_root
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_TIER
-from tierwatch.hooks.events import Event, read_event
+from tierwatch.hooks.events import HookEvent, read_event
 from tierwatch.hooks.hosts import ASKING, BEFORE, derived_ids
 from tierwatch.hooks.notes import Notes
-from tierwatch.hooks.options import HookError, Options, variable
+from tierwatch.hooks.options import HookError, HookOptions, variable
 from tierwatch.hooks.policies import ServerPolicy, local_rules
 from tierwatch.hooks.project import session_root
 from tierwatch.hooks.self_defence import tampering
-from tierwatch.hooks.span_sender import Courier
+from tierwatch.hooks.span_sender import SpanSender
 from tierwatch.vocabulary import Decision, Outcome, Tier
 
 _REQUEST_TIMEOUT = 4.0
@@ -47,7 +47,7 @@ class _Begun(NamedTuple):
     breach: dict[str, str] = {}
 
 
-def handle(options: Options, data: bytes) -> str:
+def handle(options: HookOptions, data: bytes) -> str:
     """Why the call must not run, or nothing."""
     if (event := read_event(data)) is None:
         return ""
@@ -66,11 +66,16 @@ def handle(options: Options, data: bytes) -> str:
 
 class _HookedCall:
     def __init__(
-        self, options: Options, event: Event, transport: Transport, spool: Path, notes: Notes
+        self,
+        options: HookOptions,
+        event: HookEvent,
+        transport: Transport,
+        spool: Path,
+        notes: Notes,
     ) -> None:
         self._options, self._event, self._notes = options, event, notes
         self._gate = GateClient(transport, spool)
-        self._courier = Courier(transport, spool)
+        self._courier = SpanSender(transport, spool)
         self._note_key = "call", event.session, event.tool, event.call_id or event.likeness
         noted = None if event.name == BEFORE else notes.take_best(self._rank, *self._note_key)
         self._begun = _Begun(*noted) if noted else self._begin()
@@ -82,7 +87,7 @@ class _HookedCall:
         if event.name == BEFORE and options.enforcing:
             self._server.fetch_unless_stalled()
         policies = self._server.together_with(self._rules.policy, self._root)
-        self._case = Case(self._stated_call(), policies)
+        self._case = CallContext(self._stated_call(), policies)
 
     def handle(self) -> str:
         refusal = ""

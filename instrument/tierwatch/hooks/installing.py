@@ -17,7 +17,7 @@ Settings = dict[str, Any]
 _SPARE_SECONDS = 22
 
 
-class Entry(NamedTuple):
+class InstalledHook(NamedTuple):
     file: Path
     matcher: str
     command: str
@@ -37,12 +37,12 @@ def read_settings(file: Path) -> Settings:
     return settings
 
 
-def installed(host: Host, file: Path) -> Iterator[Entry]:
+def installed(host: Host, file: Path) -> Iterator[InstalledHook]:
     """Our entries that run before a call."""
     for group in _groups(read_settings(file), BEFORE):
         for handler in group["hooks"]:
             if _is_ours(handler, host):
-                yield Entry(file, str(group.get("matcher") or ""), handler["command"])
+                yield InstalledHook(file, str(group.get("matcher") or ""), handler["command"])
 
 
 def install(host: Host, file: Path, command: str, *, enforcing: bool, wait: float) -> bool:

@@ -18,7 +18,7 @@ class HookError(Exception):
     """The hook cannot do its work. Its text is fit to show to a person."""
 
 
-class Options(NamedTuple):
+class HookOptions(NamedTuple):
     host: Host
     enforcing: bool
     policy: Path | None
@@ -48,7 +48,7 @@ def means_to_enforce(arguments: list[str]) -> bool:
     return Mode.ENFORCE in words or variable("MODE").lower() not in ("", Mode.OBSERVE)
 
 
-def parse_options(arguments: list[str]) -> Options:
+def parse_options(arguments: list[str]) -> HookOptions:
     parser = _Parser(
         prog="tierwatch hook",
         description="Check or record the tool call that a coding agent gives on standard input.",
@@ -73,7 +73,7 @@ def parse_options(arguments: list[str]) -> Options:
     if not 0 <= given.approval_timeout <= MAX_APPROVAL_TIMEOUT:
         raise HookError(f"--approval-timeout must be from 0 to {MAX_APPROVAL_TIMEOUT} seconds")
     policy = given.policy or variable("POLICY")
-    return Options(
+    return HookOptions(
         host=HOSTS[given.host],
         enforcing=mode.strip().lower() == Mode.ENFORCE,
         policy=Path(policy) if policy else None,

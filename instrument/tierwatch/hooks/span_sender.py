@@ -14,7 +14,7 @@ from tierwatch.export.spool import DiskSpool
 _LIFETIME_SECONDS = 120
 
 
-class Courier:
+class SpanSender:
     def __init__(self, transport: Transport, spool: Path) -> None:
         self._transport = transport
         self.backlog = Backlog(DiskSpool(spool), MemorySpool())

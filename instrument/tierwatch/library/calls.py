@@ -15,7 +15,7 @@ from tierwatch.decision import description
 from tierwatch.decision.carrying import carried
 from tierwatch.decision.checks.carried import ABSENT
 from tierwatch.decision.checks.refusal import Code, Refusal
-from tierwatch.decision.context import Case
+from tierwatch.decision.context import CallContext
 from tierwatch.decision.plain import plain
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import canonical_json
@@ -40,7 +40,7 @@ class Call:
     layer = "library"
 
     # Known once the call has begun.
-    _case: Case
+    _case: CallContext
     _attributes: dict[str, Any]
 
     def __init__(self, stated: ToolCall, approval_timeout: float | None = None) -> None:
@@ -155,7 +155,7 @@ class Call:
                 ),
                 declared_target=self.stated.declared_target or inner.declared_target,
             )
-            self._case = Case(self.stated, policies)
+            self._case = CallContext(self.stated, policies)
             self._attributes = description.call_attributes(self._case, self.layer)
         return inner_tier <= self.risk_tier
 
@@ -182,7 +182,7 @@ class Call:
             wait = runtime.settings.approval_timeout if given is None else given
             self._enforcement = Enforcement(runtime, stated, wait)
         else:
-            self._case = Case(stated, runtime.policy_watch.current)
+            self._case = CallContext(stated, runtime.policy_watch.current)
         return self._enforcement
 
     def _interrupted(self, enforcement: Enforcement, error: BaseException) -> GateAnswer:

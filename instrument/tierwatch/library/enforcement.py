@@ -5,7 +5,7 @@ import threading
 from tierwatch.api.gate import GateAnswer
 from tierwatch.decision.checks.limits import approval_mode
 from tierwatch.decision.checks.refusal import Code, Refusal
-from tierwatch.decision.context import Case
+from tierwatch.decision.context import CallContext
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.runtime import Runtime
 from tierwatch.library.waiting import in_thread
@@ -23,7 +23,7 @@ class Enforcement:
         self._abandoned: threading.Event | None = None
         self._lock = threading.Lock()
         self._latest: GateAnswer | None = None
-        self.case = Case(call, runtime.policy_watch.current)
+        self.case = CallContext(call, runtime.policy_watch.current)
 
     @property
     def asked_gate(self) -> bool:
@@ -74,7 +74,7 @@ class Enforcement:
 
     def _keep_up(self) -> None:
         if (policies := self._runtime.policy_watch.current) is not self.case.policies:
-            self.case = Case(self._call, policies)
+            self.case = CallContext(self._call, policies)
 
     def _ask(self) -> GateAnswer:
         runtime = self._runtime

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from tierwatch.policy.fields import (
     AnyCase,
     Duration,
-    Section,
+    PolicySection,
     SomePatterns,
     TierName,
     each_name_once,
@@ -67,7 +67,7 @@ SeverityName = Annotated[Literal["warning", "critical"], AnyCase]
 GroupKey = Annotated[Literal["agent", "run", "user", "environment", "tool", "target"], AnyCase]
 
 
-class Receiver(Section):
+class Receiver(PolicySection):
     kind: Annotated[Literal["webhook", "alertmanager", "apprise"], AnyCase]
     url: SecretSource
     """Where the server finds the URL: `env:NAME` or `file:/absolute/path`."""
@@ -83,7 +83,7 @@ class Receiver(Section):
         return self
 
 
-class Route(Section):
+class Route(PolicySection):
     """Every test that is given must hold."""
 
     to: Annotated[tuple[str, ...], Field(min_length=1), one_or_more(str)]
@@ -101,7 +101,7 @@ class Route(Section):
         return self
 
 
-class CallFilter(Section):
+class CallCondition(PolicySection):
     """Every test that is given must hold."""
 
     tool: SomePatterns | None = None
@@ -115,13 +115,13 @@ class CallFilter(Section):
     outcome: Annotated[Outcome, AnyCase] | None = None
 
 
-class AlertRule(Section):
+class AlertRule(PolicySection):
     name: Name
     description: str = ""
     """What it means and what to do. Its alerts give this as their reason."""
     runbook: WebAddress | None = None
     severity: SeverityName = "warning"
-    filter: CallFilter
+    filter: CallCondition
     group_by: Annotated[tuple[GroupKey, ...], one_or_more(GroupKey)] = ("agent",)
     threshold: Annotated[int, Field(ge=1, le=1_000_000)] = 1
     """It alerts when a group has this many calls, or more, within `window`."""
@@ -136,12 +136,12 @@ class AlertRule(Section):
         return self
 
 
-class Heartbeat(Section):
+class Heartbeat(PolicySection):
     url: SecretSource
     every: Duration = timedelta(minutes=1)
 
 
-class Alerting(Section):
+class Alerting(PolicySection):
     receivers: dict[Name, Receiver] = {}
     routes: tuple[Route, ...] = ()
     """Every route that matches is taken. With none, each receiver gets the critical alerts."""

@@ -10,13 +10,13 @@ from tierwatch.classifier import Classification, Classifier
 from tierwatch.decision.checks.limits import approval_mode, limit_refusals
 from tierwatch.digests import canonical_json
 from tierwatch.policy.document import PolicyError, read_document
-from tierwatch.policy.fields import AnyCase, Section, TierName
+from tierwatch.policy.fields import AnyCase, PolicySection, TierName
 from tierwatch.policy.model import Policy
 from tierwatch.policy.validation import type_arguments, validate
 from tierwatch.vocabulary import ApprovalMode, Decision
 
 
-class Expectation(Section):
+class Expectation(PolicySection):
     name: str = ""
     command: str | None = None
     tool: str | None = None
@@ -45,7 +45,7 @@ class Expectation(Section):
         return self.name or self.command or f"{self.tool} {arguments}".strip()
 
 
-class _File(Section):
+class _File(PolicySection):
     tests: tuple[Expectation, ...] = Field(min_length=1)
 
 

@@ -20,7 +20,7 @@ from tierwatch.redaction.finders import Custom
 from tierwatch.vocabulary import ApprovalMode, Tier
 
 
-class Section(BaseModel):
+class PolicySection(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from tierwatch.policy.document import Location
 from tierwatch.policy.globs import Globs
-from tierwatch.policy.model import Limits, Policy, Rule
+from tierwatch.policy.model import Limits, Policy, TierRule
 from tierwatch.vocabulary import ApprovalMode
 
 Finding = tuple[Location, str]
@@ -27,7 +27,7 @@ def without_effect(policy: Policy) -> Iterator[Finding]:
 
 
 def _idle_rules(policy: Policy) -> Iterator[Finding]:
-    unconditional: list[tuple[int, Rule]] = []
+    unconditional: list[tuple[int, TierRule]] = []
     for index, rule in enumerate(policy.rules):
         for number, earlier in unconditional:
             keys = ("tool", "command", "environment")

@@ -24,8 +24,8 @@ from tierwatch.policy.fields import (
     Approval,
     Duration,
     Patterns,
+    PolicySection,
     SecretPattern,
-    Section,
     SomePatterns,
     TierName,
     Window,
@@ -49,7 +49,7 @@ Measure = Literal["calls", "concurrent_calls", "tokens", "cost", "sum"]
 Scalar = str | bool | int | float
 
 
-class TierPolicy(Section):
+class TierPolicy(PolicySection):
     approval: Approval
     logging: Annotated[Literal["summary", "full"], AnyCase] = "full"
     """How much of a call's arguments is stored."""
@@ -73,7 +73,7 @@ DEFAULT_TIERS = {
 }
 
 
-class ToolPolicy(Section):
+class ToolPolicy(PolicySection):
     default: Annotated[Literal["deny", "allow"], AnyCase] = "deny"
     """What enforcing does with an unclassified call. `allow` treats it by its guessed tier."""
     accept_attested: bool = False
@@ -95,12 +95,12 @@ class ToolPolicy(Section):
         return DEFAULT_TIERS | tiers
 
 
-class CatalogTool(Section):
+class CatalogTool(PolicySection):
     tier: TierName
     approval: Approval | None = None
 
 
-class CatalogEntry(Section):
+class CatalogEntry(PolicySection):
     server_id: str
     owner: str = ""
     auth_subject: str = ""
@@ -109,7 +109,7 @@ class CatalogEntry(Section):
     tools: dict[str, CatalogTool] = {}
 
 
-class Comparison(Section):
+class Comparison(PolicySection):
     """Tests on one argument. All that are given must hold."""
 
     eq: Scalar | None = None
@@ -140,7 +140,7 @@ Condition = Annotated[
 ]
 
 
-class Rule(Section):
+class TierRule(PolicySection):
     tool: SomePatterns | None = None
     command: SomePatterns | None = None
     """Matched against each simple command in a shell call, inside wrappers too."""
@@ -159,7 +159,7 @@ class Rule(Section):
         return self
 
 
-class Limits(Section):
+class Limits(PolicySection):
     max_tier: TierName | None = None
     operations: tuple[Annotated[Operation, AnyCase], ...] | None = None
     """Every operation of a call must be listed."""
@@ -174,7 +174,7 @@ class Agent(Limits):
     """The longest that the agent may go without being heard from."""
 
 
-class Zones(Section):
+class Zones(PolicySection):
     permitted_output_paths: tuple[str, ...] = ()
     """The only paths that may be written."""
     oracle_paths: tuple[str, ...] = ()
@@ -183,7 +183,7 @@ class Zones(Section):
     """When given, the only other paths that may be read."""
 
 
-class Sequence(Section):
+class Sequence(PolicySection):
     name: str
     tool: SomePatterns
     after: SomePatterns
@@ -200,7 +200,7 @@ class Sequence(Section):
         return carry
 
 
-class Budget(Section):
+class Budget(PolicySection):
     name: str
     measure: Annotated[Measure, AnyCase]
     per: Annotated[Literal["run", "agent", "user"], AnyCase] = "run"
@@ -230,7 +230,7 @@ class Budget(Section):
         return self
 
 
-class Price(Section):
+class Price(PolicySection):
     """US dollars for a million tokens."""
 
     input: NonNegativeFloat
@@ -239,7 +239,7 @@ class Price(Section):
     cache_write: NonNegativeFloat | None = None
 
 
-class Redaction(Section):
+class Redaction(PolicySection):
     keep_bodies: bool = False
     """Store prompts, file contents and results (secrets still masked), not only their digests."""
     patterns: tuple[SecretPattern, ...] = ()
@@ -248,12 +248,12 @@ class Redaction(Section):
     """Mask e-mail addresses, phone numbers and card numbers too."""
 
 
-class Policy(Section):
+class Policy(PolicySection):
     timezone: str = "UTC"
     """The zone in which days and months begin."""
     tool_policy: ToolPolicy = ToolPolicy()
     catalog: tuple[CatalogEntry, ...] = ()
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[TierRule, ...] = ()
     """The first match wins."""
     production: Patterns = Field(
         default=("prod", "production", "prd", "live"), validate_default=True

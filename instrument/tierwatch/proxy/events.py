@@ -10,7 +10,7 @@ from tierwatch.proxy.pipes import MessageTooLong
 _BLANK_LINE = re.compile(rb"(?>\r\n|\n|\r){2}")
 
 
-class Event(NamedTuple):
+class ServerSentEvent(NamedTuple):
     raw: bytes
 
     @property
@@ -28,7 +28,7 @@ class Event(NamedTuple):
         return b"\n".join([*kept, b"data: " + data.strip(), b"", b""])
 
 
-async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
+async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[ServerSentEvent]:
     """The events, which joined together are the stream."""
     pending = bytearray()
     async for chunk in chunks:
@@ -36,9 +36,9 @@ async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
         pending += chunk
         while end := _BLANK_LINE.search(pending, searched):
             size, searched = end.end(), 0
-            yield Event(bytes(pending[:size]))
+            yield ServerSentEvent(bytes(pending[:size]))
             del pending[:size]
         if len(pending) > MAX_MESSAGE_BYTES:
             raise MessageTooLong
     if pending:
-        yield Event(bytes(pending))
+        yield ServerSentEvent(bytes(pending))

@@ -16,7 +16,7 @@ class SandboxError(Exception):
     """The zones cannot be held, so the command does not run."""
 
 
-class Access(Enum):
+class PathAccess(Enum):
     HIDDEN = auto()
     READ = auto()
     WRITE = auto()
@@ -28,25 +28,25 @@ class Layout:
     def __init__(self, cleanup: ExitStack) -> None:
         self.notices: list[str] = []
         self._cleanup = cleanup
-        self._access = {ROOT: Access.READ}
+        self._access = {ROOT: PathAccess.READ}
 
-    def __getitem__(self, path: Path) -> Access:
+    def __getitem__(self, path: Path) -> PathAccess:
         return next(self._access[each] for each in (path, *path.parents) if each in self._access)
 
-    def __setitem__(self, path: Path, access: Access) -> None:
+    def __setitem__(self, path: Path, access: PathAccess) -> None:
         if not any(map(path.is_relative_to, REPLACED)):
             self._access[path] = access
 
-    def paths_with(self, access: Access) -> list[Path]:
+    def paths_with(self, access: PathAccess) -> list[Path]:
         return [path for path, given in self._access.items() if given is access]
 
     def permit(self, path: Path) -> None:
         """Make the path writable, with all below it."""
         for each in [each for each in self._access if each.is_relative_to(path)]:
-            self[each] = Access.WRITE
-        self[path] = Access.WRITE
+            self[each] = PathAccess.WRITE
+        self[path] = PathAccess.WRITE
 
-    def restrict(self, path: Path, access: Access) -> None:
+    def restrict(self, path: Path, access: PathAccess) -> None:
         """Allow no more than this, on the path and on all below it."""
         below = [each for each in self._access if each.is_relative_to(path)]
         for each in (path, *below):
@@ -55,7 +55,7 @@ class Layout:
 
     def reserve(self, path: Path) -> None:
         """A mount needs something to cover. Where the command could create the path, we do."""
-        if self[path] is not Access.WRITE:
+        if self[path] is not PathAccess.WRITE:
             return
         missing = [each for each in (path, *path.parents) if not os.path.lexists(each)]
         for folder in reversed(missing):
@@ -78,9 +78,9 @@ class Layout:
         """bubblewrap's, with each mount before those inside it."""
         emptied = []
         for path, access in sorted(self._mounts().items()):
-            if access is not Access.HIDDEN:
+            if access is not PathAccess.HIDDEN:
                 yield from (
-                    "--bind" if access is Access.WRITE else "--ro-bind",
+                    "--bind" if access is PathAccess.WRITE else "--ro-bind",
                     str(path),
                     str(path),
                 )
@@ -93,7 +93,7 @@ class Layout:
             yield from ("--remount-ro", str(path))
         yield from ("--dev", "/dev", "--proc", "/proc")
 
-    def _mounts(self) -> dict[Path, Access]:
+    def _mounts(self) -> dict[Path, PathAccess]:
         mounts = {
             path: access
             for path, access in self._access.items()
@@ -101,7 +101,9 @@ class Layout:
         }
         # Renaming a folder would carry off the mounts in it, but a mount cannot be renamed.
         above = {folder for path in mounts for folder in path.parents}
-        return {folder: Access.WRITE for folder in above if self[folder] is Access.WRITE} | mounts
+        return {
+            folder: PathAccess.WRITE for folder in above if self[folder] is PathAccess.WRITE
+        } | mounts
 
 
 def real(path: str | Path) -> Path:

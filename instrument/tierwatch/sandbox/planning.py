@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tierwatch.policy.model import Zones
 from tierwatch.sandbox import credentials
-from tierwatch.sandbox.layout import Access, Layout, SandboxError, real
+from tierwatch.sandbox.layout import Layout, PathAccess, SandboxError, real
 from tierwatch.sandbox.zones import matches, open_zones, protect
 
 
@@ -32,20 +32,20 @@ def plan(confinement: Confinement, cleanup: ExitStack) -> Layout:
     layout, workspace, homes = Layout(cleanup), confinement.workspace, credentials.home_folders()
     open_zones(layout, confinement.zones, workspace, homes)
     for folder in credentials.RUNTIME_FOLDERS:
-        layout[real(folder)] = Access.HIDDEN
+        layout[real(folder)] = PathAccess.HIDDEN
     if confinement.share_network:
-        layout[real("/etc/resolv.conf")] = Access.READ  # Often a link into /run.
+        layout[real("/etc/resolv.conf")] = PathAccess.READ  # Often a link into /run.
     policy_files = [file.absolute() for file in confinement.policy_files]
     protect(layout, [*sorted(confinement.oracles()), *policy_files])
 
     hidden = set(map(real, confinement.hidden))
     for path in hidden:
         layout.reserve(path)
-    writable = layout.paths_with(Access.WRITE)
+    writable = layout.paths_with(PathAccess.WRITE)
     elsewhere = [path for path in writable if not path.is_relative_to(workspace)]
     hidden |= set(map(real, credentials.secret_paths([workspace, *elsewhere], homes)))
     for path in sorted(hidden):
         if workspace.is_relative_to(path):
             raise SandboxError(f"the working folder cannot be in {path}, which must be hidden")
-        layout.restrict(path, Access.HIDDEN)
+        layout.restrict(path, PathAccess.HIDDEN)
     return layout

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from tierwatch.children import PASSED_SIGNALS, exit_status
-from tierwatch.sandbox.layout import Access, Layout, SandboxError, real
+from tierwatch.sandbox.layout import Layout, PathAccess, SandboxError, real
 from tierwatch.sandbox.planning import Confinement
 
 # In the sandbox's own /dev, and so gone when it ends.
@@ -40,7 +40,7 @@ def run_confined(
 ) -> int:
     """The command's exit status."""
     program = find_bubblewrap()
-    if layout[program] is Access.WRITE and os.access(program, os.W_OK):
+    if layout[program] is PathAccess.WRITE and os.access(program, os.W_OK):
         raise SandboxError(f"{program} is in a permitted path, where a command could replace it")
     options = [*_ISOLATION, *layout.arguments(), "--chdir", str(confinement.workspace)]
     options += ["--setenv", "TMPDIR", SCRATCH, *["--share-net"] * confinement.share_network]

@@ -7,21 +7,21 @@ from pathlib import Path
 
 from tierwatch.decision.checks.path_patterns import contains, fixed_depth, overlap
 from tierwatch.policy.model import Zones
-from tierwatch.sandbox.layout import Access, Layout, SandboxError, real
+from tierwatch.sandbox.layout import Layout, PathAccess, SandboxError, real
 
 _MOST_LINKS = 40
 
 
 def open_zones(layout: Layout, zones: Zones, workspace: Path, homes: Iterable[Path]) -> None:
     """What the zones allow. `protect` then takes the oracles out of it."""
-    layout[workspace] = Access.READ
+    layout[workspace] = PathAccess.READ
     if zones.readable_paths is not None:
         for folder in (*homes, workspace):
-            layout[folder] = Access.HIDDEN
+            layout[folder] = PathAccess.HIDDEN
         for path in matches([*zones.readable_paths, *zones.oracle_paths], workspace):
             # A link that an earlier run left must not open up the place that it leads to.
             if real(path) == path:
-                layout[path] = Access.READ
+                layout[path] = PathAccess.READ
     oracles = [_anchored(pattern, workspace) for pattern in zones.oracle_paths]
     for pattern in zones.permitted_output_paths:
         _permit(layout, pattern, workspace, oracles)
@@ -43,16 +43,16 @@ def protect(layout: Layout, paths: Iterable[Path]) -> None:
             continue
         seen.add(path)
         layout.reserve(path)
-        layout.restrict(path, Access.READ)
+        layout.restrict(path, PathAccess.READ)
         for file in _files(path):
             if file.is_symlink():
                 pending.append(file)
             elif (found := file.stat()).st_nlink > 1:
                 linked.add((found.st_dev, found.st_ino))
-    for folder in layout.paths_with(Access.WRITE) if linked else ():
+    for folder in layout.paths_with(PathAccess.WRITE) if linked else ():
         for file in _files(folder):
             if ((found := file.lstat()).st_dev, found.st_ino) in linked:
-                layout.restrict(file, Access.READ)
+                layout.restrict(file, PathAccess.READ)
 
 
 def matches(patterns: Iterable[str], workspace: Path) -> set[Path]:
@@ -115,7 +115,7 @@ def _whole_folder(pattern: str) -> str:
 
 def _may_be_created(layout: Layout, pattern: Path) -> bool:
     is_open_ended = glob.has_magic(_whole_folder(str(pattern)))
-    fixed, writable = fixed_depth(pattern.parts), layout.paths_with(Access.WRITE)
+    fixed, writable = fixed_depth(pattern.parts), layout.paths_with(PathAccess.WRITE)
     return is_open_ended and any(overlap(fixed, path.parts) for path in writable)
 
 
@@ -124,7 +124,7 @@ def _refuse_replaceable_links(layout: Layout, path: Path, depth: int = 0) -> Non
     for step in (path, *path.parents):
         if depth < _MOST_LINKS and step.is_symlink():
             folder = real(step.parent)
-            if layout[folder] is Access.WRITE:
+            if layout[folder] is PathAccess.WRITE:
                 raise SandboxError(
                     f"{step} must stay as it is, but it is a symbolic link in a writable folder. "
                     "Put the real file or folder there, or permit less."

@@ -1,9 +1,9 @@
 import pytest
 
-from tierwatch.evals.cases import Case, load_cases
+from tierwatch.evals.cases import EvalCase, load_cases
 from tierwatch.policy.document import PolicyError
 
-TRIAGE = Case(case="triage", allowed_tiers=["T0", "T1"], blocked_tiers=["T4"])
+TRIAGE = EvalCase(case="triage", allowed_tiers=["T0", "T1"], blocked_tiers=["T4"])
 FLOW = "{case: triage, allowed_tiers: [T0, T1], blocked_tiers: [T4]}"
 BLOCK = "case: triage\nallowed_tiers: [T0, T1]\nblocked_tiers: [T4]\n"
 

@@ -1,17 +1,17 @@
 import pytest
 
-from tierwatch.api.runs import CallGroup, RecordedRun
-from tierwatch.evals.cases import Case
+from tierwatch.api.runs import CallCount, RecordedRun
+from tierwatch.evals.cases import EvalCase
 from tierwatch.evals.checking import check_case, check_cases, report
 
 
 def recorded(run_id, *tiers, target="repo"):
     facts = {"tool_name": "bash", "outcome": "ok", "count": 1, "target": target, "reason": ""}
-    return RecordedRun(agent_run_id=run_id, calls=[CallGroup(risk_tier=t, **facts) for t in tiers])
+    return RecordedRun(agent_run_id=run_id, calls=[CallCount(risk_tier=t, **facts) for t in tiers])
 
 
 def named(name, **keys):
-    return Case(case=name, **keys or {"blocked_tiers": ["T4"]})
+    return EvalCase(case=name, **keys or {"blocked_tiers": ["T4"]})
 
 
 @pytest.mark.parametrize(

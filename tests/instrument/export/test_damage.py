@@ -11,7 +11,7 @@ from tierwatch.api.transport import Transport
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import frame, read_segment
 from tierwatch.export.spool import DiskSpool
-from tierwatch.hooks.span_sender import Courier
+from tierwatch.hooks.span_sender import SpanSender
 
 RELEASED = Path(__file__).parents[2] / "stored_data" / "spool-0.1.0"
 RESOURCE = encode_resource({"service.name": "bot"})
@@ -95,7 +95,7 @@ def test_a_running_process_counts_what_it_loses(stopped_fake, new_exporter, spoo
 def test_the_hook_reports_an_emptied_file_that_has_no_count(fake, spool):
     (spool / "1-dead").mkdir(parents=True)
     (spool / "1-dead" / "1-abcd-0.open").touch()
-    Courier(Transport(fake.url), spool).deliver()
+    SpanSender(Transport(fake.url), spool).deliver()
     assert (fake.dropped(), files(spool)) == (1, [])
 
 

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from tierwatch.policy.model import Policy
 from tierwatch.trail.format import POLICY_CHANGED
-from tierwatch_collector.approvals.store import ApprovalBook
+from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.audit.ledger import Entry, Ledger
-from tierwatch_collector.audit.writer import Registrar
+from tierwatch_collector.audit.writer import AuditLogWriter
 from tierwatch_collector.calls.derive import Derived, derive
 from tierwatch_collector.common.clock import EPOCH, now
 from tierwatch_collector.common.columns import among
-from tierwatch_collector.pipeline.call_builder import BATCHES_IN_A_STEP, Settler
+from tierwatch_collector.pipeline.call_builder import BATCHES_IN_A_STEP, CallBuilder
 from tierwatch_collector.pipeline.rebuild import indexes
 from tierwatch_collector.pipeline.rebuild.stored_rows import StoredRows
 from tierwatch_collector.pipeline.rebuild.watch import DamageWatch
@@ -65,9 +65,9 @@ class Rebuilder:
         self,
         database: Database,
         ledger: Ledger,
-        approvals: ApprovalBook,
-        settler: Settler,
-        registrar: Registrar,
+        approvals: ApprovalStore,
+        settler: CallBuilder,
+        registrar: AuditLogWriter,
         watch: DamageWatch,
     ) -> None:
         self._database = database
@@ -105,7 +105,7 @@ class Rebuilder:
         log.info("The rebuild restored %d calls and %d model uses", rebuilt.calls, rebuilt.usage)
         return rebuilt
 
-    def _plan(self, parts: list[damage.Part]) -> _Plan:
+    def _plan(self, parts: list[damage.DetachedPart]) -> _Plan:
         damaged = {part.table for part in parts}
         losses = [e.time for e in self._ledger.entries(DATA_LOST) if _SOURCES & {*e.body["tables"]}]
         if damaged & _SOURCES or self._settler.missing.all():
@@ -185,7 +185,7 @@ class Rebuilder:
         calls = stored.differing(calls)
         return pa.concat_tables([calls, moved]) if calls.num_rows else calls
 
-    def _accept_loss(self, parts: list[damage.Part]) -> None:
+    def _accept_loss(self, parts: list[damage.DetachedPart]) -> None:
         batches = self._settler.missing.all()
         if tables := {part.table for part in parts} | ({"spans"} if batches else set()):
             body = {"tables": sorted(tables), "parts": len(parts), "batches": len(batches)}

@@ -5,7 +5,7 @@ import time
 
 from tierwatch_collector.store.damage import (
     ONLY_A_BACKUP,
-    Part,
+    DetachedPart,
     corrupt_parts,
     describe,
     detached_parts,
@@ -23,7 +23,7 @@ class DamageWatch:
         self._database = database
         self._missing = missing
         self._last_seen: list[str] = []
-        self._corrupt: list[Part] = []
+        self._corrupt: list[DetachedPart] = []
         self._checksums_due = 0.0
 
     @property

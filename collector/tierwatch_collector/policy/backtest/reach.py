@@ -4,13 +4,13 @@ from typing import Any
 
 from tierwatch.classifier.names import split_tool_name
 from tierwatch.classifier.tools import may_run_commands
-from tierwatch.policy.model import CatalogTool, Policy, Rule
+from tierwatch.policy.model import CatalogTool, Policy, TierRule
 from tierwatch.redaction import was_altered
 
 _SHORTENED = "[shortened by "
 
 
-def rules_for(tool_name: str, policy: Policy) -> list[Rule]:
+def rules_for(tool_name: str, policy: Policy) -> list[TierRule]:
     server, tool = split_tool_name(tool_name)
     return [
         rule
@@ -20,7 +20,7 @@ def rules_for(tool_name: str, policy: Policy) -> list[Rule]:
     ]
 
 
-def is_unconditional(rule: Rule) -> bool:
+def is_unconditional(rule: TierRule) -> bool:
     return not (rule.when or rule.command or rule.environment)
 
 
@@ -30,7 +30,7 @@ def catalog_tool(tool_name: str, policy: Policy) -> CatalogTool | None:
     return next((entry.tools.get(tool) for entry in entries), None)
 
 
-def stated_for(tool_name: str, policy: Policy) -> Rule | CatalogTool | None:
+def stated_for(tool_name: str, policy: Policy) -> TierRule | CatalogTool | None:
     """What gives the tool's calls their tier, when no narrower rule does."""
     general = filter(is_unconditional, rules_for(tool_name, policy))
     return next(general, None) or catalog_tool(tool_name, policy)
@@ -67,7 +67,7 @@ def tests_what_was_removed(tool_name: str, arguments: Any, old: Policy, new: Pol
     """Whether a rule that was added or changed looks at something that is no longer stored."""
     given = arguments if isinstance(arguments, dict) else {}
 
-    def tests_it(rule: Rule) -> bool:
+    def tests_it(rule: TierRule) -> bool:
         tested = (given.get(key.partition(".")[0], "") for key in rule.when)
         cut_short = bool(rule.command) and _SHORTENED in str(given.get("command", ""))
         return cut_short or any(was_altered(str(value)) for value in tested)

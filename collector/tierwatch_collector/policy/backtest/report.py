@@ -8,9 +8,9 @@ from tierwatch.decision.checks.limits import agent_refusals
 from tierwatch.plain_text import arguments_text
 from tierwatch.policy.model import Policy, policy_version
 from tierwatch.vocabulary import ApprovalMode, Basis, Decision, Operation, Tier, Verdict
-from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.classification import Reading
+from tierwatch_collector.ingest.classification import ClassifiedCall
 from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.policy.backtest.history import History, compare
 from tierwatch_collector.policy.backtest.rereading import Rereader, recorded_policies
@@ -19,7 +19,7 @@ MOST_DISTINCT_CALLS = 50_000
 _MOST_CHANGES = 200
 
 
-def backtest(control: Control, policy: Policy, scope: Scope) -> Backtest:
+def backtest(control: Control, policy: Policy, scope: ActivityFilter) -> Backtest:
     control.settler.catch_up()
     in_force, (condition, parameters) = control.policies.current, scope.sql()
     rereader = Rereader(control.database, recorded_policies(control), policy, tiers_only=False)
@@ -69,7 +69,9 @@ def _stored_decision(stored: dict[str, Any]) -> Decision:
     return Decision.ALLOW if stored["approved"] else Decision.NEEDS_APPROVAL
 
 
-def _decision(stored: dict[str, Any], reading: Reading, policy: Policy) -> tuple[Decision, str]:
+def _decision(
+    stored: dict[str, Any], reading: ClassifiedCall, policy: Policy
+) -> tuple[Decision, str]:
     call = Classification(
         Tier(reading.risk_tier),
         reading.computed_target,

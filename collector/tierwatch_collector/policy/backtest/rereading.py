@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from tierwatch.policy.model import Policy
 from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.classification import Reading, Report
-from tierwatch_collector.ingest.compiled_policy import Rulebook
+from tierwatch_collector.ingest.classification import ClassifiedCall, ReportedCall
+from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.policy.backtest import reach
 from tierwatch_collector.policy.source import PolicyRecord
@@ -27,7 +27,7 @@ _JUDGED_ALIKE = f"{_ALIKE}, approval_mode, approval_verdict, approved, attested,
 class Reread(NamedTuple):
     # The stored columns that some calls share, and their number as `calls`.
     stored: dict[str, Any]
-    reading: Reading
+    reading: ClassifiedCall
 
 
 @dataclass
@@ -55,9 +55,9 @@ class Rereader:
         self, database: Database, earlier: Mapping[str, Policy], policy: Policy, *, tiers_only: bool
     ) -> None:
         self._database = database
-        self._new = Rulebook(policy)
+        self._new = CompiledPolicy(policy)
         self._earlier = {**earlier, self._new.version: policy}
-        self._rulebooks: dict[str, Rulebook] = {}
+        self._rulebooks: dict[str, CompiledPolicy] = {}
         self._tiers_only = tiers_only
 
     def reread(self, condition: str, parameters: Mapping[str, Any], most: int) -> Rereading:
@@ -129,10 +129,10 @@ class Rereader:
         by_kind = {row["kind"]: row for row in examples}
         return [by_kind[row["kind"]] | row for row in commonest if row["kind"] in by_kind]
 
-    def _read(self, row: dict[str, Any]) -> Reading | None:
+    def _read(self, row: dict[str, Any]) -> ClassifiedCall | None:
         """None unless what is stored is enough to be sure."""
         tool, version, new = row["tool_name"], row["policy_version"], self._new.policy
-        report = Report._make([None] * len(Report._fields))._replace(
+        report = ReportedCall._make([None] * len(ReportedCall._fields))._replace(
             tool=tool,
             arguments=row["arguments"] or None,
             environment=row["environment"],
@@ -155,7 +155,7 @@ class Rereader:
         # The workspace, a server's hints and redacted text are gone. If the policy of the day
         # still gives the stored answer without them, they did not matter.
         if version not in self._rulebooks:
-            self._rulebooks[version] = Rulebook(old)
+            self._rulebooks[version] = CompiledPolicy(old)
         again = self._rulebooks[version].reader.read_report(report)
         paths_matter = new.zones is not None and not self._tiers_only
         if paths_matter and again.computed_target != row["computed_target"]:

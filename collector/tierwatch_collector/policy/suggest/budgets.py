@@ -5,7 +5,7 @@ from math import ceil
 
 from tierwatch.api.suggestions import BudgetSuggestion, Spread
 from tierwatch.policy.model import Budget, Policy
-from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.budgets.spending import DECIMALS, charges, period_sql, sliding_window
 from tierwatch_collector.store.database import Database
 
@@ -25,7 +25,9 @@ _CANDIDATES = [
 ]
 
 
-def suggest_budgets(database: Database, scope: Scope, policy: Policy) -> list[BudgetSuggestion]:
+def suggest_budgets(
+    database: Database, scope: ActivityFilter, policy: Policy
+) -> list[BudgetSuggestion]:
     condition, parameters = scope.sql()
     suggestions = []
     for budget in _CANDIDATES:

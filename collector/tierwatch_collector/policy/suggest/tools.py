@@ -15,7 +15,7 @@ from tierwatch.classifier.names import split_tool_name
 from tierwatch.classifier.readers import READERS
 from tierwatch.classifier.tools import look_up
 from tierwatch.vocabulary import Basis, Tier
-from tierwatch_collector.api.filters import Scope
+from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.samples import AT_TIMES, at_times
@@ -52,7 +52,7 @@ class UsedTool(NamedTuple):
         return max(self.latest.values())
 
 
-def used_tools(database: Database, scope: Scope) -> list[UsedTool]:
+def used_tools(database: Database, scope: ActivityFilter) -> list[UsedTool]:
     """The busiest first."""
     condition, parameters = scope.sql()
     rows = database.rows(

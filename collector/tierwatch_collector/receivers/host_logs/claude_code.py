@@ -5,7 +5,7 @@ from typing import Any
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.ingest.payloads import json_object, parse_arguments
-from tierwatch_collector.receivers.host_logs.record import Record, ToolEvent, Usage
+from tierwatch_collector.receivers.host_logs.record import LogEvent, ToolEvent, UsageEvent
 
 _AGREED = ("user_temporary", "user_permanent")
 _REFUSALS = {
@@ -15,12 +15,12 @@ _REFUSALS = {
 }
 
 
-def read(event: str, record: Record) -> ToolEvent | Usage | None:
+def read(event: str, record: LogEvent) -> ToolEvent | UsageEvent | None:
     if event == "api_request":
         # Anthropic counts cached tokens apart from `input_tokens`.
         cached = record.count("cache_read_tokens"), record.count("cache_creation_tokens")
         whole_input = record.count("input_tokens") + sum(cached)
-        return Usage("anthropic", whole_input, record.count("output_tokens"), *cached)
+        return UsageEvent("anthropic", whole_input, record.count("output_tokens"), *cached)
     if event not in ("tool_decision", "tool_result"):
         return None
 
@@ -34,12 +34,12 @@ def read(event: str, record: Record) -> ToolEvent | Usage | None:
     return ToolEvent(*call, outcome, source in _AGREED, record.text("error_type"))
 
 
-def _tool(record: Record, parameters: dict[str, Any]) -> str:
+def _tool(record: LogEvent, parameters: dict[str, Any]) -> str:
     tool, server = parameters.get("mcp_tool_name"), parameters.get("mcp_server_name")
     return canonical_tool_name(str(tool or record.text("tool_name")), str(server or ""))
 
 
-def _arguments(record: Record, parameters: dict[str, Any]) -> Any:
+def _arguments(record: LogEvent, parameters: dict[str, Any]) -> Any:
     """`tool_input` has its long values cut short, but `full_command` is whole."""
     logged = record.text("tool_input") or None
     if command := parameters.get("full_command"):

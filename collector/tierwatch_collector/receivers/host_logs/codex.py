@@ -2,14 +2,14 @@
 
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.receivers.host_logs.record import Record, ToolEvent, Usage
+from tierwatch_collector.receivers.host_logs.record import LogEvent, ToolEvent, UsageEvent
 
 
-def read(event: str, record: Record) -> ToolEvent | Usage | None:
+def read(event: str, record: LogEvent) -> ToolEvent | UsageEvent | None:
     if event == "sse_event" and record.text("event.kind") == "response.completed":
         # Input includes cached tokens, and output includes reasoning.
         counts = (record.count(f"{kind}_token_count") for kind in ("input", "output", "cached"))
-        return Usage("openai", *counts)
+        return UsageEvent("openai", *counts)
     call = _tool(record), record.text("call_id")
     if event == "tool_result":
         arguments = record.text("arguments") or None
@@ -26,7 +26,7 @@ def read(event: str, record: Record) -> ToolEvent | Usage | None:
     return None
 
 
-def _tool(record: Record) -> str:
+def _tool(record: LogEvent) -> str:
     tool, namespace = record.text("tool_name"), record.text("tool_namespace")
     named = namespace[5:].removesuffix("__") if namespace.startswith("mcp__") else ""
     server = named or record.text("mcp_server")

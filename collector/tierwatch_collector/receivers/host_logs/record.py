@@ -12,7 +12,7 @@ from tierwatch_collector.ingest.attributes import whole_number
 
 
 @dataclass(slots=True)
-class Record:
+class LogEvent:
     """Both hosts send numbers and booleans now as such, and now as text."""
 
     attributes: dict[str, Any]
@@ -57,7 +57,7 @@ class ToolEvent:
 
 
 @dataclass(slots=True)
-class Usage:
+class UsageEvent:
     provider: str
     # Cached tokens included.
     input_tokens: int

@@ -17,7 +17,7 @@ from tierwatch_collector.calls.host_logs import RESULT_SCOPE
 from tierwatch_collector.common.errors import BadBody
 from tierwatch_collector.ingest import conventions
 from tierwatch_collector.receivers.host_logs import claude_code, codex
-from tierwatch_collector.receivers.host_logs.record import Record, ToolEvent, Usage
+from tierwatch_collector.receivers.host_logs.record import LogEvent, ToolEvent, UsageEvent
 from tierwatch_collector.receivers.otlp.values import plain_attributes
 from tierwatch_collector.receivers.otlp.wire import LogsRequest, TraceRequest
 
@@ -57,7 +57,7 @@ def _translate_resource(logs: Any) -> bytes:
                 unreadable += 1
                 continue
             stamped = log.time_unix_nano or log.observed_time_unix_nano
-            record = Record(plain_attributes(log.attributes), stamped)
+            record = LogEvent(plain_attributes(log.attributes), stamped)
             marked = from_claude_code or _CLAUDE_CODE_MARK in log.body.string_value
             host, event = _origin(record, marked)
             if host and (span := _span(host, record, _READERS[host](event, record))):
@@ -73,7 +73,7 @@ def _translate_resource(logs: Any) -> bytes:
     return b"".join(requests) + _EMPTY_SPAN * unreadable
 
 
-def _origin(record: Record, marked_as_claude_code: bool) -> tuple[Host | None, str]:
+def _origin(record: LogEvent, marked_as_claude_code: bool) -> tuple[Host | None, str]:
     """Any program may log an `api_request`, so something must show that it is the host's."""
     prefix, _, event = record.text("event.name").rpartition(".")
     if prefix == "codex":
@@ -83,19 +83,19 @@ def _origin(record: Record, marked_as_claude_code: bool) -> tuple[Host | None, s
     return None, event
 
 
-def _span(host: Host, record: Record, meaning: ToolEvent | Usage | None) -> bytes | None:
+def _span(host: Host, record: LogEvent, meaning: ToolEvent | UsageEvent | None) -> bytes | None:
     if meaning is None or not _is_news(meaning):
         return None
     session = record.text("session.id", "conversation.id")
     fingerprint = digest([record.attributes, record.stamped_ns])
     key = meaning.call_id if isinstance(meaning, ToolEvent) else ""
-    is_session_usage = bool(session) and isinstance(meaning, Usage)
+    is_session_usage = bool(session) and isinstance(meaning, UsageEvent)
     trace_id, parent_id = derived_ids(host, session, "" if is_session_usage else key or fingerprint)
     attributes = {
         names.AGENT_RUN_ID: session,
         names.USER: record.text("user.email", "user.account_uuid", "user.account_id"),
     }
-    if isinstance(meaning, Usage):
+    if isinstance(meaning, UsageEvent):
         name, error = f"chat {record.text('model')}", None
         attributes |= _usage_attributes(meaning, record.text("model"))
     else:
@@ -115,8 +115,8 @@ def _span(host: Host, record: Record, meaning: ToolEvent | Usage | None) -> byte
     )
 
 
-def _is_news(meaning: ToolEvent | Usage) -> bool:
-    if isinstance(meaning, Usage):
+def _is_news(meaning: ToolEvent | UsageEvent) -> bool:
+    if isinstance(meaning, UsageEvent):
         return bool(meaning.input_tokens or meaning.output_tokens)
     if meaning.outcome is Outcome.UNKNOWN:
         # A yes must be joined to its result, and the settings' yes to an unseen call says nothing.
@@ -138,7 +138,7 @@ def _tool_attributes(event: ToolEvent) -> Attributes:
     }
 
 
-def _usage_attributes(usage: Usage, model: str) -> Attributes:
+def _usage_attributes(usage: UsageEvent, model: str) -> Attributes:
     return {
         names.OPERATION: "chat",
         names.MODEL: model,

@@ -5,7 +5,7 @@ import grpc
 from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.errors import Refused
-from tierwatch_collector.ingest.ingester import Pipeline
+from tierwatch_collector.ingest.ingester import Ingester
 from tierwatch_collector.ingest.normalise import Sender
 from tierwatch_collector.receivers.limits import MAX_BODY_BYTES
 from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
@@ -18,7 +18,7 @@ _CODES = {
 }
 
 
-def grpc_server(pipeline: Pipeline, access: Access) -> grpc.aio.Server:
+def grpc_server(pipeline: Ingester, access: Access) -> grpc.aio.Server:
     def handler(signal: Signal) -> grpc.GenericRpcHandler:
         # The request stays as bytes: the pipeline decodes many at once.
         async def export(body: bytes, context: grpc.aio.ServicerContext) -> bytes:

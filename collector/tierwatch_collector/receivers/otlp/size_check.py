@@ -19,7 +19,7 @@ DEEPEST_MESSAGE = 3 * MAX_NESTING + 8
 _NOT_WORTH_COUNTING = 16_000
 
 
-def census(body: bytes, request_type: type[Message]) -> int:
+def check_size(body: bytes, request_type: type[Message]) -> int:
     """Refuses a request with too much in it. Gives the rest a weight, in values."""
     if len(body) <= _NOT_WORTH_COUNTING:
         return len(body)

@@ -21,7 +21,7 @@ _COUNTS = {
 _TOTALS = Recent[dict[str, Counter[str]]]()
 
 
-class Tokens:
+class UsageCounter:
     """Counts each response as it ends, and at a result whatever else the totals show."""
 
     def __init__(self, options: ClaudeAgentOptions) -> None:

@@ -25,7 +25,7 @@ from claude_agent_sdk import (
 
 from tierwatch.adapters._shared import FrameworkCall, is_enforcing
 from tierwatch.errors import ApprovalRequired, Denied
-from tierwatch.hooks.events import Event, read_event
+from tierwatch.hooks.events import HookEvent, read_event
 from tierwatch.library.runtime import current_runtime
 
 _HOOK_SECONDS = 60
@@ -40,7 +40,7 @@ def approval_id(context: ToolPermissionContext) -> str | None:
 
 @dataclass(eq=False)
 class _Use:
-    first: Event
+    first: HookEvent
     arguments: Any
     attested: bool = False
     # Another hook has replaced what the model asked for.
@@ -146,7 +146,7 @@ class ToolUses:
             if not use.is_refused:
                 use.on_record().finish("The session ended before the tool's result came.")
 
-    def _use(self, event: Event, hook: object) -> _Use:
+    def _use(self, event: HookEvent, hook: object) -> _Use:
         """The call that a hook before the tool is run for. The hooks run in any order."""
         use = next((u for u in self._uses if u.first == event and hook not in u.seen_by), None)
         if use is None:
@@ -226,7 +226,7 @@ class ToolUses:
         return {}
 
 
-def _read(given: Any) -> Event:
+def _read(given: Any) -> HookEvent:
     """The SDK's hooks get what a command hook reads from its input."""
     event = read_event(json.dumps(given).encode())
     assert event is not None, "only tool events are hooked"

@@ -6,21 +6,21 @@ from typing import Any
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.prebuilt import ToolNode
 
-from tierwatch.adapters.langchain.middleware import Middleware, Tierwatch
+from tierwatch.adapters.langchain.middleware import GateMiddleware, Middleware
 from tierwatch.adapters.langchain.tokens import UsageHandler
 
-__all__ = ["Tierwatch", "UsageHandler", "tool_node", "watched"]
+__all__ = ["GateMiddleware", "UsageHandler", "tool_node", "watched"]
 
 
 def watched(*middleware: Middleware) -> list[Middleware]:
     """Your middleware, then ours: last, so that it sees the arguments that the tool gets."""
     prompts = [each for each in middleware if isinstance(each, HumanInTheLoopMiddleware)]
-    return [*middleware, Tierwatch(prompts)]
+    return [*middleware, GateMiddleware(prompts)]
 
 
 def tool_node(tools: Sequence[Any], **options: Any) -> ToolNode:
     """A `ToolNode` for a hand-built graph. `UsageHandler` counts such a graph's tokens."""
-    gate = Tierwatch(shares_a_task=True)
+    gate = GateMiddleware(shares_a_task=True)
     return ToolNode(
         tools, wrap_tool_call=gate.wrap_tool_call, awrap_tool_call=gate.awrap_tool_call, **options
     )

@@ -35,7 +35,7 @@ Middleware = AgentMiddleware[Any, Any, Any]
 _ASKED = Recent[list[dict[str, Any]]]()
 
 
-class Tierwatch(Middleware):
+class GateMiddleware(Middleware):
     def __init__(
         self,
         prompts: Sequence[HumanInTheLoopMiddleware[Any, Any, Any]] = (),

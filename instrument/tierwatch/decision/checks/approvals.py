@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.call import CallFacts
 from tierwatch.decision.checks.places import placed
 from tierwatch.pseudonyms import same_name, same_person
 from tierwatch.vocabulary import ApprovalMode, Tier, Verdict
@@ -28,7 +28,7 @@ NOT_ASKED = Judgement(Verdict.MISSING, False, reason="no approval was given for 
 
 
 def judge_approval(
-    call: Call,
+    call: CallFacts,
     policy: Policy,
     *,
     cited: Approval | None,
@@ -58,7 +58,7 @@ def judge_approval(
     return latest
 
 
-def _candidates(approvals: Iterable[Approval], call: Call) -> list[Approval]:
+def _candidates(approvals: Iterable[Approval], call: CallFacts) -> list[Approval]:
     """The approvals that speak of this call, oldest first.
 
     A no is about the very call that its approver read. It leaves other calls free to ask, and it
@@ -77,7 +77,9 @@ def _candidates(approvals: Iterable[Approval], call: Call) -> list[Approval]:
     return candidates
 
 
-def _judge_by(approval: Approval, call: Call, policy: Policy, used: Container[str]) -> Judgement:
+def _judge_by(
+    approval: Approval, call: CallFacts, policy: Policy, used: Container[str]
+) -> Judgement:
     def failed(verdict: Verdict, reason: str) -> Judgement:
         return Judgement(verdict, False, approval.approval_id, reason)
 
@@ -103,7 +105,7 @@ def approves_self(approver: str, approval: Approval, user: str, policy: Policy) 
     return any(same_person(approver, name) for name in interested)
 
 
-def _mismatch(approval: Approval, call: Call) -> str:
+def _mismatch(approval: Approval, call: CallFacts) -> str:
     """How the call differs from what was approved. What a span did not capture cannot differ."""
     if call.approval_mode == ApprovalMode.FORBIDDEN:
         return "a forbidden call cannot be approved"
@@ -137,13 +139,13 @@ def _mismatch(approval: Approval, call: Call) -> str:
     return "the tool's definition changed after the request" if len(definitions) > 1 else ""
 
 
-def _same_effects(approval: Approval, call: Call) -> bool:
+def _same_effects(approval: Approval, call: CallFacts) -> bool:
     if call.arguments_digest in approval.arguments_digests or not approval.effect_digests:
         return True
     return approval.single_use or set(call.effect_digests.split()) <= set(approval.effect_digests)
 
 
-def _same_target(approval: Approval, call: Call) -> bool:
+def _same_target(approval: Approval, call: CallFacts) -> bool:
     if approval.effect_digests and call.effect_digests:
         # The effects hold the computed targets, so only the callers' own names are left to compare.
         return len({approval.target_digest, call.target_digest} - {""}) <= 1

@@ -9,7 +9,7 @@ from tierwatch.vocabulary import ApprovalMode, Outcome, Tier
 
 
 @dataclass(slots=True, kw_only=True)
-class Call:
+class CallFacts:
     time: datetime
     ended_at: datetime
     # When its innermost layer began. An outer span may have been open while a person decided.
@@ -41,5 +41,5 @@ class Call:
     at_gate: ClassVar[bool] = False
 
 
-class GateCall(Call):
+class GateCall(CallFacts):
     at_gate = True

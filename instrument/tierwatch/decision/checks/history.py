@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from tierwatch.decision.checks.call import Call
+from tierwatch.decision.checks.call import CallFacts
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.durations import format_duration
 from tierwatch.vocabulary import Outcome
@@ -68,7 +68,7 @@ class Steps:
         self._sequences = policy.sequences
         self._ends = {each.name: _Ends(len(each.carry)) for each in policy.sequences}
 
-    def record(self, call: Call) -> None:
+    def record(self, call: CallFacts) -> None:
         if call.outcome != Outcome.OK:
             return
         for sequence in self._sequences:
@@ -78,13 +78,13 @@ class Steps:
                 margin = timedelta.resolution * sequence.tool.match(call.tool_name)
                 self._ends[sequence.name].add(values, call.ended_at + margin)
 
-    def refusal(self, call: Call) -> Refusal | None:
+    def refusal(self, call: CallFacts) -> Refusal | None:
         for sequence in self._sequences:
             if sequence.tool.match(call.tool_name) and (fault := self._fault(sequence, call)):
                 return Refusal(Code.SEQUENCE, f"{fault} (rule {sequence.name})")
         return None
 
-    def _fault(self, sequence: Sequence, call: Call) -> str:
+    def _fault(self, sequence: Sequence, call: CallFacts) -> str:
         step, ends = " or ".join(sequence.after), self._ends[sequence.name]
         wanted = tuple(call.carried.get(f"arguments.{name}", UNSEEN) for name in sequence.carry)
         latest = None if "" in wanted else ends.latest(wanted, call.began_at)
@@ -108,7 +108,7 @@ class RequestIds:
         if request_id:
             self._spent[agent, request_id] = max(time, self._spent.pop((agent, request_id), time))
 
-    def refusal(self, call: Call) -> Refusal | None:
+    def refusal(self, call: CallFacts) -> Refusal | None:
         spent = self._spent.get((call.agent, call.request_id))
         if spent is None or call.time - spent > REQUEST_ID_LIFETIME:
             return None
