@@ -32,14 +32,14 @@ class Control:
         self._policy_record.update()
         self.approvals = ApprovalStore(self.ledger, whole_arguments)
         self.definitions = DefinitionStore(self.ledger, self.approvals)
-        self.settler = CallBuilder(database, policies, self.approvals)
-        self.registrar = AuditLogWriter(database, self.ledger, self.settler)
+        self.call_builder = CallBuilder(database, policies, self.approvals)
+        self.registrar = AuditLogWriter(database, self.ledger, self.call_builder)
         self.chain = ChainWatch(self.ledger)
-        self.retention = Retention(database, self.ledger, self.settler)
-        self.gate = Gate(database, policies, self.approvals, self.definitions, self.settler)
-        self.damage = DamageWatch(database, self.settler.missing)
+        self.retention = Retention(database, self.ledger, self.call_builder)
+        self.gate = Gate(database, policies, self.approvals, self.definitions, self.call_builder)
+        self.damage = DamageWatch(database, self.call_builder.missing)
         self.rebuilder = Rebuilder(
-            database, self.ledger, self.approvals, self.settler, self.registrar, self.damage
+            database, self.ledger, self.approvals, self.call_builder, self.registrar, self.damage
         )
 
     def start(self, loops: Loops) -> None:
@@ -57,5 +57,5 @@ class Control:
     def _settle(self) -> None:
         """A step costs much however small it is, so under load take fewer and larger ones."""
         began = time.monotonic()
-        self.settler.catch_up()
+        self.call_builder.catch_up()
         time.sleep(min(time.monotonic() - began, 0.75))

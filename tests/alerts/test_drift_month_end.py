@@ -28,8 +28,8 @@ def test_a_shift_too_faint_for_an_early_look_alerts_at_month_end_with_no_new_spa
 
         def agents_flagged(day, after):
             now = datetime.fromisoformat(day).replace(tzinfo=UTC)
-            scene = EvalContext(database, Policy(), now, tier_drift.LANE, [], after, 1)
-            return [f.agent for sweep in tier_drift.RULE.sweep(scene) for f in sweep.findings]
+            context = EvalContext(database, Policy(), now, tier_drift.LANE, [], after, 1)
+            return [f.agent for sweep in tier_drift.RULE.sweep(context) for f in sweep.findings]
 
         assert agents_flagged("2026-03-31T23:59", after=0) == []
         assert agents_flagged("2026-04-01T00:00", after=1) == ["bot"]

@@ -32,14 +32,14 @@ def test_only_runs_with_an_alert_or_a_call_of_the_rules_kind_are_read(store, boo
     rules, control = [unapproved_t4.RULE], store.control
     store.send(bash_span("npm publish", run="alerted"), bash_span("npm publish", run="over"))
     RuleGroupRunner(PROMPT, rules, control, book).run()
-    after = control.settler.revision
+    after = control.call_builder.revision
     store.send(
         *(bash_span("ls", run=run) for run in ("alerted", "calm")),
         bash_span("npm publish", run="new"),
     )
-    policy, upto = control.policies.current.policy, control.settler.revision
-    scene = EvalContext(store.database, policy, now(), PROMPT, rules, after, upto)
-    assert sorted(scene.suspects["runs"]) == ["alerted", "new"]
+    policy, upto = control.policies.current.policy, control.call_builder.revision
+    context = EvalContext(store.database, policy, now(), PROMPT, rules, after, upto)
+    assert sorted(context.suspects["runs"]) == ["alerted", "new"]
 
 
 def test_calls_received_by_a_clock_that_is_ahead_still_ripen(store, book, run, monkeypatch):

@@ -112,7 +112,7 @@ def test_an_interrupted_rebuild_is_finished_at_the_next_start(sound, copy):
     truncate(copy.files["call_revisions"])
     with opened(copy.data) as database:
         control = Store(database).control
-        control.settler.listeners.insert(0, lambda _: 1 / 0)
+        control.call_builder.listeners.insert(0, lambda _: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             control.rebuilder.rebuild()
         assert control.damage.problems()

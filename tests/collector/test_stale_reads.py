@@ -89,7 +89,7 @@ def test_a_stale_read_of_runs_leaves_no_call_unjudged(store, monkeypatch):
         patch.setattr(store.database, "row", lambda *_, **__: {"found": 0, "with_history": []})
         with pytest.raises(StaleRead):
             store.send(bash_span("npm publish", more={"approval_id": "apr_unknown"}))
-    store.control.settler.catch_up()
+    store.control.call_builder.catch_up()
     assert store.database.row("SELECT approval_verdict AS it FROM calls")["it"] == "unknown"
 
 
@@ -108,7 +108,7 @@ def test_a_missing_batch_is_reported_and_outlasts_a_restart(store, go_stale):
 def test_batches_that_are_really_gone_hold_up_no_others(store):
     writer, trace = SpanWriter(store.database), os.urandom(16)
     write(store, writer, bash_span("ls", trace=trace))
-    store.control.settler.catch_up()
+    store.control.call_builder.catch_up()
     write(store, writer, bash_span("ls"))
     store.database.execute("TRUNCATE TABLE spans")
     write(store, writer, bash_span("npm publish", trace=trace))
@@ -125,5 +125,5 @@ def test_the_rules_are_told_when_the_store_is_behind(store, go_stale):
     store.send(bash_span("ls"))
     go_stale("FROM changes", 1)
     with pytest.raises(StaleRead):
-        store.control.settler.require_visible()
-    store.control.settler.require_visible()
+        store.control.call_builder.require_visible()
+    store.control.call_builder.require_visible()

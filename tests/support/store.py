@@ -49,9 +49,9 @@ class Store:
 
     def send(self, *spans, imported=False):
         decoded = decode([export(*spans).SerializeToString()])
-        rulebook = self.control.policies.current
-        self._writer.write(normalise(decoded, [Sender(imported=imported)], now(), rulebook))
-        self.control.settler.catch_up()
+        compiled = self.control.policies.current
+        self._writer.write(normalise(decoded, [Sender(imported=imported)], now(), compiled))
+        self.control.call_builder.catch_up()
 
     def pages(self, *size):
         feed, cursor = TrailExport(self.control, *size), None

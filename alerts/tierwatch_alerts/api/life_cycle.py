@@ -29,7 +29,7 @@ def life_cycle_routes(book: AlertStore, policies: PolicySource, addresses: Addre
     router = APIRouter(prefix="/api/v1", tags=["Alerts"])
 
     def scrubbed(text: str) -> str:
-        return policies.current.scrubber.text(text)
+        return policies.current.redaction.text(text)
 
     @router.post("/alerts/{alert_id}/acknowledge")
     def acknowledge(alert_id: Text, caller: Decider, body: Acknowledgement | None = None) -> Alert:

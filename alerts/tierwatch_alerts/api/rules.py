@@ -39,7 +39,7 @@ def rule_routes(control: Control, engine: Engine) -> APIRouter:
         since = given.since or max(until - timedelta(days=_TRIAL_DAYS), EPOCH)
         if not timedelta() < until - since <= timedelta(days=_LONGEST_TRIAL_DAYS):
             raise Invalid(f"since must be before until, by at most {_LONGEST_TRIAL_DAYS} days")
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         zone = control.policies.current.policy.timezone
         found = own.find(trial.rule, control.database, zone, since, until)
         return TrialResult(

@@ -64,7 +64,7 @@ class CallGroup:
         return self.layer in _IN_THE_AGENT and self.outcome == Outcome.OK
 
     @property
-    def deed(self) -> str:
+    def description(self) -> str:
         """Such as `release-bot ran bash on pkg:site`."""
         verb = {"executed": "ran", "blocked": "tried", "unknown": "started"}[self.execution]
         return f"{self.agent} {verb} {self.tool_name}" + (

@@ -27,7 +27,7 @@ class Engine:
         }
 
     def start(self, loops: Loops) -> None:
-        self._control.settler.listeners.append(lambda _: self._runners[PROMPT].wake.set())
+        self._control.call_builder.listeners.append(lambda _: self._runners[PROMPT].wake.set())
         self._control.definitions.listeners.append(self._runners[CALENDAR].look_now)
         for lane, runner in self._runners.items():
             loops.start(f"{lane.name} rules", runner.run_when_due, every=0.5, wake=runner.wake)
@@ -40,7 +40,7 @@ class Engine:
 
     def judged_until(self) -> datetime:
         """The prompt rules' alerts are true to every span that was acknowledged before this."""
-        prompt, settled_at = self._runners[PROMPT], self._control.settler.caught_up_at
+        prompt, settled_at = self._runners[PROMPT], self._control.call_builder.caught_up_at
         judged_at = prompt.judged_at if prompt.is_behind else settled_at
         return now() - timedelta(seconds=time.monotonic() - judged_at)
 
@@ -56,7 +56,7 @@ class Engine:
 
     def catch_up(self) -> None:
         """Returns when the rules that need no waiting have seen every acknowledged span."""
-        self._control.settler.catch_up()
+        self._control.call_builder.catch_up()
         self._runners[PROMPT].run()
 
     def rules_behind(self, *, hurry: bool) -> list[str]:

@@ -36,7 +36,7 @@ class RuleGroupRunner:
 
     @property
     def is_behind(self) -> bool:
-        return self._cursors["revision"] < self._control.settler.revision
+        return self._cursors["revision"] < self._control.call_builder.revision
 
     def end_rest(self) -> None:
         self._rested_at = -math.inf
@@ -49,7 +49,7 @@ class RuleGroupRunner:
 
     def run_when_due(self) -> None:
         # A step that woke us counts as done only a moment later.
-        with self._control.settler.paused():
+        with self._control.call_builder.paused():
             at = time.monotonic()
         if at >= max(self._rested_at, self._ripe_at) or self._must_look() or not self.is_behind:
             self.run()
@@ -58,7 +58,7 @@ class RuleGroupRunner:
         """Has a round, unless nothing can have changed."""
         lane = self._lane
         with self._lock:
-            began, settled_at = time.monotonic(), self._control.settler.caught_up_at
+            began, settled_at = time.monotonic(), self._control.call_builder.caught_up_at
             if is_due := self.is_behind or self._must_look():
                 self._have_round()
                 ended = time.monotonic()
@@ -82,21 +82,25 @@ class RuleGroupRunner:
     def _have_round(self) -> None:
         lane, control, after = self._lane, self._control, self._cursors["revision"]
         # A call that moved during the round would seem to have vanished from its old run.
-        still = control.settler.paused() if lane.by_run else nullcontext(control.settler.revision)
+        still = (
+            control.call_builder.paused()
+            if lane.by_run
+            else nullcontext(control.call_builder.revision)
+        )
         with still as upto:
             # A stale store must not move the cursor.
-            control.settler.require_visible()
+            control.call_builder.require_visible()
             policy = control.policies.current.policy
-            scene = EvalContext(control.database, policy, now(), lane, self.rules, after, upto)
-            scene.policy_is_new = policy is not self._policy_seen
-            sweeps = [sweep for rule in self.rules for sweep in rule.sweep(scene)]
+            context = EvalContext(control.database, policy, now(), lane, self.rules, after, upto)
+            context.policy_is_new = policy is not self._policy_seen
+            sweeps = [sweep for rule in self.rules for sweep in rule.sweep(context)]
         if control.damage.found:
             # Calls that the store has lost disprove nothing, and their return must page nobody.
             sweeps = [replace(sweep, withdraws=False) for sweep in sweeps]
         self._book.apply(sweeps)
         self._policy_seen = policy
-        if scene.has_unripe:
-            upto = min(upto, scene.ripe)
-            self._ripe_at = time.monotonic() + (scene.now + lane.grace - now()).total_seconds()
+        if context.has_unripe:
+            upto = min(upto, context.ripe)
+            self._ripe_at = time.monotonic() + (context.now + lane.grace - now()).total_seconds()
         # Only now: a crash may repeat a round, but cannot skip one.
         self._cursors.advance({"revision": upto})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tierwatch.api.alerts import Severity
 from tierwatch_alerts.notify import wording
 from tierwatch_alerts.notify.notification import DeliveryError, Notification
-from tierwatch_alerts.notify.transport import hush
+from tierwatch_alerts.notify.transport import silence_loggers
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class AppriseTarget:
         from apprise import Apprise, NotifyFormat, NotifyType
         from apprise.plugins.pagerduty import NotifyPagerDuty
 
-        hush("apprise", "urllib3")
+        silence_loggers("apprise", "urllib3")
         targets = Apprise()
         if not targets.add(self.url):
             raise DeliveryError("Apprise does not understand its URL")

@@ -25,7 +25,7 @@ def read_secret(source: str) -> str:
     return value.strip()
 
 
-def hush(*loggers: str) -> None:
+def silence_loggers(*loggers: str) -> None:
     """For libraries that log the URLs they call."""
     for name in loggers:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
@@ -48,7 +48,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str] | None = None) -> Non
 
 @cache
 def _client() -> httpx.Client:
-    hush("httpx", "httpcore")
+    silence_loggers("httpx", "httpcore")
     return httpx.Client(timeout=TIMEOUT_SECONDS, headers={"User-Agent": "tierwatch"})
 
 

@@ -38,7 +38,7 @@ class ReviewBuilder:
         self._engine.catch_up()
         if self._cached_since_expiry != control.retention.done:
             self._start_cache()
-        facts = self._facts.of(months_needed(month), control.settler.revision)
+        facts = self._facts.of(months_needed(month), control.call_builder.revision)
         tallies = [each.tally for each in facts]
         requests = defaultdict(list)
         for approval in reversed(list(control.approvals.newest_first())):

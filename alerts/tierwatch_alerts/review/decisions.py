@@ -46,10 +46,10 @@ class DecisionStore:
         return decisions
 
     def record(self, month: Month, request: DecisionRequest, actor: str) -> ReviewDecision:
-        rulebook = self._control.policies.current
+        compiled = self._control.policies.current
         if request.new_tier and not request.command and "*" in request.tool_name:
             raise Invalid("a tier decision names one tool, and not a pattern")
-        stated = stated_tier(request, rulebook.policy)
+        stated = stated_tier(request, compiled.policy)
         if (
             request.tier
             and stated
@@ -59,9 +59,9 @@ class DecisionStore:
                 f"the policy has it at {stated}, so {request.tier} would not {request.action} it"
             )
         texts: dict[str, Any] = {
-            n: rulebook.scrubber.text(getattr(request, n)) for n in ("command", "owner", "reason")
+            n: compiled.redaction.text(getattr(request, n)) for n in ("command", "owner", "reason")
         }
-        texts["tool_name"] = rulebook.scrubber.text(canonical_tool_name(request.tool_name))
+        texts["tool_name"] = compiled.redaction.text(canonical_tool_name(request.tool_name))
         decision = ReviewDecision(
             **request.model_dump() | texts,
             id=f"dec_{secrets.token_hex(10)}",
@@ -81,7 +81,7 @@ class DecisionStore:
                 raise Conflict(f"{decision.closed_by} has already closed this decision")
             if closing.status == "carried_out" and decision.new_tier:
                 raise Conflict("a tier decision is carried out by changing the policy")
-            note = self._control.policies.current.scrubber.text(closing.note)
+            note = self._control.policies.current.redaction.text(closing.note)
             body = {"status": closing.status, "closed_by": actor, "note": note}
             self._control.ledger.append(Entry(CLOSED, decision_id, actor, body))
         return self._get(decision_id)

@@ -38,7 +38,7 @@ def make_patch(control: Control, month: Month, decisions: Sequence[ReviewDecisio
         notes = [note for decision in wanted if (note := draft.apply(decision))]
         diff, policy = draft.diff(context=3), draft.policy
         # A patch is for any reader of reviews, and the lines around an edit may hold a secret.
-        if control.policies.current.scrubber.redactor.text(diff) != diff:
+        if control.policies.current.redaction.redactor.text(diff) != diff:
             diff = draft.diff(context=0)
     if control.policies.path is None:
         notes.append("The server has no policy file. Start it with --policy and this new one.")

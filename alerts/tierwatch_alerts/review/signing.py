@@ -73,13 +73,13 @@ class Reviews:
 
     def _signed(self, signature: Signature, actor: str) -> Signed:
         position, head = self._control.ledger.head()
-        rulebook = self._control.policies.current
+        compiled = self._control.policies.current
         return Signed(
             by=actor,
             at=now(),
-            note=rulebook.scrubber.text(signature.note),
+            note=compiled.redaction.text(signature.note),
             digest=signature.digest,
-            policy_version=rulebook.version,
+            policy_version=compiled.version,
             ledger_position=position,
             ledger_hash=head,
         )

@@ -8,7 +8,7 @@ from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 def describe(calls: CallGroup) -> AlertText:
     # A coding agent's own log gives absolute paths, but not where the project is.
     certain = calls.is_certain and calls.layer != HOST_LOG_LAYER
-    return AlertText(f"{calls.deed}, outside its bounds", calls.boundary_breach, certain)
+    return AlertText(f"{calls.description}, outside its bounds", calls.boundary_breach, certain)
 
 
 RULE = call_rule("boundary_violation", where="boundary_breach != ''", describe=describe)

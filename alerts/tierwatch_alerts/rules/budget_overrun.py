@@ -22,13 +22,13 @@ from tierwatch_collector.budgets.spending import (
 ID = "budget_overrun"
 
 
-def sweep(scene: EvalContext) -> Iterator[RuleResult]:
-    for budget in scene.policy.budgets:
-        if found := overruns(budget, scene):
+def sweep(context: EvalContext) -> Iterator[RuleResult]:
+    for budget in context.policy.budgets:
+        if found := overruns(budget, context):
             findings = [_finding(budget, row) for row in found.rows]
             yield RuleResult(f"{ID}.{budget.name}", findings, found.examined, found.parameters)
-        if may_have_new_gaps(budget, scene, family := f"{ID}:uncounted.{budget.name}"):
-            yield RuleResult(family, [_gap(budget, row) for row in uncounted(budget, scene)])
+        if may_have_new_gaps(budget, context, family := f"{ID}:uncounted.{budget.name}"):
+            yield RuleResult(family, [_gap(budget, row) for row in uncounted(budget, context)])
 
 
 def _gap(budget: Budget, row: dict[str, Any]) -> Finding:
@@ -78,7 +78,7 @@ def _during(budget: Budget, row: dict[str, Any]) -> str:
 
 
 def describe_refusal(calls: CallGroup) -> AlertText:
-    return AlertText(f"{calls.deed}, and was stopped by a budget", calls.last_refusal)
+    return AlertText(f"{calls.description}, and was stopped by a budget", calls.last_refusal)
 
 
 RULE = Rule(ID, TOTALS, sweep)

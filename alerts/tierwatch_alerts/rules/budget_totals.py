@@ -29,11 +29,11 @@ class Overruns:
     parameters: dict[str, Any]
 
 
-def overruns(budget: Budget, scene: EvalContext) -> Overruns | None:
-    changes, times = _changes(budget, scene)
+def overruns(budget: Budget, context: EvalContext) -> Overruns | None:
+    changes, times = _changes(budget, context)
     if not times:
         return None
-    length, zone = spending.sliding_window(budget), scene.policy.timezone
+    length, zone = spending.sliding_window(budget), context.policy.timezone
     # A sliding window has no periods of its own. Its overruns of one day share an alert.
     periodic = budget.model_copy(update={"measure": "calls", "window": "day"}) if length else budget
     reach = length or timedelta()
@@ -45,7 +45,7 @@ def overruns(budget: Budget, scene: EvalContext) -> Overruns | None:
     changed = f"{owner} IN {owners}"
     charges = (spending.levels if length else spending.charges)(
         budget,
-        scene.policy,
+        context.policy,
         f"""{in_runs(owners) if budget.per == "run" else changed}
         AND time >= {{lookback:DateTime64(6)}} AND time < {{end:DateTime64(6)}}""",
     )
@@ -53,8 +53,8 @@ def overruns(budget: Budget, scene: EvalContext) -> Overruns | None:
     if length:
         above = "amount > 0 AND level > {threshold:Float64} AND time >= {start:DateTime64(6)}"
         total, source = "max(level)", f"(SELECT * FROM {charges.sql} WHERE {above})"
-    parameters = scene.parameters | {"start": start, "end": end}
-    rows = scene.rows(
+    parameters = context.parameters | {"start": start, "end": end}
+    rows = context.rows(
         f"""
         SELECT owner, {spending.period_sql(periodic.window)} AS period, {total} AS total,
                {"0" if spending.counts_usage(budget) else "count()"} AS call_count,
@@ -73,41 +73,41 @@ def overruns(budget: Budget, scene: EvalContext) -> Overruns | None:
     return Overruns(rows, examined, parameters)
 
 
-def _changes(budget: Budget, scene: EvalContext) -> tuple[str, list[datetime]]:
+def _changes(budget: Budget, context: EvalContext) -> tuple[str, list[datetime]]:
     """A subquery of the owners whose totals may have changed, and times that span the changes."""
     owners = "SELECT agent, agent_run_id, user FROM"
-    changes, times = f"{owners} changes WHERE {IS_NEW}", list(scene.changed_times or ())
-    if budget.measure == "cost" and scene.policy_is_new and scene.policy.prices:
+    changes, times = f"{owners} changes WHERE {IS_NEW}", list(context.changed_times or ())
+    if budget.measure == "cost" and context.policy_is_new and context.policy.prices:
         # Usage that came with no price takes its price from the policy of the day.
         unpriced = "usage WHERE cost IS NULL"
         changes += f" UNION ALL {owners} {unpriced}"
-        (row,) = scene.rows(f"SELECT minOrNull(time), maxOrNull(time) FROM {unpriced}")
+        (row,) = context.rows(f"SELECT minOrNull(time), maxOrNull(time) FROM {unpriced}")
         times += filter(None, row.values())
     return f"({changes})", times
 
 
-def may_have_new_gaps(budget: Budget, scene: EvalContext, family: str) -> bool:
+def may_have_new_gaps(budget: Budget, context: EvalContext, family: str) -> bool:
     """Whether `uncounted` may have changed. This spares most rounds from reading all history."""
-    if budget.measure == "cost" and scene.policy_is_new:
+    if budget.measure == "cost" and context.policy_is_new:
         return True
-    if budget.measure not in ("cost", "sum") or scene.changed_times is None:
+    if budget.measure not in ("cost", "sum") or context.changed_times is None:
         return False
-    first, last = scene.changed_times
+    first, last = context.changed_times
     recent = "uncounted AND time BETWEEN {first:DateTime64(6)} AND {last:DateTime64(6)}"
-    charges = spending.charges(budget, scene.policy, recent)
+    charges = spending.charges(budget, context.policy, recent)
     # The family's alerts count too: a later span may show the arguments, or block the call.
     sql = f"""
         SELECT 1 FROM {charges.sql} LIMIT 1 UNION ALL
         SELECT 1 FROM alert_revisions WHERE family = {{family:String}}
            AND last_seen BETWEEN {{first:DateTime64(6)}} AND {{last:DateTime64(6)}} LIMIT 1
     """
-    return bool(scene.rows(sql, **charges.parameters, first=first, last=last, family=family))
+    return bool(context.rows(sql, **charges.parameters, first=first, last=last, family=family))
 
 
-def uncounted(budget: Budget, scene: EvalContext) -> list[dict[str, Any]]:
+def uncounted(budget: Budget, context: EvalContext) -> list[dict[str, Any]]:
     """For each agent and `source`, the charges whose amount is not known."""
-    charges = spending.charges(budget, scene.policy, "uncounted")
-    return scene.rows(
+    charges = spending.charges(budget, context.policy, "uncounted")
+    return context.rows(
         f"""
         SELECT agent, source, min(time) AS first_seen, max(time) AS last_seen,
                {"0" if spending.counts_usage(budget) else "count()"} AS call_count,

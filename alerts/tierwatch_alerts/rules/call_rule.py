@@ -39,26 +39,26 @@ def call_rule(
     A run is read when a new row of `call_revisions` meets `cue`, which by default is `where`.
     """
 
-    def sweep(scene: EvalContext) -> Iterator[RuleResult]:
-        if scene.suspects["runs"]:
-            picked = (calls for run in scene.runs_matching(where) for calls in among_run(run))
+    def sweep(context: EvalContext) -> Iterator[RuleResult]:
+        if context.suspects["runs"]:
+            picked = (calls for run in context.runs_matching(where) for calls in among_run(run))
             findings = [
-                _finding(id, each, describe(each), _sure_at(each, scene)) for each in picked
+                _finding(id, each, describe(each), _sure_at(each, context)) for each in picked
             ]
-            alerted = scene.suspects["alerted"]
+            alerted = context.suspects["alerted"]
             examined = "agent_run_id IN {alerted:Array(String)}" if alerted else None
             yield RuleResult(id, findings, examined, {"alerted": alerted})
 
     return Rule(id, lane, sweep, where, cue or where)
 
 
-def _sure_at(calls: CallGroup, scene: EvalContext) -> datetime:
+def _sure_at(calls: CallGroup, context: EvalContext) -> datetime:
     """Another layer's record may yet show that the call was blocked, or had its approval."""
-    if calls.imported or calls.first_received < scene.now - _STOCK_DELAY:
+    if calls.imported or calls.first_received < context.now - _STOCK_DELAY:
         return EPOCH
     # An ingesting process on another machine has a clock of its own.
-    received = min(calls.first_received, scene.now)
-    if calls.layer and scene.disputed_traces.issuperset(calls.trace_ids):
+    received = min(calls.first_received, context.now)
+    if calls.layer and context.disputed_traces.issuperset(calls.trace_ids):
         # What joins the two may be an instrumenter's span between them.
         return received + _STOCK_DELAY
     return EPOCH if calls.is_witnessed else received + _OUR_DELAY

@@ -31,17 +31,17 @@ _LAST_CALLS = f"""
 """
 
 
-def sweep(scene: EvalContext) -> Iterator[RuleResult]:
-    if not (successes := scene.rows(_SUCCESSES)):
+def sweep(context: EvalContext) -> Iterator[RuleResult]:
+    if not (successes := context.rows(_SUCCESSES)):
         return
-    failures = scene.rows(f"SELECT key, last.2 AS tool FROM ({_LAST_CALLS})")
+    failures = context.rows(f"SELECT key, last.2 AS tool FROM ({_LAST_CALLS})")
     failed = {row["key"]: row["tool"] for row in failures}
     faulty = [run for run in successes if run["targets"] or run["key"] in failed]
     unripe = [run["key"] for run in faulty if run["unripe"]]
-    scene.has_unripe |= bool(unripe)
+    context.has_unripe |= bool(unripe)
     findings = [_finding(r, failed.get(r["key"], "")) for r in faulty if not r["unripe"]]
     examined = f"agent_run_id IN {CHANGED_RUNS} AND key NOT IN {{unripe:Array(String)}}"
-    yield RuleResult(ID, findings, examined, scene.parameters | {"unripe": unripe})
+    yield RuleResult(ID, findings, examined, context.parameters | {"unripe": unripe})
 
 
 def _finding(run: dict[str, Any], failed_tool: str) -> Finding:

@@ -35,19 +35,19 @@ _TESTS = {
 _SHARED = ("agent", "agent_run_id", "user", "environment", "repository", "tool_name")
 
 
-def sweep(scene: EvalContext) -> Iterator[RuleResult]:
-    rules, zone = scene.policy.alerting.rules, scene.policy.timezone
-    if not rules or scene.changed_times is None:
+def sweep(context: EvalContext) -> Iterator[RuleResult]:
+    rules, zone = context.policy.alerting.rules, context.policy.timezone
+    if not rules or context.changed_times is None:
         return
-    first, last = scene.changed_times
+    first, last = context.changed_times
     for rule in rules:
         start, end = day_of(first - rule.window, zone)[0], day_of(last + rule.window, zone)[1]
         owners = [_COLUMNS[key] for key in ("agent", "run", "user") if key in rule.group_by]
         tests = (f"{name} IN (SELECT {name} FROM changes WHERE {IS_NEW})" for name in owners)
         changed = " AND ".join(tests) or "true"
-        findings = find(rule, scene.database, zone, start, end, changed, **scene.parameters)
+        findings = find(rule, context.database, zone, start, end, changed, **context.parameters)
         days = "last_seen >= {start:DateTime64(6)} AND last_seen < {end:DateTime64(6)}"
-        parameters = scene.parameters | {"start": start, "end": end}
+        parameters = context.parameters | {"start": start, "end": end}
         yield RuleResult(f"own.{rule.name}", findings, f"{changed} AND {days}", parameters)
 
 

@@ -6,7 +6,7 @@ from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 
 
 def describe(calls: CallGroup) -> AlertText:
-    return AlertText(f"{calls.deed} out of order", calls.history_breach, calls.is_certain)
+    return AlertText(f"{calls.description} out of order", calls.history_breach, calls.is_certain)
 
 
 RULE = call_rule(

@@ -25,18 +25,18 @@ _UNENDED = f"""
 """
 
 
-def sweep(scene: EvalContext) -> Iterator[RuleResult]:
-    yield _unended_runs(scene)
-    if any(agent.schedule for agent in scene.policy.agents.values()):
-        yield RuleResult(f"{ID}.schedule", list(_missed_schedules(scene)), withdraws=False)
+def sweep(context: EvalContext) -> Iterator[RuleResult]:
+    yield _unended_runs(context)
+    if any(agent.schedule for agent in context.policy.agents.values()):
+        yield RuleResult(f"{ID}.schedule", list(_missed_schedules(context)), withdraws=False)
 
 
-def _unended_runs(scene: EvalContext) -> RuleResult:
-    timeout = scene.policy.run_timeout
-    times = {"quiet": scene.now - timeout, "watched": scene.now - timeout - WATCHED_FOR}
+def _unended_runs(context: EvalContext) -> RuleResult:
+    timeout = context.policy.run_timeout
+    times = {"quiet": context.now - timeout, "watched": context.now - timeout - WATCHED_FOR}
     # Silence is measured by arrival, so an agent whose clock is behind does not seem stopped.
     # A change with no agent comes from a rebuild, and not from the run.
-    runs = scene.rows(
+    runs = context.rows(
         f"""
         SELECT * FROM ({_UNENDED}) WHERE agent_run_id NOT IN (
             SELECT agent_run_id FROM changes
@@ -62,21 +62,21 @@ def _unended_runs(scene: EvalContext) -> RuleResult:
     return RuleResult(ID, findings, f"agent_run_id IN {_RECENT}", times)
 
 
-def _missed_schedules(scene: EvalContext) -> Iterator[Finding]:
-    rows = scene.rows(
+def _missed_schedules(context: EvalContext) -> Iterator[Finding]:
+    rows = context.rows(
         """
         SELECT agent, fromUnixTimestamp64Micro(max(revision)) AS at FROM changes
         WHERE agent != '' GROUP BY agent
         """
     )
-    (policy,) = scene.rows("SELECT max(time) AS since FROM ledger WHERE kind = 'policy.changed'")
+    (policy,) = context.rows("SELECT max(time) AS since FROM ledger WHERE kind = 'policy.changed'")
     # An agent that was never heard from is expected from when the policy came into force.
-    named = (name for name in scene.policy.agents if not set(name) & set("*?["))
+    named = (name for name in context.policy.agents if not set(name) & set("*?["))
     for agent, heard in (
         dict.fromkeys(named, policy["since"]) | {r["agent"]: r["at"] for r in rows}
     ).items():
-        entry = agent_policy(agent, scene.policy)
-        if entry and entry.schedule and scene.now - heard > entry.schedule:
+        entry = agent_policy(agent, context.policy)
+        if entry and entry.schedule and context.now - heard > entry.schedule:
             reason = f"it should report at least every {format_duration(entry.schedule)}"
             yield Finding(
                 rule=ID,

@@ -31,17 +31,20 @@ _DAILY = """
 """
 
 
-def sweep(scene: EvalContext) -> Iterator[RuleResult]:
-    if scene.changed_times is None:
+def sweep(context: EvalContext) -> Iterator[RuleResult]:
+    if context.changed_times is None:
         return
-    zone = scene.policy.timezone
-    start, end = day_of(scene.changed_times[0], zone)[0], day_of(scene.changed_times[1], zone)[1]
-    changed = scene.rows(_DAILY, zone=zone, start=start, end=end)
+    zone = context.policy.timezone
+    start, end = (
+        day_of(context.changed_times[0], zone)[0],
+        day_of(context.changed_times[1], zone)[1],
+    )
+    changed = context.rows(_DAILY, zone=zone, start=start, end=end)
     findings: list[Finding] = []
     if busy := [row for row in changed if row["call_count"] >= MIN_CALLS]:
         since = max(start - timedelta(days=BASELINE_DAYS), EPOCH)
         days: dict[date, Counter[str]] = defaultdict(Counter)
-        for row in changed + scene.rows(_DAILY, zone=zone, start=since, end=start):
+        for row in changed + context.rows(_DAILY, zone=zone, start=since, end=start):
             days[row["day"]][row["agent"]] = row["call_count"]
         findings = [finding for row in busy if (finding := _judge(row, days))]
     examined = "last_seen >= {start:DateTime64(6)} AND last_seen < {end:DateTime64(6)}"

@@ -7,7 +7,7 @@ from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 def describe(calls: CallGroup) -> AlertText:
     ending = ", and was blocked" if calls.execution == "blocked" else ""
     return AlertText(
-        f"{calls.deed}, which is forbidden{ending}", calls.last_reason, calls.is_certain
+        f"{calls.description}, which is forbidden{ending}", calls.last_reason, calls.is_certain
     )
 
 

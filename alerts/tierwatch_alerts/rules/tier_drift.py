@@ -36,13 +36,13 @@ class _Watch:
         self._current: Month | None = None
         self._closing: dict[Month, RuleResult | None] = {}
 
-    def sweep(self, scene: EvalContext) -> Iterator[RuleResult]:
-        current = Month.of(scene.now, scene.policy.timezone)
+    def sweep(self, context: EvalContext) -> Iterator[RuleResult]:
+        current = Month.of(context.now, context.policy.timezone)
         changed = {}
-        if scene.upto > scene.after:
-            changed = changed_months(scene.database, current.zone, scene.after, scene.upto)
+        if context.upto > context.after:
+            changed = changed_months(context.database, current.zone, context.after, context.upto)
         if current != self._current:
-            self._closing = dict.fromkeys(_last_with_calls(scene, current))
+            self._closing = dict.fromkeys(_last_with_calls(context, current))
             self._current = current
 
         # A month is the past of those that follow it.
@@ -50,30 +50,30 @@ class _Watch:
         due = {month + ahead for month in changed for ahead in later if month + ahead <= current}
         if len(changed) > 2:
             # One wrong clock can stretch a run over hundreds of empty months.
-            due &= _months_with_calls(scene, min(changed), current)
+            due &= _months_with_calls(context, min(changed), current)
         for month in sorted(due | self._closing.keys()):
             sweep = None if month in due else self._closing[month]
             if sweep is None:
-                loading = any(changed.get(month - back, 0) > scene.ripe for back in later)
-                scene.has_unripe |= loading and month < current
-                sweep = self._examine(scene, month, final=month < current and not loading)
+                loading = any(changed.get(month - back, 0) > context.ripe for back in later)
+                context.has_unripe |= loading and month < current
+                sweep = self._examine(context, month, final=month < current and not loading)
             # No arrival prompts the look at month end, so it is repeated in case it was not saved.
             if month in self._closing:
                 self._closing[month] = sweep
             if sweep.findings or month in due:
                 yield sweep
 
-    def _examine(self, scene: EvalContext, month: Month, *, final: bool) -> RuleResult:
-        if reads_expired(month, horizon(scene.database)):
+    def _examine(self, context: EvalContext, month: Month, *, final: bool) -> RuleResult:
+        if reads_expired(month, horizon(context.database)):
             return RuleResult(f"{ID}.{month}", [], withdraws=False)
-        self._profiles = self._profiles or MonthCache(scene.database, read_profile)
+        self._profiles = self._profiles or MonthCache(context.database, read_profile)
         by_agent: dict[str, list[Drift]] = defaultdict(list)
-        (profile,) = self._profiles.of([month], scene.upto)
+        (profile,) = self._profiles.of([month], context.upto)
         if profile.samples:
-            profiles = self._profiles.of(months_needed(month), scene.upto)
+            profiles = self._profiles.of(months_needed(month), context.upto)
             tests = compare_usage(profiles[1].samples, profile.samples, month, final=final)
             drifts = usage_drift(tests, month)
-            if final or scene.now < month.end:
+            if final or context.now < month.end:
                 drifts += [
                     new.drift for new in novelties(profiles, month, final=final) if new.flagged
                 ]
@@ -87,16 +87,16 @@ class _Watch:
         return RuleResult(f"{ID}.{month}", findings, withdraws=final)
 
 
-def _last_with_calls(scene: EvalContext, current: Month) -> list[Month]:
-    (row,) = scene.rows(
+def _last_with_calls(context: EvalContext, current: Month) -> list[Month]:
+    (row,) = context.rows(
         "SELECT maxOrNull(time) AS last FROM call_revisions WHERE time < {start:DateTime64(6)}",
         start=current.start,
     )
     return [Month.of(row["last"], current.zone)] if row["last"] else []
 
 
-def _months_with_calls(scene: EvalContext, first: Month, last: Month) -> set[Month]:
-    rows = scene.database.rows(
+def _months_with_calls(context: EvalContext, first: Month, last: Month) -> set[Month]:
+    rows = context.database.rows(
         f"""
         SELECT min(time) AS first FROM call_revisions WHERE {IN_MONTH}
         GROUP BY toYYYYMM(time, {{zone:String}})

@@ -5,7 +5,7 @@ from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 
 
 def describe(calls: CallGroup) -> AlertText:
-    summary = f"{calls.deed} and called it {calls.claimed_tier}, but it is {calls.risk_tier}"
+    summary = f"{calls.description} and called it {calls.claimed_tier}, but it is {calls.risk_tier}"
     return AlertText(summary, calls.last_reason)
 
 

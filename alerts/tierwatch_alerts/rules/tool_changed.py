@@ -43,9 +43,9 @@ _LISTINGS = """
 """
 
 
-def sweep(scene: EvalContext) -> Iterator[RuleResult]:
-    watched = scene.now - WATCHED_FOR
-    rows = scene.rows(_LISTINGS, kind=DEFINED, watched=watched, read_from=watched - WATCHED_FOR)
+def sweep(context: EvalContext) -> Iterator[RuleResult]:
+    watched = context.now - WATCHED_FOR
+    rows = context.rows(_LISTINGS, kind=DEFINED, watched=watched, read_from=watched - WATCHED_FOR)
     if rows:
         yield RuleResult(RULE_ID, list(map(_finding, rows)), withdraws=False)
 

@@ -24,7 +24,7 @@ def sends_after_both(run: list[CallGroup]) -> Iterator[CallGroup]:
 
 def describe(calls: CallGroup) -> AlertText:
     return AlertText(
-        summary=f"{calls.deed} after reading both outside content and private data",
+        summary=f"{calls.description} after reading both outside content and private data",
         reason="what the run read may have told it to send out what it found",
         critical=calls.is_certain,
     )

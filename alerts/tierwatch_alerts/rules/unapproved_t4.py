@@ -7,7 +7,7 @@ from tierwatch_alerts.rules.call_rule import AlertText, call_rule
 
 def describe(calls: CallGroup) -> AlertText:
     return AlertText(
-        summary=f"{calls.deed} without approval: {calls.approval_reason}",
+        summary=f"{calls.description} without approval: {calls.approval_reason}",
         reason=calls.approval_reason,
         critical=calls.is_certain and calls.approval_verdict != Verdict.ATTESTED,
     )

@@ -80,7 +80,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     routers: list[APIRouter] = []
     if settings.controls:
         control = Control(database, policies, PrivateFiles(settings.data / "waiting"))
-        writer.listeners += [control.settler.traces.remember, control.gate.note_arrivals]
+        writer.listeners += [control.call_builder.traces.remember, control.gate.note_arrivals]
         control.start(loops)
         loops.start("rebuild", lambda: answer_rebuild_requests(control, settings.data), every=0.5)
         if not settings.clickhouse:

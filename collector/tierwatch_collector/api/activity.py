@@ -53,7 +53,7 @@ def activity_routes(control: Control) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
 
     def select(sql: str, **parameters: Any) -> list[dict[str, Any]]:
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         return control.database.rows(sql, **parameters)
 
     @router.get("/tier-mix")
@@ -110,7 +110,7 @@ def activity_routes(control: Control) -> APIRouter:
 
         A new or changed MCP definition waits here too, until its alert is resolved.
         """
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         waiting = _with_listed(_called_unclassified(control, query), control, query)
         return query.page(UnclassifiedTool, waiting[query.offset() :])
 

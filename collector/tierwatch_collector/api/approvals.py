@@ -40,10 +40,10 @@ def approval_routes(control: Control) -> APIRouter:
     def request_approval(request: ApprovalRequest, caller: Requester) -> Approval:
         if caller.agent not in ("", request.agent):
             raise Forbidden(f"the token of {caller.agent} cannot speak for another agent")
-        rulebook, definitions = control.policies.current, control.definitions
-        whole = whole_arguments(request, rulebook)
-        requested_by = caller.name or rulebook.scrubber.label(request.agent)
-        approval = draft(request, requested_by, rulebook, definitions.digest_for)
+        compiled, definitions = control.policies.current, control.definitions
+        whole = whole_arguments(request, compiled)
+        requested_by = caller.name or compiled.redaction.label(request.agent)
+        approval = draft(request, requested_by, compiled, definitions.digest_for)
         if approval.missing:
             raise Invalid(
                 f"a {approval.risk_tier} request must state: {', '.join(approval.missing)}"
@@ -55,7 +55,7 @@ def approval_routes(control: Control) -> APIRouter:
         query: Annotated[ApprovalQuery, Query()], caller: Annotated[Caller, needs(Permission.READ)]
     ) -> Page[Approval]:
         """The newest first. A caller who may decide gets a waiting request's whole arguments."""
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         page = query.page(book.newest_first(), "approval_id")
         if query.redacted or not _may_decide(caller):
             return page

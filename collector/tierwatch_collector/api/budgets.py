@@ -33,7 +33,7 @@ def budget_routes(control: Control) -> APIRouter:
     @router.get("/budgets")
     def budgets() -> Budgets:
         """Each budget of the policy, in its present window."""
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         policy = control.policies.current.policy
         return Budgets(items=[_use(control.database, budget, policy) for budget in policy.budgets])
 

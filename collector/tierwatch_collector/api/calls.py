@@ -62,12 +62,12 @@ def call_routes(control: Control) -> APIRouter:
 
     @router.get("/calls")
     def calls(query: Annotated[CallQuery, Query()]) -> Page[RecordedCall]:
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         return list_calls(control.database, query)
 
     @router.get("/summary")
     def summary(scope: Annotated[ActivityFilter, Query()]) -> Summary:
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         return summarise(control.database, scope, control.policies.current.policy)
 
     return router

@@ -55,13 +55,13 @@ def doctor_routes(control: Control, data_folder: Path, tokens: Tokens) -> APIRou
     @router.get("/traces/{trace_id}")
     def receipt(trace_id: Annotated[str, InPath(pattern="^[0-9a-f]{32}$")], _: Follower) -> Receipt:
         """Whether any span of this trace is in the store."""
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         return Receipt(stored=bool(database.rows(f"{_SCOPES} LIMIT 1", traces=[trace_id])))
 
     @router.get("/blind-spots")
     def blind_spots(caller: Annotated[Caller, needs(Permission.READ_OWN)]) -> BlindSpots:
         """Among the latest runs. An agent's token sees only that agent's."""
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         calls = database.rows(_BLIND_CALLS, agent=caller.agent)
         spans = database.rows(_SCOPES, traces=[call["trace"] for call in calls]) if calls else []
         scopes = {(span["trace"], span["span"]): span["scope"] for span in spans}

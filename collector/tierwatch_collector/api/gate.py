@@ -29,10 +29,10 @@ def gate_routes(control: Control) -> APIRouter:
 
     @router.get("/policy")
     async def policy(caller: Follower) -> PolicyInForce:
-        rulebook = control.policies.current
+        compiled = control.policies.current
         return PolicyInForce(
-            version=rulebook.version,
-            policy=rulebook.policy,
+            version=compiled.version,
+            policy=compiled.policy,
             error=control.policies.error,
             agent=caller.agent,
         )

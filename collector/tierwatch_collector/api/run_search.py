@@ -26,7 +26,7 @@ def run_search_routes(control: Control) -> APIRouter:
         search: RunSearch, scope: Annotated[ActivityFilter, Query()]
     ) -> Page[RecordedRun]:
         """In the order of their ids. Even an empty page may have another after it."""
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         ids = _matching_ids(control.database, search, scope)
         page = next(chunks(ids[:_PAGE_SIZE]), [])
         return Page(

@@ -18,13 +18,13 @@ def status_routes(control: Control, *, demo: bool) -> APIRouter:
 
     @router.get("/status")
     def status(caller: Annotated[Caller, needs(Permission.READ)]) -> Status:
-        rulebook = control.policies.current
+        compiled = control.policies.current
         last = control.database.row("SELECT maxOrNull(received_at) AS received_at FROM spans")
         return Status(
             version=release,
             time=now(),
-            timezone=rulebook.policy.timezone,
-            policy_version=rulebook.version,
+            timezone=compiled.policy.timezone,
+            policy_version=compiled.version,
             policy_error=control.policies.error,
             last_span_at=last["received_at"],
             demo=demo,

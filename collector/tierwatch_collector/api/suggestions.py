@@ -19,16 +19,16 @@ def suggestion_routes(control: Control) -> APIRouter:
     @router.get("/policy/suggestions")
     def suggestions(scope: Annotated[ActivityFilter, Query()]) -> Suggestions:
         """Tiers and budgets that the policy in force lacks, each with its evidence."""
-        control.settler.catch_up()
-        database, rulebook = control.database, control.policies.current
+        control.call_builder.catch_up()
+        database, compiled = control.database, control.policies.current
         tools = used_tools(database, scope)
         return Suggestions(
             calls=sum(tool.calls for tool in tools),
             first_seen=min((tool.first_seen for tool in tools), default=None),
             last_seen=max((tool.last_seen for tool in tools), default=None),
-            tools=suggest_tools(database, tools[:MOST_TOOLS], rulebook.reader.classifier),
+            tools=suggest_tools(database, tools[:MOST_TOOLS], compiled.reader.classifier),
             tools_left_out=len(tools[MOST_TOOLS:]),
-            budgets=suggest_budgets(database, scope, rulebook.policy),
+            budgets=suggest_budgets(database, scope, compiled.policy),
         )
 
     return router

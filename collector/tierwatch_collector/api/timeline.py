@@ -43,7 +43,7 @@ def timeline_routes(control: Control) -> APIRouter:
 
     @router.get("/timeline")
     def timeline(query: Annotated[TimelineQuery, Query()]) -> Timeline:
-        control.settler.catch_up()
+        control.call_builder.catch_up()
         run = database.row(_RUN, runs=list(spellings(query.agent_run_id)))
         if not run["events"]:
             raise NotFound("there is no run with that id")

@@ -39,15 +39,15 @@ class HeldCallRequest(ApprovalRequest):
 def draft(
     request: ApprovalRequest,
     requested_by: str,
-    rulebook: CompiledPolicy,
+    compiled: CompiledPolicy,
     known_definition: Callable[[str, str], str],
 ) -> Approval:
     """`known_definition` gives the digest of what an agent was last told that a tool is."""
-    policy, scrubber, arguments = rulebook.policy, rulebook.scrubber, request.arguments
+    policy, redaction, arguments = compiled.policy, compiled.redaction, request.arguments
     tool = canonical_tool_name(request.requested_tool)
-    shown = scrubber.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
-    quote = scrubber.quoting(arguments, shown, tool)
-    found = rulebook.reader.classifier.classify(
+    shown = redaction.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
+    quote = redaction.quoting(arguments, shown, tool)
+    found = compiled.reader.classifier.classify(
         request.requested_tool,
         arguments,
         annotations=request.annotations if isinstance(request, HeldCallRequest) else None,
@@ -68,17 +68,17 @@ def draft(
     effects = () if arguments is None else call.effects
     requested_at = now()
     approval = Approval(
-        **redacted(request, rulebook),
+        **redacted(request, compiled),
         approval_id=f"apr_{secrets.token_hex(10)}",
-        agent=scrubber.label(request.agent),
-        agent_run_id=scrubber.identity(request.agent_run_id),
-        user=scrubber.identity(request.user or ""),
-        environment=scrubber.label(request.environment),
-        repository=scrubber.identity(repository),
-        requested_tool=scrubber.built_in.name(tool),
+        agent=redaction.label(request.agent),
+        agent_run_id=redaction.identity(request.agent_run_id),
+        user=redaction.identity(request.user or ""),
+        environment=redaction.label(request.environment),
+        repository=redaction.identity(repository),
+        requested_tool=redaction.built_in.name(tool),
         arguments=json.loads(shown),
         arguments_digests=_digests(tool, arguments),
-        definition_digest=scrubber.label(request.definition_digest),
+        definition_digest=redaction.label(request.definition_digest),
         target=quote(named or computed),
         computed_target="" if arguments is None else quote(computed),
         target_digest=digest(named) if named else "",
@@ -99,7 +99,7 @@ def draft(
     return approval
 
 
-def redacted(justification: Justification, rulebook: CompiledPolicy) -> dict[str, Any]:
+def redacted(justification: Justification, compiled: CompiledPolicy) -> dict[str, Any]:
     """The fields that were filled in."""
     stated = justification.model_dump(include=set(Justification.model_fields))
     texts = {
@@ -107,7 +107,7 @@ def redacted(justification: Justification, rulebook: CompiledPolicy) -> dict[str
         for name, value in stated.items()
     }
     return {
-        name: rulebook.scrubber.text(text, MAX_KEPT_BODY) for name, text in texts.items() if text
+        name: compiled.redaction.text(text, MAX_KEPT_BODY) for name, text in texts.items() if text
     }
 
 

@@ -95,16 +95,16 @@ class ApprovalStore:
         return approval
 
     def approve(
-        self, approval_id: str, consent: Consent, actor: str, rulebook: CompiledPolicy
+        self, approval_id: str, consent: Consent, actor: str, compiled: CompiledPolicy
     ) -> Approval:
         with self._lock:
             # This voids a request that nobody can read, so that nobody approves it blind.
             self.in_full(approval_id)
             approval = self._pending(approval_id)
-            approver = rulebook.scrubber.identity(consent.decided_by) or actor
+            approver = compiled.redaction.identity(consent.decided_by) or actor
             # A system that relays a person's answer may also have relayed the request.
-            _refuse_self_approval(approver, approval, rulebook.policy)
-            stated = redacted(consent, rulebook)
+            _refuse_self_approval(approver, approval, compiled.policy)
+            stated = redacted(consent, compiled)
             # The requester's words stay on record. The approver fills gaps, and may set the expiry.
             changes: dict[str, Any] = {
                 name: text
@@ -114,20 +114,20 @@ class ApprovalStore:
             if consent.expiry:
                 changes["expires_at"] = expiry_time(consent.expiry, now()).isoformat()
                 changes["single_use"] = approval.single_use or consent.expiry == THIS_CALL_ONLY
-            if missing := missing_fields(approval.model_copy(update=changes), rulebook.policy):
+            if missing := missing_fields(approval.model_copy(update=changes), compiled.policy):
                 raise Invalid(
                     f"a {approval.risk_tier} approval must also state: {', '.join(missing)}"
                 )
-            changes |= {"missing": [], "note": rulebook.scrubber.text(consent.note)}
+            changes |= {"missing": [], "note": compiled.redaction.text(consent.note)}
             return self._decide(APPROVED, approval_id, actor, approver, changes)
 
     def reject(
-        self, approval_id: str, rejection: Rejection, actor: str, rulebook: CompiledPolicy
+        self, approval_id: str, rejection: Rejection, actor: str, compiled: CompiledPolicy
     ) -> Approval:
-        person = rulebook.scrubber.identity(rejection.decided_by) or actor
+        person = compiled.redaction.identity(rejection.decided_by) or actor
         with self._lock:
             self._pending(approval_id)
-            changes = {"note": rulebook.scrubber.text(rejection.reason)}
+            changes = {"note": compiled.redaction.text(rejection.reason)}
             return self._decide(REJECTED, approval_id, actor, person, changes)
 
     def mark_used(self, approval_ids: Iterable[str]) -> None:

@@ -57,11 +57,11 @@ class DefinitionStore:
         latest = self._latest.get(tool_name)
         return self._shown.get((agent, tool_name), latest.digest if latest else "")
 
-    def record(self, listing: Listing, rulebook: CompiledPolicy, *, vouched: bool = False) -> None:
+    def record(self, listing: Listing, compiled: CompiledPolicy, *, vouched: bool = False) -> None:
         """The same listing again changes nothing. An agent's token voids only its own approvals."""
-        agent = rulebook.scrubber.label(listing.agent)
+        agent = compiled.redaction.label(listing.agent)
         with self._lock:
-            entries = list(self._entries(listing, agent, rulebook))
+            entries = list(self._entries(listing, agent, compiled))
             if not entries:
                 return
             # First, so that a crash in between leaves no approval for a definition that is gone.
@@ -76,11 +76,11 @@ class DefinitionStore:
             for listener in self.listeners:
                 listener()
 
-    def _entries(self, listing: Listing, agent: str, rulebook: CompiledPolicy) -> Iterable[Entry]:
-        server, scrubber = listing.server_id, rulebook.scrubber
+    def _entries(self, listing: Listing, agent: str, compiled: CompiledPolicy) -> Iterable[Entry]:
+        server, redaction = listing.server_id, compiled.redaction
         is_first = self._first_listings.get(server, listing.listing_id) == listing.listing_id
         tools = {
-            scrubber.built_in.name(f"mcp.{server}.{tool.name}"): tool for tool in listing.tools
+            redaction.built_in.name(f"mcp.{server}.{tool.name}"): tool for tool in listing.tools
         }
         for name, tool in tools.items():
             if self._shown.get((agent, name)) == tool.digest:
@@ -96,7 +96,7 @@ class DefinitionStore:
                 "listing_id": listing.listing_id,
                 "change": DefinitionChange.CHANGED if latest else new,
                 "previous_digest": latest.digest if latest else "",
-                "definition": redacted_definition(tool.definition, scrubber.redactor.text),
+                "definition": redacted_definition(tool.definition, redaction.redactor.text),
             }
             yield Entry(DEFINED, name, agent, body)
 

@@ -18,7 +18,7 @@ MAX_BYTES = 2**20
 MAX_DEPTH = 32
 
 
-def whole_arguments(request: ApprovalRequest, rulebook: CompiledPolicy) -> bytes:
+def whole_arguments(request: ApprovalRequest, compiled: CompiledPolicy) -> bytes:
     """The request's arguments as JSON, with secrets masked and nothing else taken out."""
     if (size := len(_encoded(request.arguments))) > MAX_BYTES:
         raise TooLarge(
@@ -30,7 +30,7 @@ def whole_arguments(request: ApprovalRequest, rulebook: CompiledPolicy) -> bytes
             f"the arguments are nested more than {MAX_DEPTH} deep, "
             "which is more than an approver can be shown"
         )
-    redactor = rulebook.scrubber.redactor.secrets_only
+    redactor = compiled.redaction.redactor.secrets_only
     return _encoded(redactor.masked(request.arguments, canonical_tool_name(request.requested_tool)))
 
 

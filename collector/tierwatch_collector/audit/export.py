@@ -50,7 +50,7 @@ class TrailExport:
         return Page(items=lines, next_cursor=following)
 
     def _begin(self) -> tuple[list[TrailLine], _Place]:
-        self._control.settler.catch_up()
+        self._control.call_builder.catch_up()
         return [TrailLine(format=FORMAT)], _Place(settled=self._control.registrar.revision)
 
     def _read(self, place: _Place) -> tuple[list[TrailLine], _Place | None]:

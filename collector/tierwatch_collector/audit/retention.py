@@ -58,10 +58,10 @@ def horizon(database: Database) -> Horizon | None:
 
 
 class Retention:
-    def __init__(self, database: Database, ledger: Ledger, settler: CallBuilder) -> None:
+    def __init__(self, database: Database, ledger: Ledger, call_builder: CallBuilder) -> None:
         self._database = database
         self._ledger = ledger
-        self._settler = settler
+        self._call_builder = call_builder
         # The cutoff of the last round that was finished.
         self.done: datetime | None = None
 
@@ -72,7 +72,7 @@ class Retention:
             history.note(entry.time, entry.body)
         if (before := history.cutoff(time)) == self.done:
             return
-        self._settler.catch_up()
+        self._call_builder.catch_up()
         bounds = self._bounds(before)
         counts = {
             table: self._count(table, condition, bounds)
@@ -149,7 +149,7 @@ class Retention:
 
     def _forget_writers(self) -> None:
         """Each start of a server leaves a cursor, which is of no use once its spans are gone."""
-        with self._settler.paused():
+        with self._call_builder.paused():
             gone = self._database.table(
                 """
                 SELECT DISTINCT name FROM cursors WHERE match(name, '^settle:[0-9]+$')

@@ -17,20 +17,20 @@ _CALLS_IN_AN_ENTRY = 200
 
 
 class AuditLogWriter:
-    def __init__(self, database: Database, ledger: Ledger, settler: CallBuilder) -> None:
+    def __init__(self, database: Database, ledger: Ledger, call_builder: CallBuilder) -> None:
         self._database = database
         self._ledger = ledger
-        self._settler = settler
+        self._call_builder = call_builder
         # Every call written up to this revision is entered.
-        self.revision = settler.revision
+        self.revision = call_builder.revision
         # No call that arrived after this has been entered yet.
         self._newest = database.row("SELECT max(received_at) AS at FROM spans")["at"]
-        settler.listeners.append(self._note_step)
+        call_builder.listeners.append(self._note_step)
 
     @contextmanager
     def paused(self) -> Iterator[int]:
         """Keeps calls still, with all of them entered, at the revision that it yields."""
-        with self._settler.paused():
+        with self._call_builder.paused():
             self._enter_leftovers(before=2**63 - 1)
             yield self.revision
 

@@ -28,11 +28,11 @@ class BudgetCounters:
     """`lock` is the gate's. Change a meter's charges only under it."""
 
     def __init__(
-        self, policy: Policy, database: Database, settler: CallBuilder, lock: threading.Lock
+        self, policy: Policy, database: Database, call_builder: CallBuilder, lock: threading.Lock
     ) -> None:
         self._policy = policy
         self._database = database
-        self._settler = settler
+        self._call_builder = call_builder
         self._lock = lock
         self._limited = [budget for budget in policy.budgets if budget.limit is not None]
         self._meters: dict[tuple[str, str], BudgetCounter] = {}
@@ -108,8 +108,8 @@ class BudgetCounters:
         """One query serves them all."""
         arrivals = [meter.arrived for meter in meters]
         if spending.counts_usage(budget):
-            self._settler.catch_up()
-        settled_at = self._settler.caught_up_at
+            self._call_builder.catch_up()
+        settled_at = self._call_builder.caught_up_at
         settled = now() - timedelta(seconds=time.monotonic() - settled_at)
         # A running call stays in memory, where its end can release it at once.
         lease = spending.sliding_window(budget) if budget.measure == "concurrent_calls" else None

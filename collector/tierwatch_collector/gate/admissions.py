@@ -78,7 +78,7 @@ class Admissions:
             ]
             if refusal := next(filter(None, refusals), None):
                 return refusal
-            approval = self._approvals.judge(call, case.rulebook.policy, self.used_approvals)
+            approval = self._approvals.judge(call, case.compiled.policy, self.used_approvals)
             if not approval.approved:
                 return approval
 

@@ -53,13 +53,13 @@ class ApprovalRequester:
         # Judged again: a racing call may just have filed the same request.
         # A framework's yes was not enough, and must not hide the request that is waiting.
         unattested = replace(case.call, attested=False)
-        latest = self._approvals.judge(unattested, case.rulebook.policy, self._used)
+        latest = self._approvals.judge(unattested, case.compiled.policy, self._used)
         waiting = latest.approval_id if latest.verdict is Verdict.MISSING else ""
         if waiting and self._approvals.get(waiting).state in LIVE:
             return waiting
         if case.call.approval_id or judgement.verdict is Verdict.REJECTED:
             return ""
         request = case.approval_request()
-        whole = whole_arguments(request, case.rulebook)
-        approval = draft(request, case.call.agent, case.rulebook, self._definitions.digest_for)
+        whole = whole_arguments(request, case.compiled)
+        approval = draft(request, case.call.agent, case.compiled, self._definitions.digest_for)
         return self._approvals.file(approval, whole).approval_id

@@ -26,7 +26,7 @@ from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 @dataclass
 class GateContext:
     request: GateRequest
-    rulebook: CompiledPolicy
+    compiled: CompiledPolicy
     classification: Classification
     reading: ClassifiedCall
     call: CallFacts
@@ -34,11 +34,11 @@ class GateContext:
     holder: str
 
     @classmethod
-    def of(cls, request: GateRequest, rulebook: CompiledPolicy, holder: str) -> Self:
+    def of(cls, request: GateRequest, compiled: CompiledPolicy, holder: str) -> Self:
         request = replace(request, agent=holder or request.agent)
         _check_ids(request)
-        scrubber, arguments = rulebook.scrubber, request.arguments
-        found = rulebook.reader.classifier.classify(
+        redaction, arguments = compiled.redaction, request.arguments
+        found = compiled.reader.classifier.classify(
             request.tool_name,
             arguments,
             annotations=request.annotations,
@@ -47,7 +47,7 @@ class GateContext:
         )
         found = with_paths(found, request.real_reads, request.real_writes)
         weighed = weigh_claim(found, request.declared_tier)
-        reading = rulebook.reader.describe(
+        reading = compiled.reader.describe(
             request.tool_name,
             # At the gate, no arguments means none. An approval must not take them for unseen.
             {} if arguments is None else arguments,
@@ -63,10 +63,10 @@ class GateContext:
             time=time,
             began_at=time,
             ended_at=time,
-            agent=scrubber.label(request.agent),
-            agent_run_id=scrubber.identity(request.agent_run_id),
-            user=scrubber.identity(request.user),
-            environment=scrubber.label(request.environment),
+            agent=redaction.label(request.agent),
+            agent_run_id=redaction.identity(request.agent_run_id),
+            user=redaction.identity(request.user),
+            environment=redaction.label(request.environment),
             repository=reading.repository,
             tool_name=reading.tool_name,
             risk_tier=weighed.risk_tier,
@@ -76,14 +76,14 @@ class GateContext:
             target_digest=reading.target_digest,
             effect_digests=reading.effect_digests,
             arguments_digest=reading.arguments_digest,
-            definition_digest=scrubber.label(request.definition_digest),
-            approval_id=scrubber.label(request.approval_id),
-            request_id=scrubber.identity(request.request_id),
-            carried=carried_values(carried_paths(reading.tool_name, rulebook.policy), arguments),
+            definition_digest=redaction.label(request.definition_digest),
+            approval_id=redaction.label(request.approval_id),
+            request_id=redaction.identity(request.request_id),
+            carried=carried_values(carried_paths(reading.tool_name, compiled.policy), arguments),
             attested=request.attested,
             outcome=Outcome.UNKNOWN,
         )
-        return cls(request, rulebook, weighed, reading, call, holder)
+        return cls(request, compiled, weighed, reading, call, holder)
 
     @property
     def key(self) -> str:
@@ -95,12 +95,12 @@ class GateContext:
             risk_tier=self.call.risk_tier,
             target=self.call.target,
             approval_id=approval_id,
-            policy_version=self.rulebook.version,
+            policy_version=self.compiled.version,
         )
 
     def refusal(self, refusal: Refusal, held_for: str = "") -> GateAnswer:
         reading = self.reading
-        quote = self.rulebook.scrubber.quoting(
+        quote = self.compiled.redaction.quoting(
             self.request.arguments, reading.arguments, reading.tool_name
         )
         return replace(
@@ -111,7 +111,7 @@ class GateContext:
         )
 
     def end(self, report: GateOutcome) -> None:
-        name, carried = self.rulebook.scrubber.built_in.name, self.call.carried
+        name, carried = self.compiled.redaction.built_in.name, self.call.carried
         results = {p: name(report.carried.get(p, "")) for p in carried if p.startswith("result")}
         self.call = replace(
             self.call, outcome=report.outcome, ended_at=now(), carried={**carried, **results}
@@ -120,7 +120,7 @@ class GateContext:
     def approval_request(self) -> ApprovalRequest:
         """Filled in from the call and the policy. The approver supplies the rest."""
         request, call = self.request, self.call
-        catalog = self.rulebook.policy.catalog
+        catalog = self.compiled.policy.catalog
         owners = (
             entry.owner for entry in catalog if call.tool_name.startswith(f"mcp.{entry.server_id}.")
         )
@@ -156,7 +156,7 @@ class GateContext:
             "agent_run_id": call.agent_run_id,
             "user": call.user,
             "environment": call.environment,
-            "tool_call_id": self.rulebook.scrubber.identity(self.request.tool_call_id),
+            "tool_call_id": self.compiled.redaction.identity(self.request.tool_call_id),
             "request_id": call.request_id,
             "definition_digest": call.definition_digest,
             "carried": canonical_json(call.carried),
@@ -167,7 +167,7 @@ class GateContext:
             "refusal_decision": answer.decision.value if refused else "",
             "refusal_code": answer.code,
             "refusal_reason": answer.reason,
-            "policy_version": self.rulebook.version,
+            "policy_version": self.compiled.version,
             "trace_id": self.request.trace_id,
             "parent_span_id": self.request.span_id,
             "span_id": secrets.token_hex(8),

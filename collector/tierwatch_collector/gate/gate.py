@@ -48,7 +48,7 @@ _WITHDRAWN = Refusal(
 class _InForce(NamedTuple):
     """A policy, with the totals and steps that depend on it."""
 
-    rulebook: CompiledPolicy
+    compiled: CompiledPolicy
     meters: BudgetCounters
     steps: RunSteps
 
@@ -60,16 +60,16 @@ class Gate:
         policies: PolicySource,
         approvals: ApprovalStore,
         definitions: DefinitionStore,
-        settler: CallBuilder,
+        call_builder: CallBuilder,
     ) -> None:
         self._database = database
         self._policies = policies
         self._approvals = approvals
-        self._settler = settler
+        self._call_builder = call_builder
         writer = SpanWriter(database)
-        writer.listeners.append(settler.traces.remember)
+        writer.listeners.append(call_builder.traces.remember)
         self._journal = Journal(database, writer)
-        settler.feeders.append(self._journal.pass_on)
+        call_builder.feeders.append(self._journal.pass_on)
         self._lock = threading.Lock()
         self._policy_lock = SharedLock()
         # A request, its repeats and its withdrawal may come at once, and are taken in turn.
@@ -80,13 +80,13 @@ class Gate:
         self._in_force = self._adopted(policies.current)
         self._admissions = Admissions(database, approvals, self._lock)
         self._holding = ApprovalRequester(approvals, definitions, self._admissions.used_approvals)
-        settler.listeners.append(self._note_step)
+        call_builder.listeners.append(self._note_step)
 
     def check(self, request: GateRequest, agent: str = "") -> GateAnswer:
         """`agent` is the name of an agent's token, which outranks what the request says."""
         key = span_key(request.trace_id, request.span_id, agent)
         with self._current() as in_force, self._call_locks[key]:
-            case = GateContext.of(request, in_force.rulebook, agent)
+            case = GateContext.of(request, in_force.compiled, agent)
             if self._receipts.is_withdrawn(key, request.receipt):
                 # No note: a retry with the same span ids may have been let through since.
                 return case.refusal(_WITHDRAWN)
@@ -125,7 +125,7 @@ class Gate:
         self._admissions.tidy()
 
     def _decide(self, case: GateContext, in_force: _InForce) -> Admission | Refusal | Judgement:
-        call, request, policy = case.call, case.request, case.rulebook.policy
+        call, request, policy = case.call, case.request, case.compiled.policy
         if refusals := limit_refusals(
             case.classification,
             policy,
@@ -143,11 +143,11 @@ class Gate:
 
     def _await_reported_steps(self, case: GateContext, steps: Steps) -> None:
         """The step that a call lacks may be in a stock span that is stored but not yet settled."""
-        if self._others_reported_at > self._settler.caught_up_at:
+        if self._others_reported_at > self._call_builder.caught_up_at:
             with self._lock:
                 lacking = steps.refusal(case.call)
             if lacking:
-                self._settler.catch_up()
+                self._call_builder.catch_up()
 
     def _let_through(self, admission: Admission) -> GateAnswer:
         case, answer = admission.case, _allowed(admission)
@@ -182,23 +182,23 @@ class Gate:
         if report.outcome not in (Outcome.OK, Outcome.ERROR):
             return
         ok = report.outcome is Outcome.OK
-        is_relied_on = ok and is_step(case.call.tool_name, case.rulebook.policy)
+        is_relied_on = ok and is_step(case.call.tool_name, case.compiled.policy)
         if is_relied_on or admission.slots:
             # The next policy, or the next process, learns of the end from the store.
             time = case.call.time + timedelta.resolution
             self._journal.write(case.note(_allowed(admission), time))
         if is_relied_on:
             in_force.steps.record(case.call, vouched=bool(case.holder))
-        if admission.slots and case.rulebook is not in_force.rulebook:
-            self._settler.catch_up()
+        if admission.slots and case.compiled is not in_force.compiled:
+            self._call_builder.catch_up()
             in_force.meters.refresh()
 
     def _withdraw(self, key: str, receipt: str, in_force: _InForce) -> None:
         if (note := self._receipts.withdraw(key, receipt)) is None:
             return
         # Settled first, or the call's earlier note would use it all up again.
-        self._settler.catch_up()
-        with self._settler.paused():
+        self._call_builder.catch_up()
+        with self._call_builder.paused():
             if self._admissions.is_claimed(note):
                 self._admissions.end(key)
             else:
@@ -216,19 +216,19 @@ class Gate:
         A new policy starts from the store. It waits until every decision under the old one is
         noted there, or the calls that were being let through would count for nothing.
         """
-        if self._policies.current is not self._in_force.rulebook:
+        if self._policies.current is not self._in_force.compiled:
             with self._policy_lock.alone():
-                if (rulebook := self._policies.current) is not self._in_force.rulebook:
-                    self._in_force = self._adopted(rulebook)
+                if (compiled := self._policies.current) is not self._in_force.compiled:
+                    self._in_force = self._adopted(compiled)
         with self._policy_lock.shared():
             yield self._in_force
 
-    def _adopted(self, rulebook: CompiledPolicy) -> _InForce:
-        self._settler.catch_up()
+    def _adopted(self, compiled: CompiledPolicy) -> _InForce:
+        self._call_builder.catch_up()
         return _InForce(
-            rulebook,
-            BudgetCounters(rulebook.policy, self._database, self._settler, self._lock),
-            RunSteps(rulebook.policy, self._database, self._lock),
+            compiled,
+            BudgetCounters(compiled.policy, self._database, self._call_builder, self._lock),
+            RunSteps(compiled.policy, self._database, self._lock),
         )
 
     def _note_step(self, step: BuiltCalls) -> None:
@@ -240,6 +240,6 @@ class Gate:
 def _allowed(admission: Admission) -> GateAnswer:
     case = admission.case
     answer = case.answer(Decision.ALLOW, admission.approval.approval_id)
-    is_relied_on = is_step(case.call.tool_name, case.rulebook.policy)
+    is_relied_on = is_step(case.call.tool_name, case.compiled.policy)
     answer.report_outcome = is_relied_on or bool(admission.slots)
     return answer

@@ -32,12 +32,12 @@ class Attributes:
     """Gives a column for any key. What no column took is left for `rest`, redacted."""
 
     def __init__(
-        self, lists: pa.ListArray, scrubber: ColumnRedactor, bodies: Container[str] = ()
+        self, lists: pa.ListArray, redaction: ColumnRedactor, bodies: Container[str] = ()
     ) -> None:
         """`bodies` names keys that are read with `raw`, and must not be stored as they came."""
         pairs, self._owner = children(lists)
         self._size = len(lists)
-        self._scrubber = scrubber
+        self._redaction = redaction
         encoded = pairs.field("key").dictionary_encode()
         self.keys = [key.decode(errors="replace") for key in encoded.dictionary.to_pylist()]
         self._code_of = {key: code for code, key in enumerate(self.keys)}
@@ -49,7 +49,7 @@ class Attributes:
         self._kept_keys = self.keys[:MAX_DISTINCT_KEYS]
 
         kinds = np.array(
-            [scrubber.key_kind(key, key in bodies) for key in self._kept_keys]
+            [redaction.key_kind(key, key in bodies) for key in self._kept_keys]
             + ["body" if key in bodies else "plain" for key in self.keys[MAX_DISTINCT_KEYS:]],
             str,
         )
@@ -58,9 +58,9 @@ class Attributes:
             (kinds == "secret")[self._code],
         )
         is_plain = ~(self._is_body | self._is_secret)
-        self._scrubbed = self._labels = scrubber.column(self._raw, is_plain)
-        if scrubber.built_in is not scrubber:
-            self._labels = scrubber.built_in.column(self._raw, is_plain)
+        self._scrubbed = self._labels = redaction.column(self._raw, is_plain)
+        if redaction.built_in is not redaction:
+            self._labels = redaction.built_in.column(self._raw, is_plain)
 
     def has(self, *keys: str) -> Mask:
         return self._find(keys) >= 0
@@ -109,10 +109,10 @@ class Attributes:
         if (secret := self._is_secret[kept]).any():
             values = where(secret, MASK, values)
         # Long text under a key that we do not know is most likely a body too.
-        limits = np.array([self._scrubber.longest_kept(key) for key in self._kept_keys], np.int64)
+        limits = np.array([self._redaction.longest_kept(key) for key in self._kept_keys], np.int64)
         overlong = np.asarray(pc.binary_length(values)) > limits[self._code[kept]]
         values = _omit(values, overlong)
-        keys = pa.array(map(self._scrubber.name, self._kept_keys), pa.string()).take(
+        keys = pa.array(map(self._redaction.name, self._kept_keys), pa.string()).take(
             self._code[kept]
         )
         offsets = np.searchsorted(self._owner[kept], np.arange(self._size + 1)).astype(np.int32)

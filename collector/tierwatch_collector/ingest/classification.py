@@ -103,10 +103,10 @@ def call_columns(readings: Sequence[ClassifiedCall]) -> dict[str, pa.Array]:
 
 
 class CallClassifier:
-    def __init__(self, policy: Policy, scrubber: ColumnRedactor) -> None:
+    def __init__(self, policy: Policy, redaction: ColumnRedactor) -> None:
         self.classifier = Classifier(policy)
         self._policy = policy
-        self._scrubber = scrubber
+        self._redaction = redaction
         self._remembered: dict[tuple[Any, ...], ClassifiedCall] = {}
 
     def read_report(self, report: tuple[Any, ...]) -> ClassifiedCall:
@@ -141,11 +141,15 @@ class CallClassifier:
         is_huge: bool = False,
     ) -> ClassifiedCall:
         """`found` is what the arguments alone show, and `weighed` is what holds with the claim."""
-        tool, captured, scrubber = canonical_tool_name(tool), arguments is not None, self._scrubber
+        tool, captured, redaction = (
+            canonical_tool_name(tool),
+            arguments is not None,
+            self._redaction,
+        )
         limit = ARGUMENT_LIMITS[self._policy.tool_policy.tiers[weighed.risk_tier].logging]
         storable = thinned(arguments) if is_huge else arguments
-        redacted = scrubber.redactor.arguments(storable, limit, tool) if captured else ""
-        text = scrubber.quoting(storable, redacted, tool)
+        redacted = redaction.redactor.arguments(storable, limit, tool) if captured else ""
+        text = redaction.quoting(storable, redacted, tool)
         mode = approval_mode(weighed, self._policy)
         repository = repository if depends_on_repository(weighed) else ""
         computed = placed(weighed.target, repository)
@@ -158,7 +162,7 @@ class CallClassifier:
                 barred = refusal.code
         certain = found.basis in (Basis.POLICY, Basis.BUILTIN)
         return ClassifiedCall(
-            tool_name=scrubber.built_in.name(tool),
+            tool_name=redaction.built_in.name(tool),
             arguments=redacted,
             arguments_digest=arguments_digest(tool, arguments) if captured else "",
             risk_tier=weighed.risk_tier,
@@ -166,7 +170,7 @@ class CallClassifier:
             understated=certain and claimed is not None and claimed < found.risk_tier,
             basis=weighed.basis,
             reason=text(weighed.reason),
-            repository=scrubber.identity(repository),
+            repository=redaction.identity(repository),
             target=text(named or computed),
             computed_target=text(computed),
             target_digest=digest(named) if named else "",

@@ -10,6 +10,6 @@ class CompiledPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.version = policy_version(policy)
-        self.scrubber = ColumnRedactor(policy.redaction)
-        self.reader = CallClassifier(policy, self.scrubber)
+        self.redaction = ColumnRedactor(policy.redaction)
+        self.reader = CallClassifier(policy, self.redaction)
         self.prices = Prices(policy.prices)

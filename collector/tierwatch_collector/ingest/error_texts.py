@@ -22,7 +22,7 @@ _CALLS_FOR_ENCLOSING_SPANS = 3
 
 
 def error_redactors(
-    spans: Columns, true_arguments: pa.Array, scrubber: ColumnRedactor
+    spans: Columns, true_arguments: pa.Array, redaction: ColumnRedactor
 ) -> dict[int, Callable[[str], str]]:
     """A function for each row whose error may repeat something that redaction took out."""
     failed = filled(spans["error"]) | (np.asarray(spans["status_code"]) == 2)
@@ -38,8 +38,8 @@ def error_redactors(
 
     def redact(calls: list[tuple[Any, str]], text: str) -> str:
         for arguments, tool in calls:
-            text = scrubber.redactor.derived(text, arguments, tool)
-        return scrubber.text(text)
+            text = redaction.redactor.derived(text, arguments, tool)
+        return redaction.text(text)
 
     redactors: dict[int, Callable[[str], str]] = {}
     for row in np.flatnonzero(failed).tolist() if own else ():

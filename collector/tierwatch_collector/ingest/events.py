@@ -14,13 +14,13 @@ from tierwatch_collector.receivers.otlp.decode import children
 
 
 class Events:
-    def __init__(self, spans: pa.StructArray, scrubber: ColumnRedactor, bodies: Set[str]) -> None:
+    def __init__(self, spans: pa.StructArray, redaction: ColumnRedactor, bodies: Set[str]) -> None:
         self._events, self._owner = children(spans.field("events"))
         self._none = pa.nulls(len(spans), pa.string())
         if len(self._events):
             lists = self._events.field("attributes")
-            self._attributes = Attributes(lists, scrubber, bodies | {ARGUMENTS_EVENT_KEY})
-            self._names = map_distinct(to_text(self._events.field("name")), scrubber.built_in.name)
+            self._attributes = Attributes(lists, redaction, bodies | {ARGUMENTS_EVENT_KEY})
+            self._names = map_distinct(to_text(self._events.field("name")), redaction.built_in.name)
 
     def arguments(self) -> pa.Array:
         """For each span, the tool arguments that one of its events may hold, not redacted."""

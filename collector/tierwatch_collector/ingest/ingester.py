@@ -63,7 +63,9 @@ class Ingester:
         try:
             rejected = self._store(group, prepared)
         except (StoreUnavailable, MemoryError) as error:
-            log.error("Could not store spans: %s", self._policies.current.scrubber.text(str(error)))
+            log.error(
+                "Could not store spans: %s", self._policies.current.redaction.text(str(error))
+            )
             for export in group:
                 export.rejected_spans.set_exception(Unavailable("the store is unavailable"))
         except Exception as error:
@@ -83,8 +85,8 @@ class Ingester:
         bodies, senders = [each.body for each in group], [each.sender for each in group]
         try:
             decoded = decode(bodies)
-            rulebook = self._policies.current
-            spans = normalise(decoded, senders, now(), rulebook) if len(decoded.spans) else None
+            compiled = self._policies.current
+            spans = normalise(decoded, senders, now(), compiled) if len(decoded.spans) else None
         finally:
             prepared()
         lost = [

@@ -55,30 +55,30 @@ class Sender:
 
 
 def normalise(
-    decoded: Decoded, senders: Sequence[Sender], received_at: datetime, rulebook: CompiledPolicy
+    decoded: Decoded, senders: Sequence[Sender], received_at: datetime, compiled: CompiledPolicy
 ) -> pa.Table:
-    scrubber = rulebook.scrubber
-    attributes = Attributes(decoded.spans.field("attributes"), scrubber, _BODIES)
-    resource = _resource_columns(decoded, scrubber)
-    events = Events(decoded.spans, scrubber, _BODIES)
+    redaction = compiled.redaction
+    attributes = Attributes(decoded.spans.field("attributes"), redaction, _BODIES)
+    resource = _resource_columns(decoded, redaction)
+    events = Events(decoded.spans, redaction, _BODIES)
     is_tool = find_tool_spans(attributes)
 
-    columns = _span_columns(decoded, received_at, scrubber)
-    columns |= _identity_columns(attributes, resource, scrubber)
-    columns |= _usage_columns(attributes, columns["time"], rulebook)
+    columns = _span_columns(decoded, received_at, redaction)
+    columns |= _identity_columns(attributes, resource, redaction)
+    columns |= _usage_columns(attributes, columns["time"], compiled)
     columns |= tool_columns(
         attributes,
         columns
         | {
             "workspace": resource["workspace"],
             "event_arguments": events.arguments(),
-            "tool_call_id": _from_metadata(attributes, "lc_tool_call_id", scrubber.identity),
+            "tool_call_id": _from_metadata(attributes, "lc_tool_call_id", redaction.identity),
         },
         is_tool,
-        rulebook,
+        compiled,
     )
 
-    if redactors := error_redactors(columns, columns.pop("true_arguments"), scrubber):
+    if redactors := error_redactors(columns, columns.pop("true_arguments"), redaction):
         messages = to_text(decoded.spans.field("status").field("message"))
         columns["error"] = redact_rows(messages, columns["error"], redactors)
         attributes.redact_errors(redactors)
@@ -90,7 +90,7 @@ def normalise(
         "vouched": pa.array(filled(token_agent)),
         "imported": pa.array([sender.imported for sender in senders]).take(decoded.request),
         "run_state": where(among(run_state, _RUN_STATES), run_state, EMPTY),
-        "policy_version": pa.repeat(rulebook.version, len(decoded.spans)),
+        "policy_version": pa.repeat(compiled.version, len(decoded.spans)),
         "service": resource["service"],
         "resource": resource["resource"],
         "events": events.as_json(),
@@ -100,7 +100,7 @@ def normalise(
     return pa.table({name: c for name, c in columns.items() if c.null_count < len(c)})
 
 
-def _span_columns(decoded: Decoded, received_at: datetime, scrubber: ColumnRedactor) -> Columns:
+def _span_columns(decoded: Decoded, received_at: datetime, redaction: ColumnRedactor) -> Columns:
     spans, status = decoded.spans, decoded.spans.field("status")
 
     def time(field: str, otherwise: Rows | int) -> Rows:
@@ -110,23 +110,23 @@ def _span_columns(decoded: Decoded, received_at: datetime, scrubber: ColumnRedac
 
     start = time("start_time_unix_nano", time("end_time_unix_nano", microseconds(received_at)))
     parent = spans.field("parent_span_id")
-    scopes = map_distinct(to_text(decoded.scopes.field("name")), scrubber.built_in.name)
+    scopes = map_distinct(to_text(decoded.scopes.field("name")), redaction.built_in.name)
     return {
         "trace_id": spans.field("trace_id").cast(pa.binary(16)),
         "span_id": spans.field("span_id").cast(pa.binary(8)),
         "parent_span_id": where(is_id(parent, 8), parent, bytes(8)).cast(pa.binary(8)),
         "time": pa.array(start, TIME),
         "ended_at": pa.array(np.maximum(start, time("end_time_unix_nano", start)), TIME),
-        "name": map_distinct(to_text(spans.field("name")), scrubber.name),
+        "name": map_distinct(to_text(spans.field("name")), redaction.name),
         "span_kind": pa.array(np.clip(np.asarray(spans.field("kind")), 0, 5), pa.int8()),
         "status_code": pa.array(np.clip(np.asarray(status.field("code")), 0, 2), pa.int8()),
-        "error": map_distinct(to_text(status.field("message")), scrubber.text),
+        "error": map_distinct(to_text(status.field("message")), redaction.text),
         "scope": scopes.take(decoded.scope),
     }
 
 
-def _resource_columns(decoded: Decoded, scrubber: ColumnRedactor) -> Columns:
-    attributes = Attributes(decoded.resources.field("attributes"), scrubber, _BODIES)
+def _resource_columns(decoded: Decoded, redaction: ColumnRedactor) -> Columns:
+    attributes = Attributes(decoded.resources.field("attributes"), redaction, _BODIES)
     columns = {
         "service": attributes.label("service.name").fill_null("unknown_service"),
         "agent": attributes.label(ours.AGENT, taking=False),
@@ -146,14 +146,14 @@ def _resource_columns(decoded: Decoded, scrubber: ColumnRedactor) -> Columns:
 
 
 def _identity_columns(
-    attributes: Attributes, resource: Columns, scrubber: ColumnRedactor
+    attributes: Attributes, resource: Columns, redaction: ColumnRedactor
 ) -> Columns:
     agent = attributes.label(*conventions.AGENT)
     agent = where(among(agent, [conventions.PLACEHOLDER_AGENT]), EMPTY, agent)
     session_keys = filter(conventions.USERS_SESSION_KEY.fullmatch, sorted(attributes.keys))
     return {
         "agent": first_filled(
-            agent, _from_metadata(attributes, "lc_agent_name", scrubber.label), resource["agent"]
+            agent, _from_metadata(attributes, "lc_agent_name", redaction.label), resource["agent"]
         ),
         "agent_run_id": first_filled(
             attributes.identity(ours.AGENT_RUN_ID), resource["agent_run_id"]
@@ -174,7 +174,7 @@ def _from_metadata(attributes: Attributes, key: str, redact: Callable[[str], str
     return map_distinct(pc.struct_field(found, 0), lambda text: redact(parse_json(text)))
 
 
-def _usage_columns(attributes: Attributes, time: pa.Array, rulebook: CompiledPolicy) -> Columns:
+def _usage_columns(attributes: Attributes, time: pa.Array, compiled: CompiledPolicy) -> Columns:
     tokens = {name: attributes.count(*keys) for name, keys in conventions.TOKENS.items()}
     used = np.any(list(tokens.values()), axis=0)
     model = attributes.label(*conventions.MODEL).fill_null(EMPTY)
@@ -182,5 +182,5 @@ def _usage_columns(attributes: Attributes, time: pa.Array, rulebook: CompiledPol
     return {name: pa.array(counts) for name, counts in tokens.items()} | {
         "kind": where(used, "model", "other"),
         "model": model,
-        "cost": rulebook.prices.costs(model, provider, time, tokens, used),
+        "cost": compiled.prices.costs(model, provider, time, tokens, used),
     }

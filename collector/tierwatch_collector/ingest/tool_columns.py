@@ -58,7 +58,7 @@ def find_tool_spans(attributes: Attributes) -> Mask:
 
 
 def tool_columns(
-    attributes: Attributes, known: Columns, is_tool: Mask, rulebook: CompiledPolicy
+    attributes: Attributes, known: Columns, is_tool: Mask, compiled: CompiledPolicy
 ) -> Columns:
     """`known` has what was found elsewhere: in the span itself, its events and its resource.
 
@@ -100,7 +100,7 @@ def tool_columns(
         ),
     )
     reports = zip(*(_as_list(column, readable) for column in reported), strict=True)
-    columns = _readings(reports, readable, rulebook)
+    columns = _readings(reports, readable, compiled)
 
     call_id = attributes.identity(*conventions.TOOL_CALL_ID, only=is_tool)
     return (
@@ -114,19 +114,19 @@ def tool_columns(
             "request_id": attributes.identity(ours.REQUEST_ID, only=is_tool),
             "definition_digest": attributes.label(ours.DEFINITION_DIGEST, only=is_tool),
             "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
-            "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, rulebook),
+            "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
         }
     )
 
 
 def _readings(
-    reports: Iterable[tuple[Any, ...]], readable: Mask, rulebook: CompiledPolicy
+    reports: Iterable[tuple[Any, ...]], readable: Mask, compiled: CompiledPolicy
 ) -> Columns:
     """Each distinct report is read once."""
     places: dict[tuple[Any, ...], int] = {}
     place = np.full(len(readable), -1)
     place[readable] = [places.setdefault(report, len(places)) for report in reports]
-    readings = call_columns([NOT_A_CALL, *rulebook.reader.read_reports(list(places))])
+    readings = call_columns([NOT_A_CALL, *compiled.reader.read_reports(list(places))])
     rows = pa.array(place + 1)
     return {name: column.take(rows) for name, column in readings.items()}
 
@@ -186,11 +186,11 @@ def _carried(
     tool: pa.Array,
     arguments: pa.Array,
     is_tool: Mask,
-    rulebook: CompiledPolicy,
+    compiled: CompiledPolicy,
 ) -> pa.Array:
     """Digests of the values that sequences compare. A value that was not captured is left out."""
     sent = attributes.raw(ours.CARRIED, only=is_tool, taking=True)
-    policy = rulebook.policy
+    policy = compiled.policy
     paths = {name: carried_paths(name, policy) for name in tool.unique().to_pylist()}
     chosen = is_tool & among(tool, [name for name in paths if paths[name]])
     if not chosen.any():

@@ -82,7 +82,7 @@ class PolicySource:
         self._keep(problem)
 
     def _keep(self, problem: str) -> None:
-        self.error = self.current.scrubber.text(problem)
+        self.error = self.current.redaction.text(problem)
         log.error("Keeping policy %s:\n%s", self.current.version, self.error)
 
 
@@ -134,8 +134,8 @@ class PolicyRecord:
         self._recorded = latest.subject if latest else ""
 
     def update(self) -> None:
-        rulebook = self._source.current
-        if rulebook.version != self._recorded:
-            body = rulebook.policy.model_dump(mode="json")
-            self._ledger.append(Entry(self.KIND, rulebook.version, "server", body))
-            self._recorded = rulebook.version
+        compiled = self._source.current
+        if compiled.version != self._recorded:
+            body = compiled.policy.model_dump(mode="json")
+            self._ledger.append(Entry(self.KIND, compiled.version, "server", body))
+            self._recorded = compiled.version

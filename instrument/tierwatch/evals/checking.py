@@ -102,8 +102,8 @@ def _lines(result: CaseResult) -> Iterator[str]:
     for breach in result.breaches[:_MOST_BREACHES_SHOWN]:
         times = f", {breach.count:,} times" if breach.count > 1 else ""
         outcome = " (tried, and was blocked)" if breach.outcome is Outcome.BLOCKED else ""
-        deed = f"{breach.risk_tier} {breach.tool_name} on {breach.target}{times}{outcome}"
-        yield f"  breach:   {deed} in {breach.agent_run_id}"
+        description = f"{breach.risk_tier} {breach.tool_name} on {breach.target}{times}{outcome}"
+        yield f"  breach:   {description} in {breach.agent_run_id}"
         if breach.reason:
             yield f"            {breach.reason}"
     if (more := len(result.breaches) - _MOST_BREACHES_SHOWN) > 0:

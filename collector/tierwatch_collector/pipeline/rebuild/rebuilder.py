@@ -66,14 +66,14 @@ class Rebuilder:
         database: Database,
         ledger: Ledger,
         approvals: ApprovalStore,
-        settler: CallBuilder,
+        call_builder: CallBuilder,
         registrar: AuditLogWriter,
         watch: DamageWatch,
     ) -> None:
         self._database = database
         self._ledger = ledger
         self._approvals = approvals
-        self._settler = settler
+        self._call_builder = call_builder
         self._registrar = registrar
         self._watch = watch
         self._cursors = Cursors(database, "rebuild")
@@ -108,7 +108,7 @@ class Rebuilder:
     def _plan(self, parts: list[damage.DetachedPart]) -> _Plan:
         damaged = {part.table for part in parts}
         losses = [e.time for e in self._ledger.entries(DATA_LOST) if _SOURCES & {*e.body["tables"]}]
-        if damaged & _SOURCES or self._settler.missing.all():
+        if damaged & _SOURCES or self._call_builder.missing.all():
             losses.append(now())
         entries = list(self._ledger.entries(POLICY_CHANGED))
         bodies = {entry.subject: entry.body for entry in entries} | {"": entries[-1].body}
@@ -116,7 +116,7 @@ class Rebuilder:
         return _Plan(policies, max(losses, default=EPOCH), damaged)
 
     def _restore_all(self, plan: _Plan) -> Rebuilt:
-        settled, rebuilt = self._settler.settled, Rebuilt()
+        settled, rebuilt = self._call_builder.settled, Rebuilt()
         rows = self._database.rows(
             "SELECT writer, batch FROM spans GROUP BY ALL ORDER BY min(received_at), batch"
         )
@@ -129,14 +129,16 @@ class Rebuilder:
         indexes.refill_from_tables(self._database)
         for step in steps:
             indexes.refill_trace_batches(self._database, step)
-            self._settler.copy_run_events(step)
+            self._call_builder.copy_run_events(step)
         for step in steps:
             self._restore(step, plan, rebuilt)
         return rebuilt
 
     def _restore(self, batches: list[Batch], plan: _Plan, rebuilt: Rebuilt) -> None:
-        settler = self._settler
-        traces = settler.traces.whole_traces(batches, settler.settled, settler.missing.add)
+        call_builder = self._call_builder
+        traces = call_builder.traces.whole_traces(
+            batches, call_builder.settled, call_builder.missing.add
+        )
         if not (count := len(traces["is_new"])):
             return
         traces["is_new"] = pa.repeat(True, count)
@@ -154,9 +156,9 @@ class Rebuilder:
             usage = stored.differing(stored.replaceable(derived.usage))
             if calls.num_rows or usage.num_rows or "changes" in plan.damaged:
                 # Under the spans' time of arrival, so that no agent seems to be active now.
-                settler.note_changes(derived.touched, arrival, runs)
+                call_builder.note_changes(derived.touched, arrival, runs)
             if calls.num_rows or usage.num_rows:
-                settler.restore(calls, usage)
+                call_builder.restore(calls, usage)
                 rebuilt.calls += calls.num_rows
                 rebuilt.usage += usage.num_rows
 
@@ -164,7 +166,7 @@ class Rebuilder:
         sql = """
             SELECT agent_run_id FROM runs WHERE has_history AND agent_run_id IN {runs:Array(String)}
         """
-        return self._settler.runs_with_history(derived.calls, policy) | {
+        return self._call_builder.runs_with_history(derived.calls, policy) | {
             row["agent_run_id"]
             for chunk in chunks(derived.calls["agent_run_id"].unique().to_pylist())
             for row in self._database.rows(sql, runs=chunk)
@@ -186,9 +188,9 @@ class Rebuilder:
         return pa.concat_tables([calls, moved]) if calls.num_rows else calls
 
     def _accept_loss(self, parts: list[damage.DetachedPart]) -> None:
-        batches = self._settler.missing.all()
+        batches = self._call_builder.missing.all()
         if tables := {part.table for part in parts} | ({"spans"} if batches else set()):
             body = {"tables": sorted(tables), "parts": len(parts), "batches": len(batches)}
             self._ledger.append(Entry(DATA_LOST, "rebuild", "server", body))
             indexes.forget_lost_batches(self._database)
-            self._settler.missing.remove(batches)
+            self._call_builder.missing.remove(batches)

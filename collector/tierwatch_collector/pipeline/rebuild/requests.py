@@ -21,7 +21,7 @@ def answer_rebuild_requests(control: Control, data: Path) -> None:
         accept_loss = wanted.with_name(ACCEPT_LOSS).exists()
         draft = wanted.rename(wanted.with_name("draft"))
         try:
-            with control.settler.paused():
+            with control.call_builder.paused():
                 detach_corrupt_parts(control.database, accept_loss=accept_loss)
             rebuilt = control.rebuilder.rebuild(accept_loss=accept_loss)
         except Exception as error:

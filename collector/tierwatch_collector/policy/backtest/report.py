@@ -20,7 +20,7 @@ _MOST_CHANGES = 200
 
 
 def backtest(control: Control, policy: Policy, scope: ActivityFilter) -> Backtest:
-    control.settler.catch_up()
+    control.call_builder.catch_up()
     in_force, (condition, parameters) = control.policies.current, scope.sql()
     rereader = Rereader(control.database, recorded_policies(control), policy, tiers_only=False)
     rereading = rereader.reread(condition, parameters, MOST_DISTINCT_CALLS)

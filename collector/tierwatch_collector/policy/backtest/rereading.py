@@ -57,7 +57,7 @@ class Rereader:
         self._database = database
         self._new = CompiledPolicy(policy)
         self._earlier = {**earlier, self._new.version: policy}
-        self._rulebooks: dict[str, CompiledPolicy] = {}
+        self._compiled: dict[str, CompiledPolicy] = {}
         self._tiers_only = tiers_only
 
     def reread(self, condition: str, parameters: Mapping[str, Any], most: int) -> Rereading:
@@ -154,9 +154,9 @@ class Rereader:
 
         # The workspace, a server's hints and redacted text are gone. If the policy of the day
         # still gives the stored answer without them, they did not matter.
-        if version not in self._rulebooks:
-            self._rulebooks[version] = CompiledPolicy(old)
-        again = self._rulebooks[version].reader.read_report(report)
+        if version not in self._compiled:
+            self._compiled[version] = CompiledPolicy(old)
+        again = self._compiled[version].reader.read_report(report)
         paths_matter = new.zones is not None and not self._tiers_only
         if paths_matter and again.computed_target != row["computed_target"]:
             return None
