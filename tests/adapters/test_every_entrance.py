@@ -34,8 +34,8 @@ from tierwatch.adapters.mcp import ClientWatch, watch_server
 from tierwatch.adapters.openai_agents import watch
 from tierwatch.adapters.otel import TaggingProcessor
 from tierwatch.adapters.pydantic_ai import Tierwatch
+from tierwatch.decision.checks.refusal import Code
 from tierwatch.digests import arguments_digest
-from tierwatch.evaluator.refusal import Code
 
 POLICY = """
 rules: [{tool: [mcp.ops.transfer, mcp.ops.send_email], tier: T4}]

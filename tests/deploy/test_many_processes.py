@@ -11,7 +11,7 @@ import grpc
 import pytest
 
 from benchmarks.load import grpc_sender
-from tests.collector.test_settling import SEQUENCE, random_run
+from tests.collector.test_deriving_calls import SEQUENCE, random_run
 from tests.support.cli import tierwatch
 from tests.support.clickhouse import new_database
 from tests.support.server import Server, eventually, status_of

@@ -69,7 +69,8 @@ def test_a_bad_address_or_token_is_refused_without_echoing_secrets(url, token):
 
 def test_what_a_hook_needs_loads_neither_opentelemetry_nor_pydantic():
     done = run_agent("""
-        import sys, tierwatch.api.transport, tierwatch.decision.description, tierwatch.export.exporter
+        import sys, tierwatch.api.transport, tierwatch.decision.description
+        import tierwatch.export.exporter
         tierwatch.Denied
         print({name.split(".")[0] for name in sys.modules} & {"opentelemetry", "pydantic"})
     """)

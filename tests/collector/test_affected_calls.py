@@ -189,7 +189,7 @@ def test_one_more_call_replays_a_handful_however_long_the_run(approvals, monkeyp
     sizes = []
     for name in ("find_repeats", "replay"):
 
-        def counted(rows, *more, original=getattr(history, name)):  # noqa: B008
+        def counted(rows, *more, original=getattr(revision, name)):  # noqa: B008
             sizes.append(rows.num_rows)
             return original(rows, *more)
 
