@@ -37,7 +37,7 @@ def test_tools_and_words_name_only_real_effects_and_readers():
     named = {kind for book in (TOOLS, SERVERS) for n in book.names for kind in book.get(n).kinds}
     assert named - {*EFFECTS, *readers.READERS} == set()
     words = word_lists("words.toml")
-    guessed = {*words["verbs"], *words["nouns_as_verbs"], *words["tasks"]}
+    guessed = {*words["verbs"], *words["nouns_as_verbs"], *word_lists("tasks.toml")["effects"]}
     guessed |= {rule["effect"] for rule in words["combinations"]}
     assert guessed - {*EFFECTS, *words["plain"]} == set()
 

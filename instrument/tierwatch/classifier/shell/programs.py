@@ -46,6 +46,8 @@ class Program:
         self.notable = _NOTABLE.union(words("notable"))
         self.place: str = table.pop("place", "")
         self.api: str = table.pop("api", "")
+        self.whole_flags: bool = table.pop("whole_flags", False)
+        self.passes_on: bool = table.pop("passes_on", False)
         self.joins: bool = table.pop("joins", False)
         self.command_at: int | None = table.pop("command_at", None)
         self.opaque = re.compile(table.pop("opaque")) if "opaque" in table else None
@@ -150,7 +152,8 @@ def read_arguments(program: Program, words: list[str]) -> Invocation:
         at += 1
         if word == "--" and not flags_ended:
             flags_ended, call.flags["--"] = True, []
-            if program.command_at == -1:
+            names_task = program.passes_on and call.operands[-1:] not in ([], ["run"])
+            if program.command_at == -1 or names_task:
                 call.command = words[at:]
                 break
         elif word[:1] == "-" and word != "-" and not flags_ended:
@@ -180,7 +183,20 @@ def _read_flag(call: Invocation, word: str, following: list[str]) -> int:
     """Record a flag or a cluster of them, and return how many further words it took."""
     takes_value = call.program.values
     name, equals, value = word.partition("=")
-    if word[1] != "-" and name not in takes_value:
+    if following == [""] and word in call.program.attached:
+        # BSD's `sed -i ''` takes an empty word for its value.
+        call.flags[word] = []
+        return 1
+    if (
+        value == "false"
+        and name not in takes_value
+        and (word[1] == "-" or call.program.whole_flags)
+    ):
+        # A switch that is turned off, such as `--fix=false`, must not match `--fix`.
+        call.flags.pop(name, None)
+        call.flags[word] = []
+        return 0
+    if word[1] != "-" and name not in takes_value and not call.program.whole_flags:
         letters, value_at = _split_cluster(call.program, word[:16])
         for flag in (name, *letters):
             call.flags.setdefault(flag, [])

@@ -12,12 +12,13 @@ from itertools import islice
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import T3, T4
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
-from tierwatch.classifier.inference import effect_of_task, effect_of_words, riskiest
+from tierwatch.classifier.inference import effect_of_words, riskiest
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.shell import clients, filesystem, runners, wrappers
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Parser, Script
+from tierwatch.classifier.tasks import effect_of_task
 from tierwatch.vocabulary import Basis, Operation
 
 MAX_SHELL_CHARS = 1_000_000
