@@ -7,6 +7,7 @@ parsed, which keeps the start of a hook process short however much the data grow
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -51,20 +52,23 @@ def word_set(file: str, name: str) -> frozenset[str]:
 
 
 class Choices:
-    """Words to match. A `*` at either end of one stands for any text."""
+    """Words to match. A `*` in one stands for any text."""
 
     def __init__(self, choices: Iterable[str]) -> None:
         choices = set(choices)
         self.exact = frozenset(choice for choice in choices if "*" not in choice)
-        loose = choices - self.exact
+        self._globs = tuple(c for c in choices if "*" in c[1:-1])
+        loose = choices.difference(self.exact, self._globs)
         self._starts = tuple(c[:-1] for c in loose if c[0] != "*")
         self._ends = tuple(c[1:] for c in loose if c[-1] != "*")
         self._within = tuple(c[1:-1] for c in loose if c[0] == c[-1] == "*")
-        self.loose = bool(loose)
+        self.loose = bool(loose or self._globs)
 
     def __contains__(self, word: str) -> bool:
         if word in self.exact or not self.loose:
             return word in self.exact
+        if self._globs and any(fnmatchcase(word, glob) for glob in self._globs):
+            return True
         is_affixed = word.startswith(self._starts) or word.endswith(self._ends)
         return is_affixed or any(map(word.__contains__, self._within))
 
