@@ -16,11 +16,19 @@ from tierwatch.classifier.rule_data import word_lists
 MAX_SQL_CHARS = 100_000
 _MAX_CACHED_CHARS = 2000
 
-_TABLE = re.compile(r'\b(?:from|join|into|update|table) "?([\w$]+(?: \. "?[\w$]+)*)')
+# BigQuery quotes a whole name in backticks, and allows dashes in the project's part of it.
+_TABLE = re.compile(
+    r"(?:\b(?:from|join|into|update|table|view)|^(?:delete|truncate|insert|merge))"
+    r"(?! (?:from|into|table)\b)(?: if(?: not)? exists| only)?"
+    r' (?:[`\[] )?"?([\w$]+(?:(?: \])? [.:-] (?:\[ )?"?[\w$]+)*)'
+)
+_NAME_PUNCTUATION = re.compile(r'[ "\[\]]')
 _CLIENT_COMMAND = re.compile(r"^[ \t]*([\\.][a-zA-Z!?].*|\\!.*)$", re.MULTILINE)
 _READ_DIFFERENTLY = re.compile(r"[\\#`$]")
 _VERSIONED_COMMENT = re.compile(r"/\*!\d*(.*?)(?:\*/|$)", re.DOTALL)
-_SCHEMA = re.compile(r'\b(?:database|schema|use) (?:if exists )?"?(\w+)')
+_SCHEMA = re.compile(
+    r'\b(?:database|schema|use) (?:if (?:not )?exists )?(?:` )?"?(\w+(?: [.-] \w+)*)'
+)
 _VERB = re.compile(
     r'(?<![".\w])(?:insert|update|delete|merge|upsert|truncate|rename|drop|^replace'
     r"|(?:create|alter) (?:or replace |unique |temp\w* )*(?:table|index|view|schema|database))\b"
@@ -90,7 +98,7 @@ _read_cached = lru_cache(maxsize=1024)(_read)
 
 def _describe(statement: str) -> Statement:
     kind = next((kind for kind, rule in _rules("statements") if rule.search(statement)), "")
-    tables = [name.replace(" ", "").replace('"', "") for name in _TABLE.findall(statement)]
+    tables = [_NAME_PUNCTUATION.sub("", name) for name in _TABLE.findall(statement)]
     schemas = [table.rpartition(".")[0] for table in tables] + _SCHEMA.findall(statement)
     uses = statement[4:].strip('" ') if statement.startswith("use ") else ""
     # A statement such as `CALL` or `.read` has no verb that says what it changes.

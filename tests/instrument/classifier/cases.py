@@ -4,7 +4,8 @@ from tierwatch.classifier import Classifier
 
 classify = Classifier().classify
 
-_lines = Path(__file__).with_name("commands.txt").read_text("utf-8").splitlines()
+_files = sorted(Path(__file__).parent.glob("*.txt"))
+_lines = [line for file in _files for line in file.read_text("utf-8").splitlines()]
 COMMANDS = [tuple(line.replace("⏎", "\n").split(" ", 1)) for line in _lines if line.startswith("T")]
 
 

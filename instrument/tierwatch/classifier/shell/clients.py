@@ -1,8 +1,10 @@
-"""Readers for HTTP and database clients."""
+"""Readers for HTTP, database and cloud clients."""
 
 import re
+from itertools import dropwhile, takewhile
 
-from tierwatch.classifier import files, http, sql
+from tierwatch.classifier import clouds, files, http, sql
+from tierwatch.classifier.inference import may_name_a_secret
 from tierwatch.classifier.rule_data import Patterns, RuleTables
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 
@@ -10,6 +12,7 @@ _METHOD = re.compile("GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE", re.IGNORECASE)
 _ATTACHED_FILE = re.compile(r"(?:^|=)[@<]([^;]+)")
 _UPLOADS = ("-T", "--upload-file", "--post-file", "--body-file", "--input")
 _DATABASE_FLAGS = ("-d", "--dbname", "-D", "--database", "--db")
+_SCRIPT_FLAGS = ("-f", "--file", "--filename", "--queries-file", "--input-file")
 _MONGO_CALL = re.compile(r"\b(\w+)\s*\(")
 _STORES = RuleTables("stores.toml", lambda _, table: Patterns(table))
 
@@ -62,7 +65,7 @@ def sql_client(ctx: CommandContext) -> None:
         places.append(ctx.found.environment)
     for text in texts:
         sql.judge(ctx.found, text, database, ctx.subject, places)
-    if not texts or call.has("-f", "--file"):
+    if not texts or call.has(*_SCRIPT_FLAGS):
         _unseen_statements(ctx, database)
 
 
@@ -90,7 +93,7 @@ def _store_commands(ctx: CommandContext, store: str, commands: list[list[str]]) 
 
 def _unseen_statements(ctx: CommandContext, database: str) -> None:
     """Judge statements that come from a file or a prompt. On production they are above T3."""
-    fed = ctx.command.upstream or ctx.command.redirects or ctx.call.has("-f", "--file")
+    fed = ctx.command.upstream or ctx.command.redirects or ctx.call.has(*_SCRIPT_FLAGS)
     code = ctx.fingerprint()
     if ctx.found.is_production(ctx.places()):
         ctx.add("db_write" if fed else "operate", f"db:{database}", detail=code)
@@ -113,4 +116,37 @@ def _database(ctx: CommandContext) -> str:
     return "/".join(filter(None, [*hosts[:1], name])) or "default"
 
 
-READERS = {"request": request, "sql": sql_client, "redis": redis, "mongo": mongo}
+def aws(ctx: CommandContext) -> None:
+    _cloud_command(ctx, *clouds.aws_command(ctx.call.operands))
+
+
+def azure(ctx: CommandContext) -> None:
+    # The values of unlisted flags are among the operands, and must not be taken for the verb.
+    first = ctx.call.operands[:1]
+    words = dropwhile(lambda word: word not in first, ctx.words[1:])
+    command = list(takewhile(lambda word: word[:1] != "-", words))
+    _cloud_command(ctx, *clouds.azure_command(command))
+
+
+def google(ctx: CommandContext) -> None:
+    # A group with a table of its own, such as `gcloud compute`, is not among the operands.
+    groups = ctx.call.label.split()[1:]
+    kind, length = clouds.google_command(groups + ctx.call.operands)
+    _cloud_command(ctx, kind, length - len(groups))
+
+
+def _cloud_command(ctx: CommandContext, kind: str, length: int) -> None:
+    ctx.call.consumed = length
+    ctx.subject = ctx.call.subject()
+    ctx.add(kind)
+
+
+def outputs(ctx: CommandContext) -> None:
+    """`terraform output NAME` and its like, which print a named value even if it is sensitive."""
+    names = ctx.call.pick("all")
+    ctx.add("secret" if any(map(may_name_a_secret, names)) else "query")
+
+
+READERS = {"sql": sql_client} | {
+    reader.__name__: reader for reader in (request, redis, mongo, aws, azure, google, outputs)
+}
