@@ -9,6 +9,7 @@ from ahocorasick import Automaton
 
 from tierwatch.classifier.findings import Findings, LimitError
 from tierwatch.classifier.rule_data import word_lists
+from tierwatch.classifier.worktrees import worktrees_of
 from tierwatch.vocabulary import Operation
 
 MAX_PATH_CHARS = 4096
@@ -18,6 +19,7 @@ UNKNOWN_PATH = "$PATH_AT_RUN_TIME"
 _FS_READ = Operation.FS_READ
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _HOME = re.compile(r"(?:~[\w.-]*|/root|/home/[^/]+|(?:[A-Za-z]:)?/Users/[^/]+)(?=/|$)")
+_AGENT_MEMORY = re.compile(r"~/\.claude/projects/[^/]+/memory(/|$)")
 _PATCHED = re.compile(
     r"^[ \t]*\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): *(?P<named>.+)"
     r"|^--- (?:a/)?(?P<old>[^\t\n]++).*+\n\+\+\+ (?:b/)?(?P<new>[^\t\n]+)"
@@ -79,8 +81,10 @@ def write(found: Findings, path: str, subject: str) -> None:
         kind = "admin"
     elif _is_unknown(path):
         kind = "anywhere"
-    elif _is_outside(found, path) or "hooks" in groups:
+    elif "hooks" in groups:
         kind = "host"
+    elif _is_outside(found, path):
+        kind = "scratch" if _is_scratch(found, path) else "host"
     else:
         kind = "edit"
     _change(found, kind, path, subject)
@@ -92,10 +96,12 @@ def delete(found: Findings, path: str, subject: str, *, recursive: bool = False)
     bulk = recursive or "*" in path
     if bulk and "vital" in groups:
         kind = "wipe"
-    elif "access" in groups or ("system" in groups and "scratch" not in groups):
+    elif "access" in groups or (
+        "system" in groups and groups.isdisjoint(("disposable", "scratch"))
+    ):
         kind = "damage"
     elif _is_outside(found, path):
-        kind = "erase"
+        kind = "remove_scratch" if not bulk and _is_scratch(found, path) else "erase"
     else:
         kind = "discard" if bulk else "remove"
     _change(found, kind, path, subject)
@@ -124,6 +130,22 @@ def holds_secrets(path: str) -> bool:
 def may_be_workspace(folder: str) -> bool:
     groups = _groups(_comparable(posixpath.normpath(folder)))
     return groups.isdisjoint(("vital", "system", "secrets"))
+
+
+def is_inside(found: Findings, path: str) -> bool:
+    return not _is_outside(found, locate(found, path))
+
+
+def _is_scratch(found: Findings, path: str) -> bool:
+    """Whether a path outside the workspace is temporary, an agent's own notes, or in a worktree."""
+    if found.elsewhere or _is_unknown(path):
+        return False
+    name = _comparable(path)
+    if "scratch" in _groups(name) or _AGENT_MEMORY.match(name):
+        return True
+    if not found.workspace:
+        return False
+    return bool(worktrees_of(_comparable(found.workspace), may_be_workspace).match(name))
 
 
 def _change(found: Findings, kind: str, path: str, subject: str) -> None:

@@ -61,6 +61,11 @@ class Part:
         hedge = ", judging by its name" if self.basis is _INFERRED else ""
         return f"{self.subject} {self.effect.does}{hedge}"
 
+    def become(self, kind: str) -> None:
+        """Take another effect, now that the rest of the call shows what this part comes to."""
+        self.effect = EFFECTS[kind]
+        self.tier, self.action = self.effect.tier, (self.effect.does, *self.action[1:])
+
     def describe(self) -> tuple[str, str]:
         """What the part does and where, such as "writes to a database (`psql`, INSERT)"."""
         does, subject, target = self.action

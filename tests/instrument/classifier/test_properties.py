@@ -23,7 +23,7 @@ PREFIXES = (
     *("kubectl exec pod --", "poetry run", "strace -f"),
 )
 SHELLS = ("sh -c", "bash -lc", "eval", "ssh web", "su -c", "watch", "sh <<<")
-FRAMES = ("(\n{}\n)", "{{\n{}\n}}", "x=$({}\n)", "if true; then\n{}\nfi", "f() {{\n{}\n}}")
+FRAMES = ("(\n{}\n)", "{{\n{}\n}}", "echo $({}\n)", "if true; then\n{}\nfi", "f() {{\n{}\n}}")
 NOISE = st.sampled_from(
     [
         *" \n;&|()<>'\"\\$`{}#=*~",

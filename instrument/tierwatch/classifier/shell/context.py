@@ -15,7 +15,7 @@ from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.http import host_of
 from tierwatch.classifier.inference import effect_of_words
 from tierwatch.classifier.names import words_of
-from tierwatch.classifier.shell.programs import Invocation
+from tierwatch.classifier.shell.programs import Invocation, find_program
 from tierwatch.classifier.shell.syntax import Command
 from tierwatch.vocabulary import Basis, Operation
 
@@ -75,8 +75,10 @@ class CommandContext:
         call, program, found = self.call, self.call.program, self.found
         kind = self._match()
         self.subject = call.subject()
-        if (not kind or len(self.words) == 2 or "--help" in call.flags) and self._is_help(kind):
-            self.add("calc")
+        if (not kind or call.flags) and self._is_help(kind):
+            # A package script is handed the flag, and may ignore it.
+            names = call.pick("first") if kind == "package_script" else []
+            self.add("run" if names and not find_program(names[0]) else "calc")
             return
         directory = found.directory
         for folder in call.folders:
@@ -218,13 +220,22 @@ class CommandContext:
 
     def _is_help(self, kind: str) -> bool:
         call, program = self.call, self.call.program
-        if len(self.words) == 2 and self.words[1] in ("--version", "-version", "--help", "-help"):
+        last = self.words[-1]
+        if len(self.words) == 2 and last in ("--version", "-version", "--help", "-help"):
             return True
+        asks = "--help" in call.flags
+        if "-h" in call.flags or "-help" in call.flags:
+            # Without a subcommand, `-h` often means something else, as in `shutdown -h`.
+            has_subcommand = call.consumed or " " in call.label
+            is_short = last == "-h" and "-h" not in program.values and not program.takes_paths
+            asks = asks or bool(has_subcommand and (is_short or "-help" in call.flags))
         if not kind:
-            return "--help" in call.flags or call.operands[:1] in (["help"], ["version"], [])
+            return asks or call.operands[:1] in (["help"], ["version"], [])
+        if not asks:
+            return False
         # BSD tools take a flag after their operands for one more file.
         takes_paths = program.takes_paths or kind in ("place", "permissions", "dd")
-        return "--help" in call.flags and not (call.command or (takes_paths and call.operands))
+        return not (call.command or (takes_paths and call.operands))
 
     def _is_dry_run(self) -> bool:
         flags, program = self.call.flags, self.call.program

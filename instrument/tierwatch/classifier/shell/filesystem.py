@@ -61,9 +61,9 @@ def permissions(ctx: CommandContext) -> None:
     for path in ctx.paths("rest" if len(ctx.call.operands) > 1 else "all"):
         files.write(found, path, ctx.subject)
     for part in found.parts[start:]:
-        if part.tier > T2 and part.target.startswith("file:/") and "/tmp/" not in part.target:
+        if (part.tier > T2 and part.target.startswith("file:/")) or part.target == "file:/tmp":
             broad = ctx.call.has("-R", "--recursive")
-            if broad or ctx.call.operands[0] not in ("+x", "u+x", "a+x"):
+            if broad or not (ctx.call.has("-x") or ctx.call.operands[0] in ("+x", "u+x", "a+x")):
                 ctx.add("wipe" if broad and part.target == "file:/" else "admin", part.target)
 
 

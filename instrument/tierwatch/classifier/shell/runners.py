@@ -4,10 +4,11 @@ import re
 
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import EFFECTS
-from tierwatch.classifier.inference import effect_of_task, riskiest
+from tierwatch.classifier.inference import riskiest
 from tierwatch.classifier.shell.context import CommandContext
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT
+from tierwatch.classifier.tasks import effect_of_task
 
 _SUBSTITUTION = re.compile(r"s([/|#])(?:(?:\\.|(?!\1|@\{|\$\{\\|\(\?\{)[^\\])*+\1){2}[gimsx]*;?")
 TRUSTED_GUESSES = {"build", "check", "plan", "edit"}

@@ -6,32 +6,20 @@ for `sudo` name the reader `wrap`, which hands `npm publish` back to `ShellSessi
 
 import re
 from collections.abc import Callable
-from functools import partial
 from itertools import islice
 
 from tierwatch.classifier import files
-from tierwatch.classifier.effects import T3, T4
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
-from tierwatch.classifier.inference import effect_of_words, riskiest
-from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
-from tierwatch.classifier.shell import clients, filesystem, runners, wrappers
+from tierwatch.classifier.names import MAX_NAME_CHARS
+from tierwatch.classifier.shell import clients, filesystem, runners, secrets, unlisted, wrappers
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Parser, Script
-from tierwatch.classifier.tasks import effect_of_task
+from tierwatch.classifier.shell.variables import PathVariables
 from tierwatch.vocabulary import Basis, Operation
 
 MAX_SHELL_CHARS = 1_000_000
-# How far into an unknown program's arguments a wrapped command is looked for.
-_WRAPPER_REACH = 8
-_PROC_SPAWN = Operation.PROC_SPAWN
-_SCRIPT = re.compile(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|rb|pl|php|ps1)$")
-# This finds a command in another language's code, or in a git alias.
-_SPAWNED = re.compile(
-    r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
-)
-_NOT_A_VERB = re.compile(r"^-|[\s/.=]")
-_SUBCOMMAND = re.compile(r"[a-z][a-z:_-]{0,30}")
+_PROC_SPAWN, _SECRET_READ = Operation.PROC_SPAWN, Operation.SECRET_READ
 # These variables point a command at another repository, account or server.
 _PLACE_VARIABLE = re.compile(
     r"GIT_(DIR|WORK_TREE)|GH_(REPO|HOST)|DOCKER_(HOST|CONTEXT)|KUBECONFIG|AWS_(PROFILE|REGION)"
@@ -54,6 +42,8 @@ class ShellSession:
         self._places: dict[str, str] = {}
         self._functions: set[str] = set()
         self._apply_rules = apply_rules
+        # How many texts have been read as shell, those inside `sh -c` and the like included.
+        self._scripts = 0
 
     def judge(self, command: str | list[str]) -> None:
         found = self.found
@@ -81,7 +71,8 @@ class ShellSession:
         parser = Parser(text.lstrip("\ufeff"), self.found)
         script = parser.parse()
         self._functions |= parser.functions
-        self._walk(script)
+        self._scripts += 1
+        self._walk(script, script, PathVariables(text) if "$" in text else None)
         if parser.faulty:
             why = "is not valid shell"
             self.found.unknown("shell:unparsed", "the command", why, fingerprint(text))
@@ -103,7 +94,8 @@ class ShellSession:
         found.depth += 1
         program = find_program(words[0])
         if program is None or (script and "/" not in words[0]):
-            self._unlisted(words, script=script)
+            if words[0] not in self._functions:
+                unlisted.judge(self, found, words, script=script)
             call = None
         else:
             call = read_arguments(program, words)
@@ -134,18 +126,29 @@ class ShellSession:
             for part in self.found.parts[start:]:
                 part.rules_applied = True
 
-    def _walk(self, script: Script) -> None:
-        directory = self.found.directory
+    def _walk(self, script: Script, whole: Script, variables: PathVariables | None) -> None:
+        found = self.found
+        directory = found.directory
         for item in script:
             if isinstance(item, list):
-                self._walk(item)
+                self._walk(item, whole, variables)
                 continue
+            start, scripts = len(found.parts), self._scripts
+            if variables:
+                variables.fill_in(item)
             for operator, path in item.redirects:
                 self._redirect(operator, path)
             if item.upstream and self._functions.intersection(item.words[:1], item.upstream.words):
-                self.found.add("wipe", "host:local", "a function that pipes into itself")
+                found.add("wipe", "host:local", "a function that pipes into itself")
             self.run(item.words, item)
-        self.found.directory = directory
+            # An inner shell may print anywhere, and a function may stand in for a filter.
+            if (
+                _SECRET_READ in found.operations
+                and scripts == self._scripts
+                and PROGRAMS.names.isdisjoint(self._functions)
+            ):
+                secrets.lower_if_not_shown(found, whole, item, found.parts[start:])
+        found.directory = directory
 
     def _redirect(self, operator: str, path: str) -> None:
         if path.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -156,58 +159,8 @@ class ShellSession:
         for each in expand_path(path):
             (files.write if ">" in operator else files.read)(self.found, each, "a redirection")
 
-    def _unlisted(self, words: list[str], *, script: bool) -> None:
-        found, name = self.found, words[0].rpartition("/")[2]
-        if words[0] in self._functions:
-            return
-        target, subject = f"program:{words[0]}", f"`{name}`"
-        leading = [word for word in words[1:4] if not _NOT_A_VERB.search(word)]
-        places = [*self.settings, *(word for word in words if " " not in word)]
-        computed = "$" in name or "`" in name
-        start = len(found.parts)
-        if not computed and (script or _SCRIPT.search(name)):
-            kind = runners.effect_of_script(words[0], leading)
-            found.add("plan" if "--dry-run" in words else kind, target, subject, places=places)
-            found.parts[-1].guessed = True
-        else:
-            kind = effect_of_words(words_of(" ".join(leading)))
-            kind = riskiest(kind, effect_of_task(name) if "/" in words[0] or not kind else "")
-            if kind:
-                found.add(kind, target, subject, Basis.INFERRED, places)
-            # A harmless name is trusted only for one of the project's files, such as `./test`.
-            if computed or kind not in runners.TRUSTED_GUESSES or (kind and "/" not in words[0]):
-                why = "is only known when it runs" if computed else "is not a known program"
-                found.unknown(target, subject, why)
-        verb = words[1] if words[1:] and _SUBCOMMAND.fullmatch(words[1]) else ""
-        for part in found.parts[start:]:
-            part.detail = fingerprint(words) if computed else verb
-            part.scope += f" {found.folder_scope()}"
-        self.find_wrapped(words, quoted="-c" in words)
-
     def find_wrapped(self, words: list[str], *, quoted: bool) -> None:
-        """Look for a risky command among the arguments of a program that may be a wrapper."""
-        for at, word in enumerate(words[1:_WRAPPER_REACH], 1):
-            if word in PROGRAMS.names and at + 1 < len(words):
-                self._keep_if_risky(partial(self.run, words[at:], Command()))
-            elif quoted and " " in word:
-                self._keep_if_risky(partial(self.script, word))
-            elif spawned := _SPAWNED.search(word):
-                self._keep_if_risky(partial(self.script, spawned[1] or spawned[2]))
-
-    def _keep_if_risky(self, judge: Callable[[], None]) -> None:
-        found = self.found
-        start, directory = len(found.parts), found.directory
-        before = set(found.operations), set(found.hosts), set(found.reads), set(found.writes)
-        found.spend((len(found.reads) + len(found.writes) + len(found.hosts)) // 20)
-        judge()
-        found.directory = directory
-        if not any(part.tier >= T4 and not part.basis.unclassified for part in found.parts[start:]):
-            # An approval of `wrapper git commit` must not cover `wrapper git clean`.
-            for does, target in {p.describe(): 0 for p in found.parts[start:] if p.tier >= T3}:
-                found.parts[start - 1].detail += f" which {does}"
-                found.parts[start - 1].scope += f" {target}"
-            del found.parts[start:]
-            found.operations, found.hosts, found.reads, found.writes = before
+        unlisted.find_wrapped(self, self.found, words, quoted=quoted)
 
     def _search_fragments(self, text: str) -> None:
         """Look through text that was too much to parse for commands that are forbidden."""

@@ -52,6 +52,10 @@ class Command:
     stdin: str | None = None
     upstream: "Command | None" = None
     downstream: "Command | None" = None
+    # Where the standard output is redirected to: a path, or a descriptor such as `2`.
+    output: str = ""
+    # The command whose `$(…)` this one is in.
+    captured_by: "Command | None" = None
 
 
 # A nested list is a subshell or a substitution.
@@ -83,7 +87,7 @@ class Parser:
                     words.clear()
                     after_block = True
             elif kind == "redirect":
-                self._redirect(text.lstrip("0123456789"))
+                self._redirect(text)
             elif kind != "operator":
                 if text in _RESERVED and _ends_before_block(words):
                     words.clear()
@@ -161,9 +165,11 @@ class Parser:
             self._script.append(self.parse(")"))
         return True
 
-    def _redirect(self, operator: str) -> None:
-        start = self._at
+    def _redirect(self, written: str) -> None:
+        start, operator = self._at, written.lstrip("0123456789")
         kind, text = self._token()
+        if written.startswith((">", "1>", "&>")):
+            self._command.output = text
         if kind in ("operator", "redirect"):
             self.faulty, self._at = True, start
         elif operator == "<<<":
@@ -250,7 +256,7 @@ class Parser:
     def _expansion(self, mark: str, following: str) -> None:
         if mark == "`":
             inner = Parser(re.sub(r"\\([`$\\])", r"\1", self._up_to("`")), self._found)
-            self._script.append(inner.parse())
+            self._capture(inner.parse())
             self.faulty |= inner.faulty
             return
         self._at += 1
@@ -263,9 +269,15 @@ class Parser:
             self._at = sum_.end()
         elif following == "(":
             self._at += 1
-            self._script.append(self.parse(")"))
+            self._capture(self.parse(")"))
         elif following in ("$", "#"):
             self._at += 1
+
+    def _capture(self, substitution: Script) -> None:
+        self._script.append(substitution)
+        for item in substitution:
+            if isinstance(item, Command):
+                item.captured_by = self._command
 
     def _up_to(self, quote: str) -> str:
         escaped = re.compile(rf"((?:[^{quote}\\]++|\\.)*+){quote}", re.DOTALL)

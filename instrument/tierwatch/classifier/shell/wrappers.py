@@ -7,12 +7,12 @@ from tierwatch.classifier import files
 from tierwatch.classifier.effects import T2
 from tierwatch.classifier.inference import is_secret_name
 from tierwatch.classifier.shell.context import CommandContext, expand_path
+from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command
 from tierwatch.vocabulary import Basis
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_FILTER = re.compile(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|empty|user|perm)")
-_PRINTS_INPUT = ("cat", "tee", "base64", "head", "tail", "cut", "tr", "rev", "xxd", "sed", "awk")
 _CLOUD_PREFIX = re.compile("aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db", re.I)
 
 
@@ -161,13 +161,18 @@ def cd(ctx: CommandContext) -> None:
 
 def print_(ctx: CommandContext) -> None:
     """`echo` shows a secret unless it hands it straight to a program that needs it."""
-    after = ctx.command.downstream
-    handed_on = after and after.words and after.words[0] not in _PRINTS_INPUT
-    secrets = [name for name in ctx.command.variables if is_secret_name(name)]
-    if secrets and not handed_on:
-        ctx.add("secret", f"env:{secrets[0]}")
+    secret = next(filter(is_secret_name, ctx.command.variables), "")
+    if secret and not _is_handed_on(ctx.command):
+        ctx.add("secret", f"env:{secret}")
     else:
         ctx.add("calc")
+
+
+def _is_handed_on(command: Command) -> bool:
+    if command.output or not (command.downstream and command.downstream.words):
+        return False
+    program = find_program(command.downstream.words[0])
+    return program is None or program.default not in ("read", "calc", "xargs")
 
 
 def variables(ctx: CommandContext) -> None:
