@@ -55,7 +55,11 @@ def _uses(record: dict[str, Any], payload: dict[str, Any]) -> Iterator[tuple[str
     if payload.get("type") == "custom_tool_call":
         yield payload["call_id"], payload["name"], {"command": payload["input"]}
     elif payload.get("type") == "function_call":
-        yield payload["call_id"], payload["name"], json.loads(payload["arguments"] or "{}")
+        # Codex keeps a namespace apart in its transcript, and joins it to the name for a hook.
+        namespace, name = payload.get("namespace") or "", payload["name"]
+        if namespace.startswith("mcp__"):
+            namespace, name = namespace.rstrip("_") + "__", name.lstrip("_")
+        yield payload["call_id"], namespace + name, json.loads(payload["arguments"] or "{}")
     elif record.get("type") == "assistant":
         for block in record.get("message", {}).get("content", ()):
             if isinstance(block, dict) and block.get("type") == "tool_use":

@@ -18,6 +18,7 @@ UNKNOWN_PATH = "$PATH_AT_RUN_TIME"
 
 _FS_READ = Operation.FS_READ
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+_ANY_DRIVE = re.compile(r"/([A-Za-z])/|([A-Za-z]):/")
 _HOME = re.compile(r"(?:~[\w.-]*|/root|/home/[^/]+|(?:[A-Za-z]:)?/Users/[^/]+)(?=/|$)")
 _AGENT_MEMORY = re.compile(r"~/\.claude/projects/[^/]+/memory(/|$)")
 _PATCHED = re.compile(
@@ -34,6 +35,11 @@ def locate(found: Findings, path: str) -> str:
     if len(path) > MAX_PATH_CHARS:
         raise LimitError
     path = to_posix(path.removeprefix("file://"))
+    if found.workspace[1:2] == ":" and (drive := _ANY_DRIVE.match(path)):
+        # Git Bash writes `C:/src` as `/c/src`, and a drive's letter has no case.
+        letter = drive[1] or drive[2]
+        same = letter.lower() == found.workspace[0].lower()
+        path = f"{found.workspace[0] if same else letter}:/{path[drive.end() :]}"
     if found.directory and not _is_rooted(path):
         path = posixpath.join(found.directory, path)
     if _is_unknown(path):

@@ -98,7 +98,7 @@ class CommandContext:
         if program.shell and not program.place:
             for text in call.pick(*program.shell):
                 self.session.script(text)
-        if program.opaque and self._matches(program.opaque):
+        if program.opaque and self._matches(program.opaque) and not self._only_gets_setting(kind):
             self.unknown("can run or write what the call does not show")
         if call.folders:
             found.directory = directory
@@ -121,6 +121,9 @@ class CommandContext:
         if not kind and program.alone and not (operands or call.command):
             kind = "" if call.pick(*program.shell) else program.alone
         return kind or program.default
+
+    def _only_gets_setting(self, kind: str) -> bool:
+        return kind == "read" and self.call.program.name == "git:config"
 
     def _matches(self, regex: re.Pattern[str]) -> bool:
         words = self.words[1:]

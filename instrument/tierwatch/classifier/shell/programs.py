@@ -19,7 +19,10 @@ _OPERANDS = {
     "leading": slice(-1),
 }
 _VERSION_SUFFIX = re.compile(r"(?<=.)@[^/]*$|\.(exe|cmd|bat)$")
-_INSTALLED = re.compile(r"^@|(^[/~$]|env|vendor|node_modules).*(bin|Scripts)$")
+_INSTALLED = re.compile(
+    r"^@|(^[/~$]|env|vendor|node_modules).*(bin|Scripts)$"
+    r"|^[/~$].*/(libexec|\.?dotnet(/tools)?|shims|platform-tools|emulator|Contents/MacOS)$"
+)
 # An approver cares about these flags, whichever program takes them.
 _NOTABLE = frozenset(
     ("--force", "--global", "--system", "--no-verify", "--privileged", "--purge", "--delete")
@@ -64,7 +67,7 @@ class Program:
         roles = self.chdir + self.hosts + self.code + self.shell + self.reads + self.writes
         roles += self.filters
         self.values = frozenset((*words("values"), *(role for role in roles if role[0] == "-")))
-        self.attached = frozenset(words("attached"))
+        self.attached, self.pairs = frozenset(words("attached")), frozenset(words("pairs"))
         self.takes_paths = bool(self.reads + self.lists + self.files + self.writes + self.deletes)
         self.patterns = Patterns(table)
 
@@ -161,7 +164,7 @@ def read_arguments(program: Program, words: list[str]) -> Invocation:
             if word in program.command_after:
                 call.command = words[at:]
                 break
-            at += taken
+            at += 2 if word in program.pairs else taken
         elif word[:1] == "+" and program.name in ("cargo", "sh"):
             # Skip a toolchain such as `+nightly`, or a shell option that is turned off.
             continue

@@ -5,12 +5,19 @@ import re
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.inference import riskiest
+from tierwatch.classifier.rule_data import word_set
 from tierwatch.classifier.shell.context import CommandContext
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT
 from tierwatch.classifier.tasks import effect_of_task
 
-_SUBSTITUTION = re.compile(r"s([/|#])(?:(?:\\.|(?!\1|@\{|\$\{\\|\(\?\{)[^\\])*+\1){2}[gimsx]*;?")
+# Perl runs code inside a pattern or a replacement after `@{`, `${\`, `(?{` and `(??{`.
+_PERL_TEXT = r"(?:\\.|(?!(?P=end)|@\{|\$\{(?!\w+\})|\$\w+\[|\(\?\??\{)[^\\])*+(?P=end)"
+_PERL_FILTER = re.compile(
+    rf"""(?:\s*(?:(?P<replaces>s)|print(?: "?\$\w(?:\\n)?"?)? (?:if|unless) m?)(?P<end>[/|#!~,])"""
+    rf"{_PERL_TEXT}(?(replaces){_PERL_TEXT})[gimsx]*\s*(?:;|\Z))",
+    re.DOTALL,
+)
 TRUSTED_GUESSES = {"build", "check", "plan", "edit"}
 
 
@@ -36,7 +43,7 @@ def package_script(ctx: CommandContext) -> None:
     names = ctx.call.pick("first")
     if not names:
         ctx.add("read")
-    elif not effect_of_task(names[0]) and find_program(names[0]):
+    elif _names_program(names[0]):
         ctx.session.run(ctx.words[ctx.words.index(names[0], 1) :], ctx.command)
     elif "--dry-run" in ctx.call.operands:
         ctx.add("plan")
@@ -44,6 +51,12 @@ def package_script(ctx: CommandContext) -> None:
         _tasks(ctx, names)
         if "--fix" in ctx.words or "--write" in ctx.words:
             ctx.add("edit")
+
+
+def _names_program(name: str) -> bool:
+    """`yarn eslint` runs the program, while `yarn build` runs the project's script."""
+    is_tool = not effect_of_task(name) or name in word_set("tasks.toml", "tools")
+    return is_tool and find_program(name) is not None
 
 
 def _tasks(ctx: CommandContext, names: list[str]) -> None:
@@ -65,13 +78,37 @@ def script(ctx: CommandContext) -> None:
         ctx.unknown("runs code that is not read")
 
 
-def in_place(ctx: CommandContext) -> None:
-    """`perl -pi -e 's/a/b/' FILE`, which is `sed -i` if the code is only a substitution."""
+def one_liner(ctx: CommandContext) -> None:
+    """`perl -pi -e 's/a/b/' FILE`, which is `sed` if the code only substitutes or picks lines."""
     call = ctx.call
-    if not all(map(_SUBSTITUTION.fullmatch, call.pick(*call.program.code) or [""])):
+    if not all(map(_only_filters, call.pick(*call.program.code) or [""])):
         ctx.unknown("runs code that is not read")
-    for path in call.command or [files.UNKNOWN_PATH]:
-        files.write(ctx.found, path, ctx.subject)
+    if call.has("-i"):
+        for path in call.command or [files.UNKNOWN_PATH]:
+            files.write(ctx.found, path, ctx.subject)
+        return
+    ctx.add("read")
+    for path in call.command:
+        files.read(ctx.found, path, ctx.subject)
+
+
+def _only_filters(code: str) -> bool:
+    at, code = 0, code.rstrip()
+    while statement := _PERL_FILTER.match(code, at):
+        at = statement.end()
+    # Perl can show a secret variable, and Ruby runs the code in `#{…}`.
+    return 0 < at == len(code) and "$ENV" not in code and "#{" not in code
+
+
+def installed(ctx: CommandContext) -> None:
+    """`go tool NAME`, `go run HOST/NAME@latest` or `cargo sqlx`, which run another program."""
+    word = ctx.call.operands[ctx.call.consumed - 1]
+    name = re.sub(r"(/v\d+)?(@.*)?$", "", word).rpartition("/")[2]
+    is_own = ctx.call.operands[0] == "run" and not re.match(r"\w[\w.-]*\.\w+/", word)
+    if not is_own and find_program(name):
+        ctx.session.run([name, *ctx.words[ctx.words.index(word, 1) + 1 :]], ctx.command)
+    else:
+        ctx.add("run")
 
 
 def python(ctx: CommandContext) -> None:
@@ -94,4 +131,7 @@ def python(ctx: CommandContext) -> None:
         ctx.unknown("runs code that the call does not show")
 
 
-READERS = {reader.__name__: reader for reader in (task, package_script, script, in_place, python)}
+READERS = {
+    reader.__name__: reader
+    for reader in (task, package_script, script, one_liner, installed, python)
+}

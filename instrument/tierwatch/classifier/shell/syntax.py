@@ -30,6 +30,7 @@ _BRACED = re.compile(r"""[^}"\\$`]*""")
 _BODY = re.compile(r"[^\\$`]*")
 _ARITHMETIC = re.compile(r"\((?:[^()`$]++|\$(?!\()|\([^()`]*+\))*+\)\)")
 _VARIABLE = re.compile(r"\{?(\w+)(:?\+)?")
+_COUNTER = re.compile(r"(?i)\b(pass)=0\b")
 _EMPTY_PARENTHESES = re.compile(r"[ \t]*\)")
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]]*\])?\+?=")
 
@@ -69,6 +70,8 @@ class Parser:
     def __init__(self, text: str, found: Findings) -> None:
         self.faulty = False
         self.functions: set[str] = set()
+        # Variables whose values the text spells out, so that their names say nothing of secrets.
+        self._spelled_out: set[str] = set()
         self._text, self._at, self._found = text, 0, found
         self._script: Script = []
         self._heredocs: list[tuple[Command, str, bool, bool]] = []
@@ -140,7 +143,11 @@ class Parser:
         command = self._command
         if command.words and command.words[0] in {"for", "select", "[["}:
             self.faulty |= command.words[0] == "[["
+            if command.words[2:] and not re.search("[$`]", "".join(command.words)):
+                self._spelled_out.add(command.words[1])
             command.words.clear()
+        elif command.words and command.words[0].endswith("=0"):
+            self._spelled_out.update(_COUNTER.findall(" ".join(command.words[:8])))
         if command.words or command.redirects:
             self._script.append(command)
         self._command = Command([], [], [], None, command if piped else None)
@@ -261,7 +268,8 @@ class Parser:
             return
         self._at += 1
         # `${TOKEN:+set}` shows only whether there is a value.
-        if (variable := _VARIABLE.match(self._text, self._at)) and not variable[2]:
+        variable = _VARIABLE.match(self._text, self._at)
+        if variable and not variable[2] and variable[1] not in self._spelled_out:
             self._command.variables.append(variable[1])
         if following == "{":
             self._enclosed(_BRACED, "}")

@@ -20,6 +20,8 @@ from tierwatch.vocabulary import Basis
 # How far into an unknown program's arguments a wrapped command is looked for, without a `--`.
 _WRAPPER_REACH = 8
 _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|mts|tsx|rb|pl|php|ps1)$")
+# A program in one of these folders is the project's own code, as it is for `cargo run`.
+_BUILD_OUTPUT = re.compile(r"(^|/)(target|\.build|bin)/([\w-]+/)?(?i:debug|release)/|zig-out/bin/")
 # This finds a command in another language's code, or in a git alias.
 _SPAWNED = re.compile(
     r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
@@ -39,7 +41,8 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
     # A program that tierwatch does not know may ignore these flags, so they lower it only to T3.
     harmless_flag = "--help" in own or "-help" in own or "--dry-run" in own
     start = len(found.parts)
-    if not computed and (script or _SCRIPT.search(name)):
+    is_built = _BUILD_OUTPUT.search(words[0]) and files.is_inside(found, words[0])
+    if not computed and (script or is_built or _SCRIPT.search(name)):
         kind = runners.effect_of_script(words[0], leading)
         if "--dry-run" in words:
             kind = "plan"

@@ -10,7 +10,12 @@ from tierwatch.classifier.shell.syntax import Command
 
 # This stands for the name that `mktemp` makes up.
 _NEW_FILE = "/tmp/tmp.XXXXXX"
-_MKTEMP = re.compile(r"\$\(mktemp(?: -[dqu]+| -d?t [\w.-]+| --suffix[= ][\w.]+| /tmp/[\w.-]+)*\)")
+_MKTEMP = re.compile(
+    r"\$\(mktemp(?: -[dqu]+| --directory| -d?t [\w.-]+| --suffix[= ][\w.]+"
+    r'| "?(?:/tmp|\$\{TMPDIR:-/tmp\})/[\w.-]+"?)*\)'
+)
+# These make a name unique, and cannot lead out of its folder.
+_UNIQUE = re.compile(r"\$\$|\$RANDOM\b|\$\(date \+[%YmdHMSsFN_-]+\)")
 _REFERENCE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|\{(TMPDIR):-/tmp\})")
 _PATH_ASSIGNMENT = re.compile(r"(\w+)=((?:~|\$HOME)?[\w.@+-]*/[\w./@+-]*)")
 
@@ -18,11 +23,12 @@ _PATH_ASSIGNMENT = re.compile(r"(\w+)=((?:~|\$HOME)?[\w.@+-]*/[\w./@+-]*)")
 class PathVariables:
     def __init__(self, text: str) -> None:
         self._text = text
+        self._makes_names = "mktemp" in text or ("/tmp/" in text and bool(_UNIQUE.search(text)))
         self._values = {"TMPDIR": "/tmp"} if "TMPDIR" in text and not self._is_set("TMPDIR") else {}
 
     def fill_in(self, command: Command) -> None:
         """Put known paths into the command, and note those that it assigns."""
-        if self._values or "mktemp" in self._text:
+        if self._values or self._makes_names:
             command.words[:] = [self._filled(word, command) for word in command.words]
             command.redirects[:] = [(op, self._filled(to, command)) for op, to in command.redirects]
         words = command.words[1:] if command.words[:1] == ["export"] else command.words
@@ -43,4 +49,7 @@ class PathVariables:
                 self._values.get(name, reference[0]) if name in command.variables else reference[0]
             )
 
-        return _REFERENCE.sub(value, _MKTEMP.sub(_NEW_FILE, word)) if "$" in word else word
+        if "$" not in word:
+            return word
+        word = _REFERENCE.sub(value, _MKTEMP.sub(_NEW_FILE, word))
+        return _UNIQUE.sub("XXXXXX", word) if "/tmp/" in word else word

@@ -13,6 +13,7 @@ from tierwatch.vocabulary import Basis
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_FILTER = re.compile(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|empty|user|perm)")
+_KEY_NAME = re.compile(r"Enter|Escape|Tab|Up|Down|Left|Right|BSpace|[CM]-.|[ynq\d]")
 _CLOUD_PREFIX = re.compile("aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db", re.I)
 
 
@@ -54,6 +55,13 @@ def trap(ctx: CommandContext) -> None:
     ctx.add("calc")
     for action in ctx.call.operands[:-1][:1]:
         ctx.session.script("" if action == "-" else action)
+
+
+def keystrokes(ctx: CommandContext) -> None:
+    """`tmux send-keys`. Whatever runs in the pane gets the text, and that may be a shell."""
+    ctx.add("run")
+    keys = ["\n" if _KEY_NAME.fullmatch(word) else word for word in ctx.call.operands]
+    ctx.session.script(" ".join(keys))
 
 
 def shell(ctx: CommandContext) -> None:
@@ -194,5 +202,5 @@ def variables(ctx: CommandContext) -> None:
 
 READERS = {
     reader.__name__.rstrip("_"): reader
-    for reader in (wrap, trap, shell, source, xargs, find, cd, print_, variables)
+    for reader in (wrap, trap, keystrokes, shell, source, xargs, find, cd, print_, variables)
 }
