@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from tierwatch.classifier.bookkeeping import is_bookkeeping
 from tierwatch.classifier.files import to_posix
 from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import MAX_NAME_CHARS, canonical_tool_name, split_tool_name
@@ -60,8 +61,11 @@ class Classifier:
         if not isinstance(arguments, (dict, str)) and isinstance(arguments, Mapping):
             arguments = dict(arguments)
         call = ToolContext(found, for_command, name, server, tool, arguments, f"`{name}`")
-        _run_guarded(call, judge, call, annotations or {})
-        if cut_short and depends_on_missing_end(call):
+        if is_harmless := is_bookkeeping(name, arguments):
+            found.add("calc", f"tool:{name}", call.subject)
+        else:
+            _run_guarded(call, judge, call, annotations or {})
+        if cut_short and not is_harmless and depends_on_missing_end(call):
             why, code = "was cut short by its sender", fingerprint(arguments)
             found.unknown(found.target(), call.subject, why, code)
             # A rule for commands outranks later rules, and the missing end may have met it.

@@ -1,0 +1,59 @@
+"""Recognises the tools with which Claude Code and Codex organise their own work.
+
+What a subagent, a skill or a workflow goes on to do arrives as calls of its own. These names are
+matched exactly, since an application's `send_message` or `workflow` may do anything. Names that
+are harmless in any spelling are in `data/tools.toml`.
+"""
+
+import re
+from typing import Any
+
+_CLAUDE_CODE = """
+    ScheduleWakeup Workflow ReportFindings ListAgents ListPeers SubagentHandback SendUserMessage
+    PushNotification Sleep WaitForMcpServers AgentOutputTool BashOutputTool EndConversation
+"""
+# Codex's hook joins a tool's namespace to its name, and its log leaves the namespace out.
+_CODEX = """
+    clocksleep clockcurr_time curr_time skillslist skillsread get_context_remaining new_context
+    request_user_input_async followup_task interrupt_agent create_goal get_goal
+    update_goal report_agent_job_result tool_suggest
+"""
+_OTHERS = "write_todos activate_skill get_internal_docs todowrite todoread report_intent"
+_TOOLS = frozenset(f"{_CLAUDE_CODE} {_CODEX} {_OTHERS}".split())
+_CODEX_AGENT_TOOL = re.compile(
+    r"(collaboration|multi_agent_v\d)[._]?"
+    r"((spawn|wait|close|resume|interrupt)_agent|list_agents|send_(input|message)|followup_task)"
+)
+_MESSAGE_KEYS = frozenset(
+    ("to", "recipient", "message", "content", "summary", "type", "request_id", "approve", "cwd")
+)
+_MESSAGE_TYPES = ("broadcast", "shutdown_request", "shutdown_response", "plan_approval_response")
+_AGENT_NAME = re.compile(r"\*|(?![\d-]+$)[\w-]*")
+_AGENT_ID = re.compile(r"a[0-9a-f]{16}|team-lead")
+
+
+def is_bookkeeping(name: str, arguments: Any) -> bool:
+    """`name` is canonical, so no tool of an MCP server has one of these names."""
+    if name == "SendMessage":
+        return isinstance(arguments, dict) and _is_for_another_agent(arguments)
+    if name == "send_message":
+        # Codex addresses an agent by its path.
+        is_shaped = isinstance(arguments, dict) and arguments.keys() == {"target", "message"}
+        return is_shaped and _text(arguments["target"]).startswith("/root")
+    return name in _TOOLS or _CODEX_AGENT_TOOL.fullmatch(name) is not None
+
+
+def _is_for_another_agent(arguments: dict[str, Any]) -> bool:
+    """An application may have a `SendMessage` that reaches people, so the arguments must fit."""
+    recipients = [_text(arguments[key]) for key in ("to", "recipient") if key in arguments]
+    if not arguments.keys() <= _MESSAGE_KEYS or not all(map(_AGENT_NAME.fullmatch, recipients)):
+        return False
+    message = arguments.get("message")
+    kind = (message if isinstance(message, dict) else arguments).get("type")
+    is_agent_id = any(map(_AGENT_ID.fullmatch, recipients))
+    return "summary" in arguments or kind in _MESSAGE_TYPES or is_agent_id
+
+
+def _text(value: Any) -> str:
+    """A value that is not a short text names no agent."""
+    return value if isinstance(value, str) and len(value) < 100 else "?"
