@@ -46,6 +46,11 @@ _RECIPIENT = re.compile(
     r"(to|b?cc|(recipient|payee|receiver)s?|beneficiary|iban|destination)"
     r"(_(account|address|email|iban|phone|recipient|user|wallet)(e?s)?)?(_(id|name|number)s?)?"
 )
+# For these tools, the argument `secret` is a secret's name. For any other it may be the value.
+_NAMES_A_SECRET = re.compile(
+    r"([a-z]+_)?(access|delete|describe|destroy|disable|get|purge|read|recover|restore|undelete)"
+    r"_secret(_(metadata|value|version))?"
+)
 _IDENTIFIER = re.compile(r"([A-Za-z_]+?)(?:_id|Id|ID|_name|_number)")
 _BESIDE_REPO = ["repo:", "issue:#", "pr:#", "to:"]
 _MAX_KEY_CHARS = 80
@@ -66,6 +71,11 @@ def keyed(arguments: Any, keys: tuple[str, ...]) -> list[str]:
             if key in arguments:
                 found += _strings(arguments[key])
     return found
+
+
+def top_texts(arguments: Any) -> list[str]:
+    """The strings under every key."""
+    return keyed(arguments, tuple(arguments)) if isinstance(arguments, dict) else []
 
 
 def before_cut(arguments: Any) -> dict[str, Any]:
@@ -121,6 +131,8 @@ def _label(key: str, tool: str) -> str:
         return f"{_NAMED[key]}:"
     if _RECIPIENT.fullmatch("_".join(words_of(key))):
         return "to:"
+    if key == "secret":
+        return "secret:" if _NAMES_A_SECRET.fullmatch("_".join(words_of(tool))) else ""
     if key in ("id", "name"):
         noun = (words_of(tool) or [key])[-1]
         return f"{'db' if noun in DATABASE else noun}:"

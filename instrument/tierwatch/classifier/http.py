@@ -10,7 +10,10 @@ from tierwatch.classifier.names import MAX_NAME_CHARS
 # urlsplit refuses an address in which a password has been replaced by "[REDACTED]".
 _HOST = re.compile(r"(?:[\w+:.-]+://)?(?:[^/?#\\\s]*@)?(\[[0-9a-fA-F:.]+\]|[^/:?#\\\s]*)")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
-_SEARCH = re.compile(r"/_(search|msearch|count|mget)(\?|$)")
+_SEARCH = re.compile(
+    r"[^?#]*/(_(search|msearch|count|mget|analyze|field_caps|validate/query|cluster/allocation/explain)"
+    r"|api/v1/query_range)/?(\?|$)"
+)
 _GRAPHQL_QUERY = re.compile(r'(?:^query=|"query"\s*:\s*")\s*(?:query\b|\{)')
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "PROPFIND")
 
@@ -43,6 +46,6 @@ def request(found: Findings, method: str, url: str, subject: str, body: str = ""
 
 def _is_read_only_post(url: str, body: str) -> bool:
     """Whether a POST only reads, as an Elasticsearch search or a GraphQL query does."""
-    if _SEARCH.search(url):
+    if _SEARCH.match(url):
         return True
     return "graphql" in url and bool(_GRAPHQL_QUERY.search(body)) and "mutation" not in body

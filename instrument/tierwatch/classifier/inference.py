@@ -1,11 +1,11 @@
-"""Guesses what a tool, subcommand, script or task does from the words in its name.
+"""Guesses what a tool or a subcommand does from the words in its name.
 
 In `get_api_key`, the verb `get` suggests a query, and its object `api_key` makes that a secret.
 """
 
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import pairwise
 
 from tierwatch.classifier.effects import EFFECTS
@@ -13,6 +13,7 @@ from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.rule_data import word_lists, word_set
 
 _words = partial(word_set, "words.toml")
+_TESTS = frozenset(("test", "tests"))
 _CREDENTIAL_ADDRESS = re.compile(
     r"/security-credentials/.|/service-accounts/[^/]+/token|/identity/oauth2/token"
     r"|/v1/(secret|kv)/(?!metadata)|/api/v1/(namespaces/[^/]+/)?secrets|/versions/[^/]+:access"
@@ -34,6 +35,8 @@ def effect_of_words(words: Sequence[str]) -> str:
             clauses[-1].append(word)
     terms = _terms(words)
     kinds = [_verb(clauses[0], ("verbs", "nouns_as_verbs", "views"))]
+    if words and words[-1] in _words("last_verbs") and _starts_with_noun(words[:-1]):
+        kinds.append(_lookup("verbs")[words[-1]])
     # `check_and_deploy` deploys, and `list_users_and_block_status` only lists.
     kinds += [
         _verb(clause[:1], ("verbs", "nouns_as_verbs"))
@@ -43,21 +46,39 @@ def effect_of_words(words: Sequence[str]) -> str:
     return riskiest(*(_with_objects(kind, terms, words[-1]) for kind in kinds if kind))
 
 
-@lru_cache(maxsize=1024)
-def effect_of_task(name: str) -> str:
-    """The effect that the name of a script or a build target suggests, or ""."""
-    words = words_of(name)
-    kinds = [_lookup("tasks").get(term, "") for term in _terms(words)]
-    if "plan" in kinds:
-        return "plan"
-    # `test_deploy` tests, `format:check` checks and `build:release` builds.
-    if words and (words[0] in _words("tested") or words[-1] in _words("checked")):
-        return "edit" if "fix" in words or "update" in words else "build"
-    if "build" in kinds and "and" not in words:
-        kinds = [_lookup("tasks").get(word, "") for word in words if word != "release"]
-    if "local" in words:
-        kinds = ["install" if kind == "publish" else kind for kind in kinds]
-    return riskiest(*sorted(kinds))
+def effect_of_tool(words: list[str], server_words: list[str]) -> str:
+    """Like `effect_of_words`, for a tool's whole name and that of its server."""
+    # `listOrdersV2` and `list_orders_tool` are `list_orders`.
+    words = words[:-1] if words[1:] and words[-1] in ("v", "tool") else words
+    kind = effect_of_words(words)
+    if not _TESTS.isdisjoint(words):
+        if kind in ("build", "run"):
+            kind = _effect_of_test([word for word in words if word not in server_words])
+        others = [word for word in words if word not in _TESTS and word not in ("run", "execute")]
+        kind = riskiest(kind, effect_of_tool(others, server_words))
+    if not kind and words:
+        if {words[-1], "_".join(words[-2:])} & _words("secrets"):
+            kind = "secret"
+        elif words[0] in _words("questions"):
+            kind = "query"
+    if len(words) == 1 and kind not in ("", "query"):
+        # `create` means more on a server named `payments` than it does alone.
+        kind = riskiest(kind, effect_of_words(words + server_words))
+    is_operated = not _words("operated_servers").isdisjoint(server_words)
+    if kind == "change" and is_operated and _words("office_servers").isdisjoint(server_words):
+        return "operate"
+    return kind
+
+
+def _effect_of_test(words: list[str]) -> str:
+    """`run_unit_tests` builds, while `test_payment` is no safer than `run_payment`."""
+    tested = [word for word in words if word not in _words("testable")]
+    if not tested:
+        return "build"
+    kind = effect_of_words(["run", *tested])
+    if _terms(tested) & _words("messages"):
+        return riskiest(kind, "notify")
+    return "build" if kind == "run" and words[-1] in _TESTS else kind
 
 
 def is_secret_name(name: str) -> bool:
@@ -80,15 +101,26 @@ def is_credential_address(url: str) -> bool:
 def _verb(words: Sequence[str], groups: Sequence[str]) -> str:
     """The effect of the verb. A noun such as `refund` is the verb only if no true verb is given."""
     if words and words[-1] in _lookup("views") and not any(w in _lookup("verbs") for w in words):
-        return "query"
+        acts = words[1:] and words[0] in _words("acting") and words[-1] not in _words("records")
+        if not acts:
+            return "query"
     for group in groups:
         verbs = _lookup(group)
         for word, following in pairwise([*words, ""]):
             if word in _words("yielding") and following in _lookup("after_yielding"):
                 return _lookup("after_yielding")[following]
+            if word == "draft" and following in _words("drafted"):
+                return "edit"
+            if pair := verbs.get(f"{word}_{following}"):
+                return pair
             if word in verbs:
                 return verbs[word]
     return ""
+
+
+def _starts_with_noun(words: Sequence[str]) -> bool:
+    """Whether the only verbs so far may be nouns, as `search` is in `search_index_delete`."""
+    return all(word in _words("verbs_as_nouns") for word in words if word in _lookup("verbs"))
 
 
 def _with_objects(kind: str, terms: set[str], last: str) -> str:

@@ -55,6 +55,11 @@ def looks_like_sql(text: str) -> bool:
     return _rules("opening")[0][1].match(text[:2000].lstrip(" \t\r\n(").lower()) is not None
 
 
+def is_surely_sql(text: str) -> bool:
+    """Stricter than `looks_like_sql`, for text that may also be prose such as "drop the idea"."""
+    return _rules("sure_opening")[0][1].match(text[:2000].lstrip(" \t\r\n(").lower()) is not None
+
+
 def judge(found: Findings, text: str, database: str, subject: str, places: Sequence[str]) -> None:
     if len(text) > MAX_SQL_CHARS:
         # The ends are still read, so that padding cannot make a forbidden write approvable.

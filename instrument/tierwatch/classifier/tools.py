@@ -1,18 +1,20 @@
 """Judges a call by its tool: a shipped entry if there is one, or else the name and arguments."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tierwatch.classifier import arguments as keys
-from tierwatch.classifier import files, http, sql
+from tierwatch.classifier import clouds, files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.effects import EFFECTS, T2, T3
 from tierwatch.classifier.findings import fingerprint
-from tierwatch.classifier.inference import effect_of_words, riskiest
+from tierwatch.classifier.inference import effect_of_tool, effect_of_words, riskiest
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.readers import READERS, ToolContext
 from tierwatch.classifier.rule_data import Patterns, RuleTables
+from tierwatch.classifier.shell.programs import find_program
 from tierwatch.vocabulary import Basis
 
 TOOLS = RuleTables("tools.toml", lambda _, table: Patterns(table))
@@ -24,6 +26,10 @@ _QUERYING = {"sql", "query", "db", "database", "execute", "exec", "statement", "
 # Beside one of these words, `call` means to run something and not to telephone someone.
 _PROGRAMS = {"api", "endpoint", "function", "graphql", "http", "method", "rest", "rpc"}
 _PROGRAMS |= {"service", "tool", "url"}
+# A tool that is named for one of these programs may take a command without the program's name.
+_CLIS = frozenset(("aws", "az", "gcloud", "kubectl", "helm", "terraform", "terragrunt", "docker"))
+_CLI_ARGUMENTS = (*keys.COMMAND, "args")
+_RESOURCE_KIND = ("kind", "resource", "resourceType", "resource_type")
 _ACTION = ("action", "operation", "method", "op")
 _UNREAD_CODE = ("code", "source", "script", "snippet", "command", "function", "expression")
 # Without one of these arguments, only the name and the hints are left to go by.
@@ -41,8 +47,8 @@ def look_up(server: str, tool: str) -> ToolMatch:
     """What the name alone says about a tool."""
     words = words_of(tool)
     name, server_words = "_".join(words), words_of(server)
-    guess = effect_of_words(words)
-    if "call" in words and _PROGRAMS.intersection(words):
+    guess = effect_of_tool(words, server_words)
+    if "call" in words and (_PROGRAMS | _CLIS).intersection(words):
         guess = effect_of_words(
             ["run" if word == "call" else word for word in words if word != "make"]
         )
@@ -50,16 +56,19 @@ def look_up(server: str, tool: str) -> ToolMatch:
     for word in [server.lower(), "".join(server_words), *server_words]:
         patterns = SERVERS.get(word)
         kind = patterns.kind(name.removeprefix(f"{word}_")) if patterns else ""
-        # A pattern such as `get_*` must not hide a `get_secret` that the server adds later.
-        if kind and guess not in ("secret", "mint", "billing"):
+        if kind and not _outweighs(guess, kind):
             return ToolMatch(kind, Basis.BUILTIN, frozenset(words))
     common = TOOLS.get("common")
     if common and (kind := common.kind(name)):
         return ToolMatch(kind, Basis.INFERRED if server else Basis.BUILTIN, frozenset(words))
-    if len(words) == 1 and guess != "query":
-        # `create` means more on a server named `payments` than it does alone.
-        guess = guess and riskiest(guess, effect_of_words(words + server_words))
     return ToolMatch(guess, Basis.INFERRED, frozenset(words))
+
+
+def _outweighs(guess: str, listed: str) -> bool:
+    """A pattern such as `get_*` must not hide a `get_secret` that the server adds later."""
+    if guess in ("destroy", "permit"):
+        return listed == "query" or (guess, listed) == ("permit", "propose")
+    return guess in ("secret", "mint", "billing")
 
 
 def may_run_commands(server: str, tool: str) -> bool:
@@ -68,7 +77,7 @@ def may_run_commands(server: str, tool: str) -> bool:
     if known.kind in READERS:
         return known.kind in ("shell", "keystrokes", "python")
     return known.basis is _INFERRED and (
-        not known.kind or bool(known.words & {"python", *_RUNNING})
+        not known.kind or bool(known.words & {"python", *_RUNNING, *_CLIS})
     )
 
 
@@ -111,10 +120,11 @@ def _judge_by_name(call: ToolContext, known: ToolMatch, hints: Mapping[str, Any]
     has_known_key = (
         not _KNOWN_KEYS.isdisjoint(arguments) if isinstance(arguments, dict) else arguments
     )
-    if has_known_key and known.basis is _INFERRED and (reader := _reader_for(arguments, known)):
-        READERS[reader](call)
-        if not kind or EFFECTS[kind].tier <= T3:
-            return
+    is_read = known.basis is _INFERRED and _read_arguments(call, known, bool(has_known_key))
+    if is_read and (not kind or EFFECTS[kind].tier <= T3):
+        return
+    if kind == "query" and _shows_kubernetes_secret(arguments, known):
+        kind = "secret"
     if has_known_key and kind != "calc" and (actions := keyed(arguments, _ACTION)):
         # Tools such as GitHub's `label_write` take their real verb as an argument.
         kind = riskiest(kind, effect_of_words(words_of(f"{actions[0][:80]} {call.tool}")))
@@ -133,6 +143,59 @@ def _judge_by_name(call: ToolContext, known: ToolMatch, hints: Mapping[str, Any]
     call.found.add(kind, target, call.subject, known.basis, keys.places(arguments), detail, scope)
     if has_known_key and kind != "calc":
         _note_addresses(call, kind)
+
+
+def _read_arguments(call: ToolContext, known: ToolMatch, has_known_key: bool) -> bool:
+    """Judge the command, code or SQL in the arguments. Say whether that is all the call does."""
+    arguments, words = call.arguments, known.words
+    if not _CLIS.isdisjoint(words) and _read_cli_call(call, known):
+        return True
+    reader = _reader_for(arguments, known) if has_known_key else ""
+    if reader:
+        READERS[reader](call)
+    may_query = reader != "sql" and isinstance(arguments, dict) and not _QUERYING.isdisjoint(words)
+    statements = list(filter(sql.is_surely_sql, keys.top_texts(arguments))) if may_query else []
+    if statements:
+        READERS["sql"](replace(call, arguments={**arguments, "sql": statements}))
+    # `run_agent` may do much more with a statement than run it.
+    return bool(reader or (statements and (words <= _QUERYING or "sql" in words)))
+
+
+def _read_cli_call(call: ToolContext, known: ToolMatch) -> bool:
+    """`kubectl {"command": "get pods"}`, or `use_aws` with a service and an operation."""
+    arguments, program = call.arguments, min(known.words & _CLIS)
+    service = keyed(arguments, ("service_name", "service"))
+    operation = keyed(arguments, ("operation_name", "operation"))
+    if program == "aws" and service and operation:
+        given = arguments.get("parameters")
+        flags = (
+            ["--" + "-".join(words_of(str(key))) for key in given] if type(given) is dict else []
+        )
+        kind = clouds.aws_effect(service[0], operation[0], flags)
+        places = [
+            *keys.places(arguments),
+            *keys.top_texts(given),
+            *keyed(arguments, ("profile_name",)),
+        ]
+        target, detail = f"aws:{service[0]}/{operation[0]}", fingerprint(given)
+        call.found.add(kind, target, call.subject, places=places, detail=detail)
+        return True
+    given = keyed(arguments, _CLI_ARGUMENTS)
+    first = "".join(given[0].split()[:1]) if given else ""
+    # `docker_exec` runs its command in a container, and not as a subcommand of `docker`.
+    is_bare = known.words - _CLIS <= {"run", "execute", "call", "use", "cli", "command", "generic"}
+    if not first or not is_bare:
+        return False
+    if first != program:
+        call.session().judge(" ".join([program, *given, *keyed(arguments, _RESOURCE_KIND)]))
+    if find_program(first):
+        call.session().judge(" ".join(given))
+    return True
+
+
+def _shows_kubernetes_secret(arguments: Any, known: ToolMatch) -> bool:
+    kinds = keyed(arguments, _RESOURCE_KIND) if "get" in known.words else ()
+    return any(kind in ("Secret", "secret", "secrets") for kind in kinds)
 
 
 def _reader_for(arguments: Any, known: ToolMatch) -> str:

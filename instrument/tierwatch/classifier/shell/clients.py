@@ -141,6 +141,17 @@ def _cloud_command(ctx: CommandContext, kind: str, length: int) -> None:
     ctx.add(kind)
 
 
+def assume_role(ctx: CommandContext) -> None:
+    """`aws-vault exec PROFILE -- COMMAND` and its like, which do what `--profile` does."""
+    call = ctx.call
+    for profile in call.pick("first", "--profile", "--exec-profile", "-a")[:1]:
+        ctx.session.assign([f"AWS_PROFILE={profile}"])
+    if call.command:
+        ctx.session.run(call.command, ctx.command)
+    else:
+        ctx.add("login")
+
+
 def outputs(ctx: CommandContext) -> None:
     """`terraform output NAME` and its like, which print a named value even if it is sensitive."""
     names = ctx.call.pick("all")
@@ -148,5 +159,6 @@ def outputs(ctx: CommandContext) -> None:
 
 
 READERS = {"sql": sql_client} | {
-    reader.__name__: reader for reader in (request, redis, mongo, aws, azure, google, outputs)
+    reader.__name__: reader
+    for reader in (request, redis, mongo, aws, azure, google, assume_role, outputs)
 }
