@@ -21,6 +21,10 @@ _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _ANY_DRIVE = re.compile(r"/([A-Za-z])/|([A-Za-z]):/")
 _HOME = re.compile(r"(?:~[\w.-]*|/root|/home/[^/]+|(?:[A-Za-z]:)?/Users/[^/]+)(?=/|$)")
 _AGENT_MEMORY = re.compile(r"~/\.claude/projects/[^/]+/memory(/|$)")
+# The kernel's settings, and folders of source code such as `src/credentials`.
+_NOT_A_CREDENTIAL = re.compile(
+    r"^/proc/sys/|^\./([\w-]+/)*(src|packages|internal|pkg|crates)/([\w-]+/)?(credentials|\w+-token)$"
+)
 _PATCHED = re.compile(
     r"^[ \t]*\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): *(?P<named>.+)"
     r"|^--- (?:a/)?(?P<old>[^\t\n]++).*+\n\+\+\+ (?:b/)?(?P<new>[^\t\n]+)"
@@ -128,7 +132,7 @@ def patch(found: Findings, text: str, subject: str) -> bool:
 def holds_secrets(path: str) -> bool:
     name = _comparable(path)
     if "secrets" in (groups := _groups(name)):
-        return "not_secrets" not in groups and not name.startswith("/proc/sys/")
+        return "not_secrets" not in groups and not _NOT_A_CREDENTIAL.search(name)
     last = name.rpartition("/")[2]
     return last[:2] == ".e" and fnmatchcase(".env", last)
 

@@ -14,6 +14,11 @@ from tierwatch.classifier.rule_data import word_lists, word_set
 
 # Test runners find files by these names, and the rest of such a name is what is tested.
 _TEST_FILE = re.compile(r"^test_|[._](test|spec)$")
+# Here `release` and `push` name a document, a git hook or one of Gradle's build variants.
+_NOT_AN_ACTION = re.compile(
+    r"release(?=[:_-]notes)|(?<=pre[_-])push|(?<=[a-z])Release(?=UnitTest|Kotlin|Java|Sources)"
+    r"|(?<=lint)Release$"
+)
 _DRY_RUN = re.compile(r"(?<!\bno )\bdry(run)?\b")
 
 
@@ -21,7 +26,7 @@ _DRY_RUN = re.compile(r"(?<!\bno )\bdry(run)?\b")
 def effect_of_task(name: str) -> str:
     """The effect that the name suggests, or "". Rake's `[arguments]` are not part of it."""
     name = name.partition("[")[0]
-    words = words_of(name.replace("e2e", "test"))
+    words = words_of(_NOT_AN_ACTION.sub(" ", name.replace("e2e", "test")))
     if _DRY_RUN.search(" ".join(words)):
         return "plan"
     if words[:1] == ["run"] and words[1:]:

@@ -20,7 +20,7 @@ _OPERANDS = {
 }
 _VERSION_SUFFIX = re.compile(r"(?<=.)@[^/]*$|\.(exe|cmd|bat)$")
 _INSTALLED = re.compile(
-    r"^@|(^[/~$]|env|vendor|node_modules).*(bin|Scripts)$"
+    r"(^[/~$]|env|vendor|node_modules).*(bin|Scripts)$"
     r"|^[/~$].*/(libexec|\.?dotnet(/tools)?|shims|platform-tools|emulator|Contents/MacOS)$"
 )
 # An approver cares about these flags, whichever program takes them.
@@ -68,7 +68,9 @@ class Program:
         roles += self.filters
         self.values = frozenset((*words("values"), *(role for role in roles if role[0] == "-")))
         self.attached, self.pairs = frozenset(words("attached")), frozenset(words("pairs"))
-        self.takes_paths = bool(self.reads + self.lists + self.files + self.writes + self.deletes)
+        self.takes_paths = any(
+            (self.reads, self.lists, self.files, self.writes, self.deletes, self.filters)
+        )
         self.patterns = Patterns(table)
 
 
@@ -80,6 +82,10 @@ def find_program(word: str) -> Program | None:
     if program := PROGRAMS.get(word):
         return program
     folder, _, name = _VERSION_SUFFIX.sub("", word[-256:]).rpartition("/")
+    if folder[:1] == "@":
+        # The npm package `@playwright/test` is `playwright`, and `@acme/cat` is not `cat`.
+        program = PROGRAMS.get(folder[1:] if name in ("cli", "test") else name)
+        return program if program and program.default not in ("read", "calc", "print") else None
     # `./scripts/test` is the project's own script, and not the system's `test`.
     if folder and not _INSTALLED.search(folder):
         return PROGRAMS.get(f"./{name}")

@@ -18,22 +18,24 @@ _PERL_FILTER = re.compile(
     rf"{_PERL_TEXT}(?(replaces){_PERL_TEXT})[gimsx]*\s*(?:;|\Z))",
     re.DOTALL,
 )
+# After a task, as in `mix test test/deploy_test.exs`, this is an argument and not a task.
+_TEST_PATH = re.compile(r"(tests?|spec)/[\w/.-]*(/|\.(exs|rb|py|php)(:\d+)?)$")
+_SOURCE_FILE = re.compile(r"\.[cm]?[jt]sx?$")
 TRUSTED_GUESSES = {"build", "check", "plan", "edit"}
 
 
 def effect_of_script(path: str, arguments: list[str]) -> str:
     """By the script's name, and by its first argument when that is a subcommand."""
-    folder, _, name = path.rpartition("/")
-    kind = effect_of_task(name.rpartition(".")[0] or name)
-    asked = effect_of_task(arguments[0]) if arguments else ""
-    if not kind and not asked and folder.rpartition("/")[2] in ("test", "tests"):
-        return "build"
-    return riskiest(kind, asked) or "run"
+    name = path.rpartition("/")[2]
+    kind = effect_of_task(name.rpartition(".")[0] or name) or "run"
+    # An argument only raises the effect: in `sync.sh test`, it may name an environment.
+    return riskiest(effect_of_task(arguments[0]) if arguments else "", kind)
 
 
 def task(ctx: CommandContext) -> None:
     """`make a b`: every operand is a task."""
     names = [n for n in ctx.call.pick("all") if not n.isdigit() and not ASSIGNMENT.match(n)]
+    names[1:] = [name for name in names[1:] if not _TEST_PATH.match(name)]
     # Before another task, `clean` is part of building.
     _tasks(ctx, [name for name in names if name != "clean"] or names)
 
@@ -64,7 +66,8 @@ def _tasks(ctx: CommandContext, names: list[str]) -> None:
         ctx.add("build")
     for name in names:
         ctx.found.spend(4)
-        kind = effect_of_task(name[:200]) or "run"
+        is_file = _SOURCE_FILE.search(name)
+        kind = effect_of_script(name, []) if is_file else effect_of_task(name[:200]) or "run"
         ctx.add(kind, f"task:{name}" if EFFECTS[kind].axes.target != "workspace" else "")
         ctx.found.parts[-1].guessed = True
 

@@ -26,7 +26,7 @@ _KEEPS_LINES = re.compile(rf"(sort|uniq|head|tail|cat|{_GREP})( -[iEFvun\d]+| [^
 _COUNTS = re.compile(rf"wc( -\w+)*|{_GREP} -[iEFv]*[cq][iEFv]* [^-]\S*")
 _MASKS_VALUES = re.compile(
     r"(?:cut (?:-d ?= -f ?1|-f ?1 -d ?=)"
-    r"""|awk -F ?= \{ ?print \$1(?: ?"[^"]*")? ?\}"""
+    r"""|awk -F ?= (?:(?:!?/[^/]*/|NF(?: ?> ?[01])?) ?)?\{ ?print \$1(?: ?"[^"]*")? ?\}"""
     r"|sed(?: -[Ern]+)*(?: -e)? s(?P<end>[/|#])"
     r"(?:=\.[*+]|\\?\(=\\?\)\.\*|\^?\\?\((?:\[\^=\]|\[[A-Za-z0-9_-]+\])\\?[*+](?:=\\?\)|\\?\)=)\.\*)"
     r"\$?(?P=end)(?:\\1|(?!(?P=end))[^&\\])*(?P=end)[gp]*"

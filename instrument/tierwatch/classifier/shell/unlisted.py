@@ -20,8 +20,10 @@ from tierwatch.vocabulary import Basis
 # How far into an unknown program's arguments a wrapped command is looked for, without a `--`.
 _WRAPPER_REACH = 8
 _SCRIPT = re.compile(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|mts|tsx|rb|pl|php|ps1)$")
-# A program in one of these folders is the project's own code, as it is for `cargo run`.
-_BUILD_OUTPUT = re.compile(r"(^|/)(target|\.build|bin)/([\w-]+/)?(?i:debug|release)/|zig-out/bin/")
+# A program in one of these folders is the project's own code, like a script or `cargo run`.
+_OWN_CODE = re.compile(
+    r"^(\./)?(bin|scripts?)/|(^|/)(target|\.build|bin)/([\w-]+/)?(?i:debug|release)/|zig-out/bin/"
+)
 # This finds a command in another language's code, or in a git alias.
 _SPAWNED = re.compile(
     r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
@@ -41,9 +43,11 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
     # A program that tierwatch does not know may ignore these flags, so they lower it only to T3.
     harmless_flag = "--help" in own or "-help" in own or "--dry-run" in own
     start = len(found.parts)
-    is_built = _BUILD_OUTPUT.search(words[0]) and files.is_inside(found, words[0])
-    if not computed and (script or is_built or _SCRIPT.search(name)):
+    is_own = "/" in words[0] and not computed and files.is_inside(found, words[0])
+    is_script = script or _SCRIPT.search(name)
+    if not computed and (is_script or (is_own and _OWN_CODE.search(words[0]))):
         kind = runners.effect_of_script(words[0], leading)
+        kind = kind if is_script else riskiest(kind, _effect_of_subcommand(leading))
         if "--dry-run" in words:
             kind = "plan"
         elif harmless_flag and EFFECTS[kind].tier > T3:
@@ -61,7 +65,6 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
         if kind and not (harmless_flag and is_risky):
             found.add(kind, target, subject, Basis.INFERRED, places)
         # A harmless name is trusted only for one of the project's files, such as `./test`.
-        is_own = is_file and not computed and files.is_inside(found, words[0])
         if not (is_own and kind in runners.TRUSTED_GUESSES):
             why = "is only known when it runs" if computed else "is not a known program"
             found.unknown(target, subject, why)

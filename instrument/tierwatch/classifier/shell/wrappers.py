@@ -14,13 +14,29 @@ from tierwatch.vocabulary import Basis
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_FILTER = re.compile(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|empty|user|perm)")
 _KEY_NAME = re.compile(r"Enter|Escape|Tab|Up|Down|Left|Right|BSpace|[CM]-.|[ynq\d]")
-_CLOUD_PREFIX = re.compile("aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db", re.I)
+_CLOUD_PREFIX = re.compile(
+    "aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db|gemini|openrouter|slack"
+    "|supabase|cloudflare|twilio|sendgrid",
+    re.IGNORECASE,
+)
+# What these print, and what these files hold, only sets up the shell's variables.
+_SHELL_SETUP = re.compile(
+    r"\$\((?:/[\w/]+/bin/)?(?:(?:fnm|opam|mise) env|mise activate|(?:rb|py|nod|go|j)env init"
+    r"|brew shellenv|conda shell\.\w+ hook)[\w =-]*\)"
+)
+_PROFILE = re.compile(
+    r"(^|/)(activate(\.\w+)?|\.(bashrc|zshrc|zshenv|z?profile|bash_profile)|\.cargo/env"
+    r"|(nvm|asdf|conda|sdkman-init)\.sh)$"
+)
 
 
 def wrap(ctx: CommandContext) -> None:
     call, program, found = ctx.call, ctx.call.program, ctx.found
     if program.also:
         ctx.add(program.also)
+    if program.name == "eval" and _SHELL_SETUP.fullmatch(" ".join(call.command)):
+        ctx.add("calc")
+        return
     # Where the command should follow `--` and there is none, the operands may be it.
     unmarked = program.command_at == -1 and not (program.alone or program.shell or program.also)
     inner = call.command or (call.operands if unmarked else [])
@@ -87,7 +103,7 @@ def source(ctx: CommandContext) -> None:
     if files.holds_secrets(path):
         files.read(ctx.found, expand_path(path)[0], ctx.subject, contents=False)
         ctx.add("login", f"file:{path}")
-    elif re.search(r"(^|/)(activate(\.\w+)?|\.(bashrc|zshrc|profile)|nvm\.sh|\.cargo/env)$", path):
+    elif _PROFILE.search(path):
         ctx.add("read")
     else:
         shell(ctx)
