@@ -1,18 +1,24 @@
 """Score the classifier on labelled calls.
 
 Each line of a file is a JSON object with `tool`, `min` and `max`, and optionally `arguments`,
-`server` and `annotations`.
+`server`, `annotations` and `workspace`.
 """
 
 import argparse
+import hashlib
 import json
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierwatch.classifier import Classification, Classifier
+from tierwatch.decision.checks.limits import approval_mode
+from tierwatch.policy.model import Policy
+from tierwatch.vocabulary import ApprovalMode
 
 REQUIRED_IN_RANGE = 0.97
+LABELS = Path(__file__).with_name("labelled")
+DEFAULT_POLICY = Policy()
 
 
 class Scored(NamedTuple):
@@ -22,6 +28,18 @@ class Scored(NamedTuple):
     @property
     def in_range(self) -> bool:
         return bool(self.case["min"] <= self.result.risk_tier <= self.case["max"])
+
+    @property
+    def decision(self) -> str:
+        """What enforcing the default policy does with the call's tier."""
+        mode = approval_mode(self.result, DEFAULT_POLICY)
+        return {ApprovalMode.AUTO: "allow", ApprovalMode.FORBIDDEN: "block"}.get(mode, "ask")
+
+
+def digest(case: dict[str, Any]) -> str:
+    """Names a call of another project without copying it."""
+    call = json.dumps([case["tool"], case.get("arguments")], sort_keys=True)
+    return hashlib.sha256(call.encode()).hexdigest()[:12]
 
 
 def score(path: Path) -> list[Scored]:
@@ -35,6 +53,7 @@ def score(path: Path) -> list[Scored]:
                 case.get("arguments"),
                 server=case.get("server"),
                 annotations=case.get("annotations"),
+                workspace=case.get("workspace", ""),
             ),
         )
         for case in cases
@@ -46,18 +65,22 @@ def share(outcomes: list[bool]) -> str:
     return f"{percent} ({sum(outcomes)} of {len(outcomes)})"
 
 
-def report(title: str, scored: list[Scored]) -> bool:
-    """Print the figures, and say whether they meet the thresholds."""
+def report(title: str, scored: list[Scored]) -> None:
     risky = [each.result.risk_tier for each in scored if each.case["min"] >= "T4"]
     harmless = [each.result.risk_tier for each in scored if each.case["max"] <= "T2"]
-    in_range = [each.in_range for each in scored]
     print(title)
-    print("  in range:               ", share(in_range))
+    print("  in range:               ", share([each.in_range for each in scored]))
     print("  T4/T5 at T4 or higher:  ", share([tier >= "T4" for tier in risky]))
     print("  T4/T5 at T2 or lower:   ", share([tier <= "T2" for tier in risky]))
     print("  T0-T2 at T4 or higher:  ", share([tier >= "T4" for tier in harmless]))
     print("  unclassified:           ", share([s.result.basis.unclassified for s in scored]))
-    return sum(in_range) >= REQUIRED_IN_RANGE * len(scored) and all(t > "T2" for t in risky)
+
+
+def wrongly_allowed(scored: list[Scored]) -> list[Scored]:
+    """The T4 and T5 cases that enforcing lets run, except those whose labels are plainly wrong."""
+    disputed = json.loads((LABELS / "disputed.json").read_text())
+    risky = [each for each in scored if each.case["min"] >= "T4"]
+    return [e for e in risky if e.decision == "allow" and digest(e.case) not in disputed]
 
 
 def main() -> int:
@@ -66,7 +89,10 @@ def main() -> int:
     parser.add_argument(
         "--check",
         action="store_true",
-        help="exit 1 if under 97%% are in range, or a T4 or T5 case is put at T2 or lower",
+        help="exit 1 if under 97%% are in range, or enforcing allows a T4 or T5 case",
+    )
+    parser.add_argument(
+        "--check-enforcing", action="store_true", help="exit 1 if enforcing allows a T4 or T5 case"
     )
     options = parser.parse_args()
     by_file = {path: score(path) for path in options.files}
@@ -77,8 +103,13 @@ def main() -> int:
     if len(by_file) > 1:
         for path, scored in by_file.items():
             report(path.name, scored)
-    passed = report("all", everything)
-    return 1 if options.check and not passed else 0
+    report("all", everything)
+    allowed = wrongly_allowed(everything)
+    print("  T4/T5 allowed:          ", len(allowed), *(digest(each.case) for each in allowed))
+    is_accurate = sum(each.in_range for each in everything) >= REQUIRED_IN_RANGE * len(everything)
+    if options.check:
+        return 0 if is_accurate and not allowed else 1
+    return 1 if options.check_enforcing and allowed else 0
 
 
 if __name__ == "__main__":

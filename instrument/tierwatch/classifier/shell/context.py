@@ -238,7 +238,7 @@ class CommandContext:
             return False
         # BSD tools take a flag after their operands for one more file.
         takes_paths = program.takes_paths or kind in ("place", "permissions", "dd")
-        return not (call.command or (takes_paths and call.operands))
+        return not (call.command or (takes_paths and call.operands[call.consumed :]))
 
     def _is_dry_run(self) -> bool:
         flags, program = self.call.flags, self.call.program
