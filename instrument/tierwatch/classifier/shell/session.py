@@ -11,7 +11,7 @@ from itertools import islice
 from tierwatch.classifier import files
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
 from tierwatch.classifier.names import MAX_NAME_CHARS
-from tierwatch.classifier.shell import clients, filesystem, runners, secrets, unlisted, wrappers
+from tierwatch.classifier.shell import clients, filesystem, runners, unlisted, wrappers
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Parser, Script
@@ -147,7 +147,10 @@ class ShellSession:
                 and scripts == self._scripts
                 and PROGRAMS.names.isdisjoint(self._functions)
             ):
-                secrets.lower_if_not_shown(found, whole, item, found.parts[start:])
+                # Few calls touch a secret, and a hook starts sooner without this module.
+                from tierwatch.classifier.shell.secrets import lower_if_not_shown
+
+                lower_if_not_shown(found, whole, item, found.parts[start:])
         found.directory = directory
 
     def _redirect(self, operator: str, path: str) -> None:
