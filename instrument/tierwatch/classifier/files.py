@@ -134,7 +134,7 @@ def holds_secrets(path: str) -> bool:
     if "secrets" in (groups := _groups(name)):
         return "not_secrets" not in groups and not _NOT_A_CREDENTIAL.search(name)
     last = name.rpartition("/")[2]
-    return last[:2] == ".e" and fnmatchcase(".env", last)
+    return last.lstrip("*")[:2] == ".e" and fnmatchcase(".env", last)
 
 
 def may_be_workspace(folder: str) -> bool:

@@ -26,6 +26,8 @@ _NAME = re.compile(r"[\w./@:#-]{1,80}")
 _NETWORK = {Operation.NET_GET, Operation.NET_POST}
 _OFF = {"false", "none", "no", "0"}
 _CHANGES_FILES = ("edit", "download", "remove", "discard")
+# These start a pathspec with which git leaves files out.
+_LEFT_OUT = (":!", ":^", ":(exclude)")
 _MAX_EXPANSIONS = 64
 _MAX_PROGRAM_CHARS = 10_000
 # A dry-run flag does not lower a command that reveals a secret or runs another command.
@@ -214,7 +216,7 @@ class CommandContext:
 
     def paths(self, *roles: str) -> Iterator[str]:
         for word in self.call.pick(*roles):
-            if word not in ("", "-") and "://" not in word:
+            if word not in ("", "-") and "://" not in word and not word.startswith(_LEFT_OUT):
                 yield from expand_path(word)
 
     def _names_paths(self) -> bool:
@@ -273,5 +275,5 @@ class CommandContext:
         for path in self.paths(*program.deletes) if program.deletes else ():
             files.delete(found, path, subject, recursive=self.call.has(*program.recursive))
         for glob in self.call.pick(*program.filters) if program.filters and shown else ():
-            if glob[:1] != "!" and files.holds_secrets(glob):
+            if not glob.startswith(("!", *_LEFT_OUT)) and files.holds_secrets(glob):
                 found.add("secret", f"file:{glob}", subject)

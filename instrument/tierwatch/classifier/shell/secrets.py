@@ -75,7 +75,8 @@ def lower_if_not_shown(found: Findings, script: Script, source: Command, parts: 
         # A secret that leaves its store for a file is there for any later call to read.
         if not is_local and (others or any(map(_SAVES_ITSELF.match, source.words))):
             return
-        is_settings = all(_SETTINGS_FILE.match(part.target) for part in secrets)
+        lists_all = source.words in (["env"], ["printenv"])
+        is_settings = lists_all or all(_SETTINGS_FILE.match(part.target) for part in secrets)
         flow = _Flow(found, script, source, is_local=is_local)
         kind = flow.of_output(source, is_settings=is_settings)
         kind = _USED if kind == _HIDDEN and not is_local else kind
