@@ -11,7 +11,7 @@ from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.effects import EFFECTS, T2, T3
 from tierwatch.classifier.findings import fingerprint
 from tierwatch.classifier.inference import effect_of_tool, effect_of_words, riskiest
-from tierwatch.classifier.names import words_of
+from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.readers import READERS, ToolContext
 from tierwatch.classifier.rule_data import Patterns, RuleTables
 from tierwatch.classifier.shell.programs import find_program
@@ -30,6 +30,8 @@ _PROGRAMS |= {"service", "tool", "url"}
 _CLIS = frozenset(("aws", "az", "gcloud", "kubectl", "helm", "terraform", "terragrunt", "docker"))
 _CLI_ARGUMENTS = (*keys.COMMAND, "args")
 _RESOURCE_KIND = ("kind", "resource", "resourceType", "resource_type")
+# These serve the tools of many servers, with names such as `github_fetch_pr`.
+_GATEWAYS = frozenset(("codex_apps", "composio", "zapier", "pipedream"))
 _ACTION = ("action", "operation", "method", "op")
 _UNREAD_CODE = ("code", "source", "script", "snippet", "command", "function", "expression")
 # Without one of these arguments, only the name and the hints are left to go by.
@@ -52,6 +54,8 @@ def look_up(server: str, tool: str) -> ToolMatch:
         guess = effect_of_words(
             ["run" if word == "call" else word for word in words if word != "make"]
         )
+    if words and _GATEWAYS.intersection([server.lower(), *server_words]):
+        server_words.append(words[0])
     # Servers are often named `github-mcp` or `plugin_slack`, and their tools `slack_…`.
     for word in [server.lower(), "".join(server_words), *server_words]:
         patterns = SERVERS.get(word)
@@ -82,7 +86,9 @@ def may_run_commands(server: str, tool: str) -> bool:
 
 
 def judge(call: ToolContext, hints: Mapping[str, Any]) -> None:
-    known = look_up(call.server, call.tool)
+    # One tool named `computer` takes screenshots, clicks and types.
+    action = keyed(call.arguments, ("action",))[:1] if call.tool == "computer" else []
+    known = look_up(call.server, "_".join([call.tool, *action])[:MAX_NAME_CHARS])
     if known.kind in READERS:
         # A coding agent's hook says where its host's own tools start their relative paths.
         for folder in keyed(call.arguments, ("cwd",)) if not call.server else ():

@@ -38,6 +38,8 @@ def test_the_word_test_never_lowers_a_tool(tool):
         ("T3", "azure-devops", "update_work_item"),
         ("T4", "exa", "search_index_delete"),
         ("T4", "notion", "update_permissions"),
+        ("T3", "codex_apps", "github__create_pull_request"),
+        ("T4", "codex_apps", "github_merge_pull_request"),
     ],
 )
 def test_a_server_adds_to_a_name_and_hides_nothing(tier, server, tool):
@@ -53,6 +55,9 @@ def test_a_server_adds_to_a_name_and_hides_nothing(tier, server, tool):
         ("T3", "execute", {"text": "drop the idea"}),
         ("T3", "run_agent", {"text": "select the best from the list"}),
         ("T0", "search_docs", {"text": "DROP TABLE users"}),
+        ("T0", "mcp.claude-in-chrome.computer", {"action": "screenshot"}),
+        ("T3", "mcp.claude-in-chrome.computer", {"action": "key", "text": "Return"}),
+        ("T4", "mcp.context-mode.ctx_execute", {"language": "shell", "code": "npm publish"}),
         ("T0", "call_aws", {"cli_command": "aws s3 ls"}),
         ("T0", "kubectl", {"command": "get pods"}),
         ("T4", "kubectl_generic", {"command": "delete", "resourceType": "pod"}),
