@@ -60,7 +60,7 @@ class Classifier:
                 for_command = overrides.for_command
         if not isinstance(arguments, (dict, str)) and isinstance(arguments, Mapping):
             arguments = dict(arguments)
-        call = ToolContext(found, for_command, name, server, tool, arguments, f"`{name}`")
+        call = ToolContext(found, for_command, name, server, tool, arguments, f"`{name}`", judge)
         if is_harmless := is_bookkeeping(name, arguments):
             found.add("calc", f"tool:{name}", call.subject)
         else:

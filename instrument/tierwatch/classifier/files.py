@@ -56,11 +56,21 @@ def locate(found: Findings, path: str) -> str:
             return home if rest == "." else f"{home}/{rest}"
         path = f"{known_home[0]}/{rest}"
     if not found.workspace or found.elsewhere:
-        return posixpath.normpath(path).replace("//", "/")
+        return _normalise(path)
     if not _is_rooted(path):
         path = f"{found.workspace}/{path}"
-    path = posixpath.normpath(path).replace("//", "/")
+    path = _normalise(path)
+    # Windows ignores case.
+    if path[1:2] == ":" and path.lower().startswith(found.workspace.lower()):
+        path = found.workspace + path[len(found.workspace) :]
     return "." if path == found.workspace else path.removeprefix(found.workspace.rstrip("/") + "/")
+
+
+def _normalise(path: str) -> str:
+    """Resolve `.` and `..`, which cannot lead above a drive."""
+    if path[1:3] == ":/":
+        return path[:2] + _normalise(path[2:])
+    return posixpath.normpath(path).replace("//", "/")
 
 
 def to_posix(path: str) -> str:
@@ -165,7 +175,7 @@ def _change(found: Findings, kind: str, path: str, subject: str) -> None:
 
 
 def _is_rooted(path: str) -> bool:
-    return path.startswith(("/", "~", "$", "`")) or path[1:3] == ":/"
+    return path.startswith(("/", "~", "$", "`")) or path[1:3] in (":/", ":")
 
 
 def _is_unknown(path: str) -> bool:

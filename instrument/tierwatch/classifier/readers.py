@@ -11,11 +11,20 @@ from tierwatch.classifier import arguments as keys
 from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.findings import Findings, fingerprint
-from tierwatch.classifier.names import words_of
+from tierwatch.classifier.names import canonical_tool_name, split_tool_name, words_of
 from tierwatch.classifier.shell.session import CommandRules, ShellSession
 from tierwatch.vocabulary import Basis, Operation
 
 _PROGRAM = re.compile(r"[\w./-]+")
+_LANGUAGES = {
+    **dict.fromkeys(("bash", "sh", "shell"), "shell"),
+    **dict.fromkeys(("javascript", "js", "node", "nodejs", "typescript", "ts"), "javascript"),
+    **dict.fromkeys(("powershell", "pwsh"), "powershell"),
+}
+# Codex's `exec` tool takes JavaScript that calls its other tools and puts out their results.
+_WRAPPER = re.compile(r"\b(?:tools[.\[]|text\(|ALL_TOOLS)")
+# A cmdlet at the start, or a path such as `C:\src` before any quote.
+_LIKE_POWERSHELL = re.compile(r"""[A-Z][a-z]+-[A-Z]|\$env:|[^'"\n:]*+(?<= [A-Za-z]):\\""")
 
 
 @dataclass(slots=True)
@@ -29,6 +38,8 @@ class ToolContext:
     tool: str
     arguments: Any
     subject: str
+    # Judges a call of any tool, given its hints. A tool that wraps others needs it.
+    judge: Callable[["ToolContext", dict[str, Any]], None]
 
     def session(self) -> ShellSession:
         return ShellSession(self.found, self.command_rules)
@@ -57,7 +68,11 @@ def shell_tool(call: ToolContext) -> None:
             found.workspace, found.workspace_is_assumed = folder.rstrip("/"), True
         found.directory = files.locate(found, folder)
     for command in commands:
-        call.session().judge(command)
+        if isinstance(command, list):
+            call.session().judge(command)
+            continue
+        for language in _languages_of(call, command):
+            _judge_text(call, language, command)
 
 
 def keystrokes(call: ToolContext) -> None:
@@ -69,20 +84,76 @@ def keystrokes(call: ToolContext) -> None:
 
 
 def python_tool(call: ToolContext) -> None:
-    from tierwatch.classifier.python import judge
+    _code_tool(call, "python")
 
+
+def javascript_tool(call: ToolContext) -> None:
+    _code_tool(call, "javascript")
+
+
+def _code_tool(call: ToolContext, usual_language: str) -> None:
     code = texts(call.arguments, keys.CODE)
-    language = "".join(keyed(call.arguments, ("language", "lang"))).lower()
+    named = "".join(keyed(call.arguments, ("language", "lang"))).lower() or usual_language
+    language = "python" if named.startswith("py") else _LANGUAGES.get(named)
     if not code:
         call.missing("code")
-    elif language in ("bash", "sh", "shell"):
-        call.session().judge("\n".join(code))
-    elif language and not language.startswith("py"):
+    elif language is None:
         why = "runs code that is not read"
-        call.found.unknown(f"code:{language}", call.subject, why, fingerprint(code))
+        call.found.unknown(f"code:{named}", call.subject, why, fingerprint(code))
     else:
         for text in code:
-            judge(call.found, text, call.subject, call.session().judge)
+            _judge_text(call, language, text)
+
+
+def _judge_text(call: ToolContext, language: str, text: str) -> None:
+    """Each language's reader is imported when first needed, to keep the start of a hook short."""
+    found, session = call.found, call.session()
+    if language == "shell":
+        session.judge(text)
+    elif language == "powershell":
+        from tierwatch.classifier.shell.windows import powershell
+
+        found.operations.add(Operation.PROC_SPAWN)
+        powershell.judge(session, found, text)
+    elif language == "python":
+        from tierwatch.classifier.code import python
+
+        python.judge(found, text, call.subject, session.judge)
+    else:
+        from tierwatch.classifier.code import javascript
+
+        inner = partial(_judge_inner_call, call) if language == "wrapper" else None
+        javascript.judge(found, text, call.subject, session.judge, inner)
+
+
+def _judge_inner_call(outer: ToolContext, tool: str, arguments: Any) -> None:
+    found, name = outer.found, canonical_tool_name(tool)
+    before = found.directory, found.known_tool
+    found.depth += 1
+    found.spend(10)
+    names = name, *split_tool_name(name)
+    inner = ToolContext(found, outer.command_rules, *names, arguments, f"`{name}`", outer.judge)
+    outer.judge(inner, {})
+    found.depth -= 1
+    found.directory, found.known_tool = before
+
+
+def _languages_of(call: ToolContext, command: str) -> tuple[str, ...]:
+    """How to read a shell tool's text. Where that is in doubt, it is read both ways."""
+    tool = call.tool.lower()
+    if tool == "exec" and not keyed(call.arguments, keys.COMMAND) and _WRAPPER.search(command):
+        from tierwatch.classifier.code import javascript
+
+        if javascript.is_valid(call.found, command):
+            return ("wrapper",)
+    shell = "".join(keyed(call.arguments, ("shell",))).lower() or tool
+    if "powershell" in shell or "power_shell" in shell or "pwsh" in shell:
+        return ("powershell",)
+    # On Windows, a tool that does not name its shell runs PowerShell, which has no `<<`.
+    on_windows = ":/" in (call.found.workspace[1:3], call.found.directory[1:3])
+    if on_windows and "bash" not in shell and "<<" not in command:
+        return ("powershell",)
+    return ("shell", "powershell") if _LIKE_POWERSHELL.match(command) else ("shell",)
 
 
 def sql_tool(call: ToolContext) -> None:
@@ -216,7 +287,7 @@ def _followed_by(command: str | list[str], more: str | list[Any]) -> str | list[
 READERS: dict[str, Callable[[ToolContext], None]] = {
     reader.__name__.removesuffix("_tool"): reader
     for reader in (
-        *(shell_tool, keystrokes, python_tool, sql_tool, http_tool, fetch, patch),
+        *(shell_tool, keystrokes, python_tool, javascript_tool, sql_tool, http_tool, fetch, patch),
         *(read_file, list_files, search_files, write_file, delete_file, move_file),
     )
 }

@@ -79,7 +79,7 @@ def may_run_commands(server: str, tool: str) -> bool:
     """Whether any arguments can make a call of this tool meet a rule for a command."""
     known = look_up(server, tool)
     if known.kind in READERS:
-        return known.kind in ("shell", "keystrokes", "python")
+        return known.kind in ("shell", "keystrokes", "python", "javascript")
     return known.basis is _INFERRED and (
         not known.kind or bool(known.words & {"python", *_RUNNING, *_CLIS})
     )

@@ -27,6 +27,22 @@ from tests.instrument.classifier.cases import classify, verdict
         ("name = '.env'\nprint(open(name).read())", "T5", "fs.read secret.read"),
         ("import os\nprint(os.environ)", "T5", "secret.read"),
         ("import os\nprint(os.getenv('HOME'), 'API_KEY' in os.environ)", "T0", "calc"),
+        (
+            "from config import FILE_UPLOAD_LIMIT\nprint(FILE_UPLOAD_LIMIT)",
+            "T3",
+            "fs.read fs.write",
+        ),
+        (
+            "import app\nprint(app.send_email, app.SendEmail(), 'npm publish')",
+            "T3",
+            "fs.read fs.write",
+        ),
+        ("import app\napp.send_email()", "T4?", "fs.read fs.write net.post"),
+        ("import queue\nqueue.Queue().put(1)", "T3", "fs.read fs.write"),
+        ("from unittest import mock\nmock.patch('app.deploy')", "T3", "fs.read fs.write"),
+        ("import platform\nprint(platform.system())", "T0", "calc"),
+        ("import os, subprocess\nsubprocess.run('ls', env=os.environ)", "T0", "fs.read proc.spawn"),
+        ("import subprocess\nsubprocess.run('rm -r etc', cwd='/')", "T5", "fs.delete proc.spawn"),
         ("import app\napp.main()", "T3", "fs.read fs.write"),
     ],
 )

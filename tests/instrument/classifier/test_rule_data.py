@@ -30,7 +30,8 @@ def test_every_subcommand_table_can_be_reached():
     first_names = {PROGRAMS.get(name).name for name in PROGRAMS.names}
     for name in PROGRAMS.names:
         parents = {name[:at] for at, letter in enumerate(name) if at and letter == ":"}
-        assert not parents or parents & first_names, name
+        # A flag's table, such as `bun:-e`, is found by the name that was typed.
+        assert not parents or parents & (PROGRAMS.names if ":-" in name else first_names), name
 
 
 def test_tools_and_words_name_only_real_effects_and_readers():

@@ -31,7 +31,8 @@ _LEFT_OUT = (":!", ":^", ":(exclude)")
 _MAX_EXPANSIONS = 64
 _MAX_PROGRAM_CHARS = 10_000
 # A dry-run flag does not lower a command that reveals a secret or runs another command.
-_NEVER_DRY = ("secret", "wrap", "shell", "python", "xargs", "find", "print", "variables")
+_NEVER_DRY = {"secret", "wrap", "shell", "python", "xargs", "find", "print", "variables"}
+_NEVER_DRY |= {"javascript", "powershell", "cmd"}
 
 
 def expand_path(path: str) -> list[str]:

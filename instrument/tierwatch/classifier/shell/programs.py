@@ -166,6 +166,9 @@ def read_arguments(program: Program, words: list[str]) -> Invocation:
                 call.command = words[at:]
                 break
         elif word[:1] == "-" and word != "-" and not flags_ended:
+            if not call.operands and (mode := f"{call.label}:{word}") in PROGRAMS.names:
+                # A flag can make another program of it, as `bun -e` does.
+                call.program = PROGRAMS.get(mode) or program
             taken = _read_flag(call, word, words[at : at + 1])
             if word in program.command_after:
                 call.command = words[at:]

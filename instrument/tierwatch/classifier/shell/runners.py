@@ -1,8 +1,7 @@
-"""Readers for interpreters and task runners, which run code that a name stands for."""
+"""Readers for task runners, which run code that a name stands for."""
 
 import re
 
-from tierwatch.classifier import files
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.inference import riskiest
 from tierwatch.classifier.rule_data import word_set
@@ -11,13 +10,6 @@ from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT
 from tierwatch.classifier.tasks import effect_of_task
 
-# Perl runs code inside a pattern or a replacement after `@{`, `${\`, `(?{` and `(??{`.
-_PERL_TEXT = r"(?:\\.|(?!(?P=end)|@\{|\$\{(?!\w+\})|\$\w+\[|\(\?\??\{)[^\\])*+(?P=end)"
-_PERL_FILTER = re.compile(
-    rf"""(?:\s*(?:(?P<replaces>s)|print(?: "?\$\w(?:\\n)?"?)? (?:if|unless) m?)(?P<end>[/|#!~,])"""
-    rf"{_PERL_TEXT}(?(replaces){_PERL_TEXT})[gimsx]*\s*(?:;|\Z))",
-    re.DOTALL,
-)
 # After a task, as in `mix test test/deploy_test.exs`, this is an argument and not a task.
 _TEST_PATH = re.compile(r"(tests?|spec)/[\w/.-]*(/|\.(exs|rb|py|php)(:\d+)?)$")
 _SOURCE_FILE = re.compile(r"\.[cm]?[jt]sx?$")
@@ -72,37 +64,6 @@ def _tasks(ctx: CommandContext, names: list[str]) -> None:
         ctx.found.parts[-1].guessed = True
 
 
-def script(ctx: CommandContext) -> None:
-    """An interpreter other than Python, whose inline code is not read."""
-    call = ctx.call
-    if call.command and not call.pick(*call.program.code) and call.command[0] != "-":
-        ctx.session.run(call.command, ctx.command, script=True)
-    else:
-        ctx.unknown("runs code that is not read")
-
-
-def one_liner(ctx: CommandContext) -> None:
-    """`perl -pi -e 's/a/b/' FILE`, which is `sed` if the code only substitutes or picks lines."""
-    call = ctx.call
-    if not all(map(_only_filters, call.pick(*call.program.code) or [""])):
-        ctx.unknown("runs code that is not read")
-    if call.has("-i"):
-        for path in call.command or [files.UNKNOWN_PATH]:
-            files.write(ctx.found, path, ctx.subject)
-        return
-    ctx.add("read")
-    for path in call.command:
-        files.read(ctx.found, path, ctx.subject)
-
-
-def _only_filters(code: str) -> bool:
-    at, code = 0, code.rstrip()
-    while statement := _PERL_FILTER.match(code, at):
-        at = statement.end()
-    # Perl can show a secret variable, and Ruby runs the code in `#{…}`.
-    return 0 < at == len(code) and "$ENV" not in code and "#{" not in code
-
-
 def installed(ctx: CommandContext) -> None:
     """`go tool NAME`, `go run HOST/NAME@latest` or `cargo sqlx`, which run another program."""
     word = ctx.call.operands[ctx.call.consumed - 1]
@@ -114,27 +75,4 @@ def installed(ctx: CommandContext) -> None:
         ctx.add("run")
 
 
-def python(ctx: CommandContext) -> None:
-    from tierwatch.classifier.python import judge
-
-    call = ctx.call
-    if call.has("-m") and call.command:
-        known = find_program(call.command[0]) is not None
-        module = call.command[0] if known else call.command[0].replace(".", "/") + ".py"
-        ctx.session.run([module, *call.command[1:]], ctx.command)
-    elif call.has("-c") and call.command:
-        judge(ctx.found, call.command[0], ctx.subject, ctx.session.judge)
-    elif call.command and call.command[0] != "-":
-        is_listed = find_program(f"./{call.command[0].rpartition('/')[2]}") is not None
-        words = [f"./{call.command[0]}", *call.command[1:]] if is_listed else call.command
-        ctx.session.run(words, ctx.command, script=True)
-    elif (code := ctx.stdin()) is not None:
-        judge(ctx.found, code, ctx.subject, ctx.session.judge)
-    else:
-        ctx.unknown("runs code that the call does not show")
-
-
-READERS = {
-    reader.__name__: reader
-    for reader in (task, package_script, script, one_liner, installed, python)
-}
+READERS = {reader.__name__: reader for reader in (task, package_script, installed)}

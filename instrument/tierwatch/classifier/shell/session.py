@@ -11,7 +11,14 @@ from itertools import islice
 from tierwatch.classifier import files
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
 from tierwatch.classifier.names import MAX_NAME_CHARS
-from tierwatch.classifier.shell import clients, filesystem, runners, unlisted, wrappers
+from tierwatch.classifier.shell import (
+    clients,
+    filesystem,
+    interpreters,
+    runners,
+    unlisted,
+    wrappers,
+)
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Parser, Script
@@ -32,6 +39,7 @@ CommandRules = Callable[[list[str], int, list[Part]], None]
 
 # The rule data names one of these functions where a pattern cannot say what a command does.
 READERS = clients.READERS | filesystem.READERS | runners.READERS | wrappers.READERS
+READERS |= interpreters.READERS
 
 
 class ShellSession:

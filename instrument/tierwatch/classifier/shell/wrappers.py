@@ -85,7 +85,7 @@ def shell(ctx: CommandContext) -> None:
     call = ctx.call
     if call.has("-n") and not call.has("-c"):
         ctx.add("check")
-    elif call.has("-c", "-Command", "-command") and call.command:
+    elif call.has("-c") and call.command:
         text, *arguments = call.command
         if len(arguments) > 1:
             text = re.sub(r'"?\$[@*]"?', lambda _: " ".join(arguments[1:]), text, count=1)

@@ -3,6 +3,7 @@
 import ast
 from functools import partial
 
+from tierwatch.classifier.code.snippet import UNKNOWN_VALUE
 from tierwatch.classifier.findings import Findings
 from tierwatch.classifier.rule_data import word_set
 
@@ -55,7 +56,7 @@ class Tree:
 
         def join(separator: str, nodes: list[ast.expr]) -> str:
             self._found.spend(len(nodes))
-            texts = [self.text(each, depth + 1) or "$VALUE" for each in nodes]
+            texts = [self.text(each, depth + 1) or UNKNOWN_VALUE for each in nodes]
             self._found.spend(sum(map(len, texts)) // 100)
             rooted = [at for at, text in enumerate(texts) if separator and text.startswith("/")]
             return separator.join(texts[max(rooted, default=0) :])

@@ -1,0 +1,1 @@
+"""Reads Python and JavaScript that a call holds."""

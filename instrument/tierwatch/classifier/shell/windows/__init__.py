@@ -1,0 +1,1 @@
+"""Reads PowerShell and cmd.exe, and hands their commands to the shell session."""
