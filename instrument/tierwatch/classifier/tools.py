@@ -49,6 +49,10 @@ def look_up(server: str, tool: str) -> ToolMatch:
     """What the name alone says about a tool."""
     words = words_of(tool)
     name, server_words = "_".join(words), words_of(server)
+    common = TOOLS.get("common")
+    listed = common.kind(name) if common else ""
+    if listed and not server:  # A hook's usual call ends here, and never loads the word lists.
+        return ToolMatch(listed, Basis.BUILTIN, frozenset(words))
     guess = effect_of_tool(words, server_words)
     if "call" in words and (_PROGRAMS | _CLIS).intersection(words):
         guess = effect_of_words(
@@ -62,10 +66,7 @@ def look_up(server: str, tool: str) -> ToolMatch:
         kind = patterns.kind(name.removeprefix(f"{word}_")) if patterns else ""
         if kind and not _outweighs(guess, kind):
             return ToolMatch(kind, Basis.BUILTIN, frozenset(words))
-    common = TOOLS.get("common")
-    if common and (kind := common.kind(name)):
-        return ToolMatch(kind, Basis.INFERRED if server else Basis.BUILTIN, frozenset(words))
-    return ToolMatch(guess, Basis.INFERRED, frozenset(words))
+    return ToolMatch(listed or guess, Basis.INFERRED, frozenset(words))
 
 
 def _outweighs(guess: str, listed: str) -> bool:
