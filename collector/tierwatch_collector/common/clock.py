@@ -1,6 +1,13 @@
-"""The server's own time."""
+"""The server's own time. Read it only here, so that a test can move it forward.
+
+A server's threads and tasks inherit its clock from the context in which it was started. Several
+servers in one process can therefore each have a time of their own.
+"""
 
 import threading
+import time
+from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -9,17 +16,33 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 END_OF_TIME = datetime(2262, 1, 1, tzinfo=UTC)
 
 
+@dataclass
+class Clock:
+    """Runs as the system's clock does, but `ahead` of it."""
+
+    ahead: timedelta = timedelta()
+
+
+_SYSTEM_CLOCK = Clock()
+CLOCK = ContextVar("clock", default=_SYSTEM_CLOCK)
+
+
 def now() -> datetime:
-    return datetime.now(UTC)
+    return datetime.now(UTC) + CLOCK.get().ahead
 
 
-def microseconds(time: datetime) -> int:
-    return (time - EPOCH) // timedelta.resolution
+def monotonic() -> float:
+    """Seconds that never go back, for grace periods, pauses and other waits."""
+    return time.monotonic() + CLOCK.get().ahead.total_seconds()
 
 
-def day_of(time: datetime, timezone: str) -> tuple[datetime, datetime]:
-    """The half-open calendar day that holds `time`."""
-    start = time.astimezone(ZoneInfo(timezone)).replace(hour=0, minute=0, second=0, microsecond=0)
+def microseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta.resolution
+
+
+def day_of(moment: datetime, timezone: str) -> tuple[datetime, datetime]:
+    """The half-open calendar day that holds `moment`."""
+    start = moment.astimezone(ZoneInfo(timezone)).replace(hour=0, minute=0, second=0, microsecond=0)
     return start, start + timedelta(days=1)
 
 
