@@ -1,12 +1,17 @@
 PYTHON ?= python3
 
-.PHONY: demo test soak lint bench
+.PHONY: demo test test-all soak lint bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/tierwatch demo
 
+PYTEST = .venv/bin/pytest --dist loadgroup --no-loadscope-reorder
 test: .venv/installed
-	.venv/bin/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST) --numprocesses 2 --quick
+
+# Also the tests that need a browser, agent frameworks or many processes.
+test-all: .venv/installed
+	$(PYTEST) --numprocesses 4
 
 # `make soak PARTS=kills` runs one of kills, spool and steady.
 soak: .venv/installed

@@ -1,5 +1,6 @@
 import os
 import secrets
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,15 +16,34 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# These go first, so that no worker is left alone with a slow test at the end.
-SLOW_FOLDERS = {"dashboard", "security", "soak", "deploy", "docs"}
+# `--quick` does not even import these folders: they need a browser, frameworks or many processes.
+SLOW_FOLDERS = {
+    Path(__file__).with_name(name) for name in ("adapters", "dashboard", "deploy", "soak")
+}
 # Servers that take long to start. The files that use one share a worker, which starts it once.
 COSTLY_FIXTURES = {"site", "guarded", "_target"}
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tests")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("quick") and collection_path in SLOW_FOLDERS) or None
+
+
+def is_slow(item):
+    return item.path.parent in SLOW_FOLDERS or bool(item.get_closest_marker("slow"))
+
+
+def pytest_collection_modifyitems(config, items):
     """xdist hands out whole groups, in this order."""
-    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=list(filter(is_slow, items)))
+        items[:] = [item for item in items if not is_slow(item)]
+    # Slow tests go first, so that no worker is left alone with one at the end.
+    slow_files = {item.path for item in items if is_slow(item)}
+    items.sort(key=lambda item: item.path not in slow_files)
     sharing = {item.path for item in items if COSTLY_FIXTURES.intersection(item.fixturenames)}
     for item in items:
         group = item.path.parent.name if item.path in sharing else item.path.stem

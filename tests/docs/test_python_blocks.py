@@ -12,6 +12,8 @@ from tests.docs.pages import PAGES, QUICK_STARTS, ROOT, blocks, inline
 from tierwatch.conventions import attributes
 from tierwatch.evals.recording import record
 
+pytestmark = pytest.mark.slow
+
 WITH_PYTHON = sorted({block.page for block in blocks("python")} - set(QUICK_STARTS))
 
 

@@ -5,6 +5,8 @@ import pytest
 from tests.docs.pages import QUICK_STARTS, blocks, session
 from tests.docs.terminal import Terminal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("page", QUICK_STARTS, ids=lambda page: page.stem)
 def test_a_reader_sees_what_the_page_shows(page, tmp_path, monkeypatch):

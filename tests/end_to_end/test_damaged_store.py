@@ -2,12 +2,16 @@
 
 import json
 
+import pytest
+
 from tests.support.cli import tierwatch
 from tests.support.damage import data_files, truncate
 from tests.support.receiver import Receiver
 from tests.support.server import eventually
 from tests.support.spans import bash_span, model_span
 from tests.support.store import opened
+
+pytestmark = pytest.mark.slow
 
 SURE = {"tierwatch.layer": "library", "tierwatch.outcome": "ok"}
 

@@ -16,6 +16,8 @@ from tests.support.server import Server, status_of
 from tests.support.spans import bash_span, export, tool_span
 from tierwatch_collector.store.database import Database
 
+pytestmark = pytest.mark.slow
+
 MINT, DEPLOY = "aws iam create-access-key", "wrangler deploy"
 POLICY = """
 rules: [{tool: restart_service, tier: T4, target: "service:{name}"}]

@@ -21,6 +21,8 @@ from tierwatch_cli.errors import BadInput
 from tierwatch_cli.importing.plan import Defaults, plan_import
 from tierwatch_collector.ingest import conventions
 
+pytestmark = pytest.mark.slow
+
 # Raise it for a longer search.
 ROUNDS = int(os.environ.get("TIERWATCH_TEST_FUZZ_ROUNDS", "1"))
 TEXTS = [

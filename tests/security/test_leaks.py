@@ -22,6 +22,8 @@ from tests.support.server import JUSTIFICATION, Server, eventually, free_ports
 from tests.support.spans import export, key_values, model_span, span, tool_span
 from tests.support.store import opened
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [sample.text for sample in SAMPLES]
 EVERY_ARGUMENT = [{"command": text} for text in TEXTS] + ARGUMENTS
 BODY = "the quarterly figures are confidential"

@@ -19,6 +19,8 @@ from tierwatch.policy.model import Policy
 from tierwatch_collector.ingest.classification import CallClassifier, ReportedCall
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 
+pytestmark = pytest.mark.slow
+
 MIB = 2**20
 ARGUMENTS = "gen_ai.tool.call.arguments"
 
