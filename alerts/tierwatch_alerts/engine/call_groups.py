@@ -4,13 +4,13 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal
 
-from tierwatch.conventions.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.conventions.sources import Source
 from tierwatch.vocabulary import Basis, Outcome
 
 # After these have spoken, a framework or a coding agent may still ask its user, and be told no.
-_BEFORE_ANY_PROMPT = ("", PRE_HOOK_LAYER, HOST_LOG_LAYER)
+_BEFORE_ANY_PROMPT = (Source.FRAMEWORK, Source.PRE_HOOK, Source.HOST_LOG)
 # These are in the agent itself, so no other layer knows better what became of its call.
-_IN_THE_AGENT = ("library", "hook")
+_IN_THE_AGENT = (Source.LIBRARY, Source.HOOK)
 
 
 @dataclass(frozen=True, slots=True)

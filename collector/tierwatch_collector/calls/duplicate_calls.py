@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tierwatch.conventions.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.conventions.sources import Source
 from tierwatch.vocabulary import Basis, Decision, Outcome
 from tierwatch_collector.calls.links import NOTE_LAYERS
 from tierwatch_collector.calls.stored_calls import StoredCall
@@ -22,7 +22,7 @@ from tierwatch_collector.common.columns import (
     row_of,
 )
 
-_FOREIGN = ("", HOST_LOG_LAYER)
+_FOREIGN = ("", Source.HOST_LOG)
 _DOWNSTREAM = ("intent", "proxy", "mcp-server")
 
 
@@ -106,7 +106,7 @@ def _twins(calls: Sequence[StoredCall]) -> Iterator[int]:
         by_id: dict[str, list[StoredCall]] = defaultdict(list)
         for own in ours:
             # `host_logs` has already joined the log to the hook, on better evidence.
-            if not (layer and own.layer in ("hook", PRE_HOOK_LAYER)):
+            if not (layer and own.layer in ("hook", Source.PRE_HOOK)):
                 by_id[own.tool_call_id].append(own)
         unpaired = {call_id: own.copy() for call_id, own in by_id.items()}
         # The surest pairs are made first, so that a doubtful one takes no other call's partner.

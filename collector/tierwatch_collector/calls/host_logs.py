@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tierwatch.conventions.attributes import HOST_LOG_LAYER
+from tierwatch.conventions.sources import Source
 from tierwatch.conventions.tool_spans import parse_json
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.calls.tool_names import same_tool
@@ -85,7 +85,7 @@ class _Call:
 
 def with_log_events(spans: Columns, trace: Rows, head: Rows, is_tool: Mask) -> Rows:
     """`head` with each log event under its call. An event that fits no call heads a new one."""
-    is_event = is_tool & among(spans["layer"], [HOST_LOG_LAYER])
+    is_event = is_tool & among(spans["layer"], [Source.HOST_LOG])
     if not is_event.any():
         return head
     rows = np.flatnonzero(is_tool & np.isin(trace, trace[is_event]))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch.conventions.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.conventions.sources import Source
 from tierwatch.hooks.hosts import HOSTS
 from tierwatch_collector.calls.forest import first_in_group, follow, nearest
 from tierwatch_collector.calls.host_logs import with_log_events
@@ -29,7 +29,7 @@ from tierwatch_collector.common.columns import (
 )
 
 # These layers write notes about a call, as children of the span that reports it.
-NOTE_LAYERS = ("gate", "intent", PRE_HOOK_LAYER, HOST_LOG_LAYER)
+NOTE_LAYERS = ("gate", "intent", Source.PRE_HOOK, Source.HOST_LOG)
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class Traces:
 
         outer = np.where(is_note & (parent >= 0) & reports[parent], parent, outer)
         # Until the call's own span arrives, its first note stands for it.
-        is_logged = among(self._spans["layer"], [HOST_LOG_LAYER])
+        is_logged = among(self._spans["layer"], [Source.HOST_LOG])
         orphans = np.flatnonzero(is_note & ~is_logged & (parent < 0))
         siblings = self._parent_key.take(orphans)
         eldest = orphans[row_of(siblings, siblings)]

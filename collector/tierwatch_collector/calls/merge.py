@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.classifier import Classification
-from tierwatch.conventions.attributes import HOST_LOG_LAYER, PRE_HOOK_LAYER
+from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.approvals import NOT_ASKED, NOT_REQUIRED
 from tierwatch.decision.checks.limits import agent_refusals
 from tierwatch.decision.checks.refusal import BOUNDARY_CODES, HISTORY_CODES
@@ -52,8 +52,8 @@ class _Layers:
         self.is_gate = among(layer, ["gate"])
         # Our library, proxy or hook, reporting what it saw happen.
         self.is_witness = filled(layer) & ~among(layer, NOTE_LAYERS)
-        self.is_pre_hook = among(layer, [PRE_HOOK_LAYER])
-        self.is_host_log = among(layer, [HOST_LOG_LAYER])
+        self.is_pre_hook = among(layer, [Source.PRE_HOOK])
+        self.is_host_log = among(layer, [Source.HOST_LOG])
         self.trust = (filled(layer) & ~self.is_host_log).astype(np.int64) + self.is_witness
 
     def __getitem__(self, name: str) -> pa.Array:

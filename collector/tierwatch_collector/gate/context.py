@@ -8,6 +8,7 @@ from typing import Self
 from tierwatch.api.approvals import ApprovalRequest
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.classifier import Classification
+from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.call import CallFacts, GateCall
 from tierwatch.decision.checks.carried import carried_paths, carried_values
 from tierwatch.decision.checks.claims import weigh_claim
@@ -150,7 +151,7 @@ class GateContext:
         return self.reading._asdict() | {
             "name": "tierwatch.gate",
             "kind": "tool",
-            "layer": "gate",
+            "layer": Source.GATE.value,
             "service": call.agent,
             "agent": call.agent,
             "agent_run_id": call.agent_run_id,

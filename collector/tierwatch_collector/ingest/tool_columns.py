@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.conventions import attributes as ours
+from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.carried import carried_paths, carried_values
 from tierwatch.digests import canonical_json
 from tierwatch.redaction import was_altered
@@ -35,18 +36,7 @@ from tierwatch_collector.ingest.payloads import (
     parse_result,
 )
 
-# The gate is a layer too, but no span can claim to be it.
-CLAIMABLE_LAYERS = (
-    "library",
-    "intent",
-    "proxy",
-    "hook",
-    "sandbox",
-    "mcp-client",
-    "mcp-server",
-    ours.PRE_HOOK_LAYER,
-    ours.HOST_LOG_LAYER,
-)
+_CLAIMABLE_SOURCES = set(Source) - {Source.GATE, Source.FRAMEWORK}
 
 
 def find_tool_spans(attributes: Attributes) -> Mask:
@@ -165,7 +155,8 @@ def _outcome_columns(
 
     stated = attributes.label(ours.OUTCOME, only=is_tool)
     is_ours = among(stated, Outcome)
-    layer = attributes.label(ours.LAYER, only=is_tool)
+    source = attributes.label(ours.SOURCE, only=is_tool)
+    source = where(among(source, _CLAIMABLE_SOURCES), source, Source.LIBRARY.value)
     decision = attributes.label(ours.DECISION, only=is_tool)
     refused = among(stated, [Outcome.BLOCKED]) & among(
         decision, [Decision.DENY, Decision.NEEDS_APPROVAL]
@@ -173,7 +164,7 @@ def _outcome_columns(
     held = where(deferred & is_tool, Decision.NEEDS_APPROVAL.value, EMPTY)
     return {
         "outcome": where(is_ours, stated, guessed),
-        "layer": where(is_ours, where(among(layer, CLAIMABLE_LAYERS), layer, "library"), EMPTY),
+        "layer": where(is_ours, source, EMPTY),
         "refusal_decision": where(refused, decision, held),
         # Of a call that ran too: an observing hook knows zones that the server does not.
         "refusal_code": attributes.label(ours.REFUSAL_CODE, only=is_ours),

@@ -13,6 +13,7 @@ from opentelemetry.propagate import inject
 from pydantic import BaseModel
 
 from tierwatch.adapters._shared import FrameworkCall, is_enforcing
+from tierwatch.conventions.sources import Source
 from tierwatch.digests import digest
 from tierwatch.errors import ApprovalRequired, Denied
 from tierwatch.library.scope import new_run_id
@@ -21,7 +22,7 @@ APPROVAL_ID = "tierwatch/approval_id"
 
 
 class _Watch:
-    layer: str
+    source: Source
 
     def __init__(self, server_id: str) -> None:
         self._server_id = server_id
@@ -41,14 +42,14 @@ class _Watch:
             server=self._server_id,
             definition=self._definitions.get(name),
         )
-        call.layer = self.layer
+        call.source = self.source
         return call
 
 
 class ClientWatch(_Watch):
     """Middleware for one client. Put it last, so that it sees the arguments that are sent."""
 
-    layer = "mcp-client"
+    source = Source.MCP_CLIENT
 
     async def __call__(
         self, message: MCPMessage[ClientSession], call_next: SendNext
@@ -68,7 +69,7 @@ class ClientWatch(_Watch):
 
 
 class _ServerWatch(_Watch):
-    layer = "mcp-server"
+    source = Source.MCP_SERVER
 
     def __init__(self, server: MCPServer[Any] | Server[Any], server_id: str) -> None:
         super().__init__(server_id)

@@ -53,7 +53,7 @@ class TaggingProcessor(SpanProcessor):
 def _tagged(span: ReadableSpan) -> ReadableSpan:
     given = span.attributes or {}
     marked = any(given.get(key) == value for key, value in tool_spans.TOOL_MARKERS.items())
-    if names.LAYER in given or not (marked or _first(given, tool_spans.TOOL_ONLY)):
+    if names.SOURCE in given or not (marked or _first(given, tool_spans.TOOL_ONLY)):
         return span
     return ReadableSpan(
         span.name,

@@ -22,10 +22,8 @@ USER = "user.id"
 ENVIRONMENT = "deployment.environment.name"
 ERROR_TYPE = "error.type"
 
-# Which part of tierwatch wrote a tool span: `library`, `proxy`, `hook` or `sandbox`.
-LAYER = "tierwatch.layer"
-# What a coding agent's hook knows before a call, and what that agent's own log says of it.
-PRE_HOOK_LAYER, HOST_LOG_LAYER = "pre_hook", "host_log"
+# Which part of tierwatch wrote a tool span: a value of `Source`.
+SOURCE = "tierwatch.layer"
 OUTCOME = "tierwatch.outcome"
 # Only on a blocked call: `deny` or `needs_approval`, and the refusal's code and reason.
 DECISION = "tierwatch.decision"

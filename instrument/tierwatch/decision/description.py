@@ -5,6 +5,7 @@ from typing import Any
 
 from tierwatch.api.gate import GateAnswer
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.decision.carrying import carried
 from tierwatch.decision.context import CallContext
 from tierwatch.decision.toolcall import ToolCall
@@ -19,11 +20,13 @@ def span_name(call: ToolCall) -> str:
     return f"execute_tool {call.tool}"
 
 
-def call_attributes(case: CallContext, layer: str, answer: GateAnswer | None = None) -> Attributes:
+def call_attributes(
+    case: CallContext, source: Source, answer: GateAnswer | None = None
+) -> Attributes:
     """All that is known before the tool runs. A refusal's attributes are complete."""
     call, assessment = case.call, case.assessment
     attributes = assessment.attributes.copy()
-    attributes[names.LAYER] = layer
+    attributes[names.SOURCE] = str(source)
     attributes[names.AGENT] = call.agent
     attributes[names.AGENT_RUN_ID] = call.run_id
     if call.user:
@@ -50,7 +53,7 @@ def call_attributes(case: CallContext, layer: str, answer: GateAnswer | None = N
 
 def intent_attributes(case: CallContext, attributes: Attributes) -> Attributes:
     """For a child of the call's span, which stands for the call if the process dies in it."""
-    intent = attributes | {names.LAYER: "intent", names.OUTCOME: str(Outcome.UNKNOWN)}
+    intent = attributes | {names.SOURCE: str(Source.INTENT), names.OUTCOME: str(Outcome.UNKNOWN)}
     return intent | carried_attributes(carried(case))
 
 

@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from tierwatch.api.runs import CallCount, RecordedRun
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.evals.cases import EvalCase, load_cases, select
 from tierwatch.evals.checking import CaseResult, check_cases, report
 from tierwatch.library.capture import capture
@@ -72,7 +73,9 @@ def _runs_in(spans: Sequence[ReadableSpan]) -> list[RecordedRun]:
         groups = runs.setdefault(facts.get(names.AGENT_RUN_ID, ""), {})
         # A note of intent stands for its call only until that has ended.
         replaced = (
-            facts.get(names.LAYER) == "intent" and span.parent and span.parent.span_id in ended
+            facts.get(names.SOURCE) == Source.INTENT
+            and span.parent
+            and span.parent.span_id in ended
         )
         if names.TOOL_NAME not in facts or replaced:
             continue

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tierwatch.api.gate import GateAnswer
 from tierwatch.api.transport import DEFAULT_URL, Transport, TransportError
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.decision import description
 from tierwatch.decision.carrying import carried
 from tierwatch.decision.checks.carried import ABSENT
@@ -145,7 +146,7 @@ class _HookedCall:
             begun = begun._replace(report_outcome=answer.report_outcome)
         else:
             begun, answer = begun._replace(breach=self._breach(answer)), None
-        attributes = description.call_attributes(case, names.PRE_HOOK_LAYER, answer)
+        attributes = description.call_attributes(case, Source.PRE_HOOK, answer)
         if answer is None or answer.decision is Decision.ALLOW:
             attributes |= begun.breach | {names.OUTCOME: str(Outcome.UNKNOWN)}
             self._record(attributes | description.carried_attributes(carried(case)), is_note=True)
@@ -159,7 +160,7 @@ class _HookedCall:
         case, event = self._case, self._event
         outcome = Outcome.OK if event.error is None else Outcome.ERROR
         digests = carried(case, ABSENT if event.result is None else event.result)
-        attributes = description.call_attributes(case, "hook") | self._begun.breach
+        attributes = description.call_attributes(case, Source.HOOK) | self._begun.breach
         attributes |= {names.OUTCOME: str(outcome)} | description.carried_attributes(digests)
         if event.result is not None:
             attributes[names.RESULT] = description.result_text(case, event.result)

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from tierwatch.api.gate import GateAnswer
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.decision import description
 from tierwatch.decision.carrying import carried
 from tierwatch.decision.checks.carried import ABSENT
@@ -37,7 +38,7 @@ _ALLOW, _OK, _T3 = Decision.ALLOW, Outcome.OK, Tier.T3
 class Call:
     """Use it with `with` or `async with`, or call `begin` and later `finish`."""
 
-    layer = "library"
+    source = Source.LIBRARY
 
     # Known once the call has begun.
     _case: CallContext
@@ -156,7 +157,7 @@ class Call:
                 declared_target=self.stated.declared_target or inner.declared_target,
             )
             self._case = CallContext(self.stated, policies)
-            self._attributes = description.call_attributes(self._case, self.layer)
+            self._attributes = description.call_attributes(self._case, self.source)
         return inner_tier <= self.risk_tier
 
     def _leave(self) -> None:
@@ -221,7 +222,7 @@ class Call:
         enforcement, self._answer = self._enforcement, answer
         if enforcement is not None:
             self._case = enforcement.case
-        self._attributes = attributes = description.call_attributes(self._case, self.layer, answer)
+        self._attributes = attributes = description.call_attributes(self._case, self.source, answer)
         self._span.start(attributes)
         if answer is not None and answer.decision is not _ALLOW:
             self._span.end(attributes, attributes[names.REFUSAL_REASON])

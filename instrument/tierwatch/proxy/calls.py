@@ -8,6 +8,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from tierwatch.api.gate import GateAnswer
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.errors import Denied
@@ -22,7 +23,7 @@ _LONGEST_RECORD = 1 << 20
 
 
 class ProxiedCall(Call):
-    layer = "proxy"
+    source = Source.PROXY
 
     def __init__(self, stated: ToolCall, params: Message, defaults: Scope) -> None:
         super().__init__(stated)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from tierwatch.children import environment_without
+from tierwatch.conventions.sources import Source
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
 from tierwatch.library.runs import run
@@ -19,7 +20,7 @@ log = logging.getLogger("tierwatch")
 
 
 class _SandboxedCall(Call):
-    layer = "sandbox"
+    source = Source.SANDBOX
 
 
 class CommandFailed(Exception):

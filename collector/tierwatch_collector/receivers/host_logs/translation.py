@@ -9,6 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import Attributes, encode_request, encode_resource, encode_span
 from tierwatch.hooks.hosts import CLAUDE_CODE, CODEX, Host, derived_ids
@@ -128,7 +129,7 @@ def _tool_attributes(event: ToolEvent) -> Attributes:
     arguments = event.arguments
     return {
         names.OPERATION: "execute_tool",
-        names.LAYER: names.HOST_LOG_LAYER,
+        names.SOURCE: str(Source.HOST_LOG),
         names.TOOL_NAME: event.tool,
         names.TOOL_CALL_ID: event.call_id,
         names.ARGUMENTS: canonical_json(arguments) if isinstance(arguments, dict) else arguments,

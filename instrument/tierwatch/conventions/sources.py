@@ -1,0 +1,27 @@
+"""Who can report a tool call."""
+
+from enum import StrEnum
+
+
+class Source(StrEnum):
+    """Who wrote a tool span. The attribute `tierwatch.layer` and the column `layer` hold it."""
+
+    # Any instrumenter other than tierwatch. Its spans do not have the attribute.
+    FRAMEWORK = ""
+
+    # These parts of tierwatch stay with a call until it ends, and report its outcome.
+    LIBRARY = "library"
+    PROXY = "proxy"
+    HOOK = "hook"
+    SANDBOX = "sandbox"
+    MCP_CLIENT = "mcp-client"
+    MCP_SERVER = "mcp-server"
+
+    # The library writes this span just before a risky call, in case the process dies in the call.
+    INTENT = "intent"
+    # A coding agent's hook writes this span before each call.
+    PRE_HOOK = "pre_hook"
+    # The collector writes this span when the gate answers. No sender may claim to be the gate.
+    GATE = "gate"
+    # The collector makes this span from an event in a coding agent's own log.
+    HOST_LOG = "host_log"
