@@ -10,7 +10,7 @@ def main() -> None:
     if len(sys.argv) != 4 or not sys.argv[2].isdecimal():
         sys.exit("usage: python -m tierwatch_dashboard HOST PORT API_URL")
     host, port, os.environ["TIERWATCH_ENDPOINT"] = sys.argv[1:]
-    # Ctrl-C reaches the whole process group, and there is nothing to save.
+    # Ctrl-C reaches the whole process group. The dashboard has nothing to save, so it just exits.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -1,4 +1,4 @@
-"""What surrounds every page: navigation, signing in, and how fresh the data is."""
+"""The frame around every page: navigation, sign-in, and the age of the data."""
 
 from datetime import timedelta
 
@@ -6,17 +6,17 @@ import streamlit as st
 
 from tierwatch.api.status import Status
 from tierwatch.api.transport import ApiError, TransportError
-from tierwatch_dashboard.components.markup import chip, joined, link, muted, notice, row, show
-from tierwatch_dashboard.components.theme import ASSETS, stylesheet
-from tierwatch_dashboard.components.wording import ago, moment
+from tierwatch_dashboard.components.formats import ago, moment
+from tierwatch_dashboard.markup import chip, joined, link, muted, notice, row, show
 from tierwatch_dashboard.pages import PAGES
-from tierwatch_dashboard.session import OFTEN, api, explain, plainly, visitors_token
+from tierwatch_dashboard.session import FAST, api, explain, showing_errors, visitors_token
 from tierwatch_dashboard.sign_in import (
     browser_has_answered,
     connect_browser,
     show_sign_in,
     sign_out,
 )
+from tierwatch_dashboard.theme import ASSETS, stylesheet
 
 _QUIET = timedelta(minutes=15)
 _HOW_TO_SIGN_IN = (
@@ -26,7 +26,7 @@ _HOW_TO_SIGN_IN = (
 
 
 def show_app() -> None:
-    # A page that is given a Material icon fetches it from Google, so only the links have them.
+    # Streamlit fetches a page's Material icon from Google, so only the links get icons.
     icons = [
         (st.Page(draw, title=title, url_path=path, default=not path), f":material/{icon}:")
         for path, title, icon, draw in PAGES
@@ -46,16 +46,16 @@ def show_app() -> None:
         show_sign_in()
         connect_browser()
     if st.session_state["condition"] in ("empty", "filled"):
-        with plainly():
+        with showing_errors():
             page.run()
 
 
-def apologise(_: Exception) -> bool:
+def show_page_error(_: Exception) -> bool:
     show(notice("This page failed. The server's log says why.", "bad"))
     return True
 
 
-@st.fragment(run_every=OFTEN)
+@st.fragment(run_every=FAST)
 def _top_line() -> None:
     try:
         st.session_state["status"] = status = api().status()
@@ -63,11 +63,11 @@ def _top_line() -> None:
         condition = _show_refusal(error)
     else:
         condition = "filled" if status.last_span_at else "empty"
-        with plainly():
+        with showing_errors():
             _show_freshness(status)
     if st.session_state.pop("drawing_all", False):
         st.session_state["condition"] = condition
-    # An outage leaves the page standing, with whatever was typed into it.
+    # Redraw when the condition changes, but not for an outage: that would lose what was typed.
     elif condition not in (st.session_state["condition"], "down"):
         st.rerun()
 

@@ -1,4 +1,4 @@
-"""Serves the Streamlit app to our own pages, and lets it reach no other site."""
+"""Serves the Streamlit app. Other sites cannot call it, and its pages cannot call other sites."""
 
 import ipaddress
 import socket
@@ -13,8 +13,8 @@ from starlette.websockets import WebSocketClose
 from streamlit.web.bootstrap import load_config_options
 
 from tierwatch.api.base import PROXY_HEADERS
-from tierwatch_dashboard.components.theme import STREAMLIT_THEME
-from tierwatch_dashboard.frame import apologise, show_app
+from tierwatch_dashboard.frame import show_app, show_page_error
+from tierwatch_dashboard.theme import STREAMLIT_THEME
 
 _OPTIONS = {
     "browser.gatherUsageStats": False,
@@ -29,7 +29,7 @@ _OPTIONS = {
     "server.fileWatcherType": "none",
     "server.headless": True,
 }
-# The browser itself then refuses every other site, and no site can frame the Approve button.
+# With this header the browser loads nothing from other sites, and none can frame our buttons.
 _CONTENT_POLICY = (
     "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
 )
@@ -44,7 +44,7 @@ def serve(host: str, port: int, *, api_needs_tokens: bool) -> None:
     load_config_options(_OPTIONS | STREAMLIT_THEME | {"server.address": host, "server.port": port})
     names = {address, "localhost", "127.0.0.1", "::1"} if tokenless else None
     config = uvicorn.Config(
-        _guarded(st.App(show_app, on_script_error=apologise), names),
+        _guarded(st.App(show_app, on_script_error=show_page_error), names),
         log_level="error",
         server_header=False,
         proxy_headers=False,
@@ -60,7 +60,7 @@ def _guarded(app: ASGIApp, names: set[str] | None) -> ASGIApp:
                 MutableHeaders(scope=message)["Content-Security-Policy"] = _CONTENT_POLICY
             await send(message)
 
-        if scope["type"] == "lifespan" or _is_our_own(Headers(scope=scope), names):
+        if scope["type"] == "lifespan" or _is_same_site(Headers(scope=scope), names):
             await app(scope, receive, send_with_policy)
         elif scope["type"] == "websocket":
             await WebSocketClose()(scope, receive, send)
@@ -71,8 +71,8 @@ def _guarded(app: ASGIApp, names: set[str] | None) -> ASGIApp:
     return guarded
 
 
-def _is_our_own(headers: Headers, names: set[str] | None) -> bool:
-    """Streamlit's own check of a foreign Origin asks an outside service for our address."""
+def _is_same_site(headers: Headers, names: set[str] | None) -> bool:
+    """Replaces Streamlit's check of the Origin, which asks an outside service for our address."""
     host = headers.get("host", "")
     try:
         same_origin = all(urlsplit(origin).netloc == host for origin in headers.getlist("origin"))

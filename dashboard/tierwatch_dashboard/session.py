@@ -1,4 +1,4 @@
-"""What belongs to one visitor: their token, and through it the API."""
+"""One visitor's session: their token, the API client that uses it, and failed requests."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,22 +12,22 @@ from pydantic import ValidationError
 from tierwatch.api.client import Client
 from tierwatch.api.status import Status
 from tierwatch.api.transport import ApiError, Transport, TransportError, Unreachable
-from tierwatch_dashboard.components.markup import notice, show
+from tierwatch_dashboard.markup import notice, show
 
 P = ParamSpec("P")
 
-# Seconds between refreshes: for what someone may be waiting on, and for totals.
-OFTEN, SELDOM = 5, 30
+# Seconds between refreshes. FAST is for what a person may be waiting on, and SLOW is for totals.
+FAST, SLOW = 5, 30
 
 
 @lru_cache(maxsize=100)
 def client_for(token: str | None) -> Client:
-    # This process runs as the server's owner, and its visitors may be anyone.
+    # This process runs as the server's owner, but a visitor must not get the owner's rights.
     return Client(Transport(os.environ["TIERWATCH_ENDPOINT"], token, timeout=30, as_owner=False))
 
 
 def visitors_token() -> str | None:
-    """A token that was typed in this tab comes before the one from a sign-in link."""
+    """A token that was typed in this tab wins over the token from a sign-in link."""
     return st.session_state.get("typed") or st.session_state.get("linked")
 
 
@@ -36,7 +36,7 @@ def api() -> Client:
 
 
 def status() -> Status:
-    """As the frame last saw it."""
+    """The server's status, as `frame.py` last fetched it."""
     seen: Status = st.session_state["status"]
     return seen
 
@@ -52,12 +52,12 @@ def explain(error: Exception) -> str:
         case ApiError():
             return f"The server says: {error.message}."
         case ValidationError():
-            return " ".join(f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
+            return " ".join(f"{problem['loc'][0]}: {problem['msg']}." for problem in error.errors())
     return str(error)
 
 
 @contextmanager
-def plainly() -> Iterator[None]:
+def showing_errors() -> Iterator[None]:
     """Shows a failed request as a sentence."""
     try:
         yield
@@ -66,12 +66,12 @@ def plainly() -> Iterator[None]:
 
 
 def live(seconds: int) -> Callable[[Callable[P, None]], Callable[P, None]]:
-    """Draws a part again and again, by itself. Keep forms outside it, and they are left alone."""
+    """Redraws a part of a page on a timer. Keep forms outside it, so that typing is not lost."""
 
     def decorate(draw: Callable[P, None]) -> Callable[P, None]:
         @wraps(draw)
         def part(*args: P.args, **kwargs: P.kwargs) -> None:
-            with plainly():
+            with showing_errors():
                 draw(*args, **kwargs)
 
         return st.fragment(part, run_every=seconds)
@@ -80,7 +80,7 @@ def live(seconds: int) -> Callable[[Callable[P, None]], Callable[P, None]]:
 
 
 def act(subject: str, action: Callable[[], object]) -> None:
-    """A button's callback, so that it acts on what was on show when it was pressed."""
+    """Runs a button's action as its callback, so that it applies to what the visitor saw."""
     try:
         action()
     except (TransportError, ValueError) as error:
@@ -88,7 +88,7 @@ def act(subject: str, action: Callable[[], object]) -> None:
 
 
 def show_failure(subject: str) -> None:
-    # Always one element, so that the form after it keeps its place, and what was typed into it.
+    # The slot exists even with no failure. Otherwise the form below would move and lose its input.
     slot = st.empty()
     if failure := st.session_state.pop(f"failure.{subject}", ""):
         with slot:

@@ -6,15 +6,15 @@ in one tab. The session holds them as `linked` and `typed`.
 
 import streamlit as st
 
-from tierwatch_dashboard.components.markup import below, show, tag
-from tierwatch_dashboard.components.theme import ASSETS
+from tierwatch_dashboard.markup import below, show, tag
 from tierwatch_dashboard.session import act, client_for, show_failure, status, visitors_token
+from tierwatch_dashboard.theme import ASSETS
 
 _SCRIPT = (ASSETS / "browser.js").read_text()
 
 
 def connect_browser() -> None:
-    """Tokens of None ask the browser for those that it kept, and '' tells it to forget one."""
+    """Syncs the tokens with the browser. None asks for a stored token, and '' deletes it."""
     st.components.v2.component("tierwatch_browser", js=_SCRIPT)(
         key="browser",
         data={kind: st.session_state.get(kind) for kind in ("typed", "linked")},
@@ -48,7 +48,7 @@ def sign_out() -> None:
 
 def _take_browsers_tokens() -> None:
     offered = st.session_state["browser"].get("tokens") or {}
-    # The first request tests these. Testing them here would sign people out during an outage.
+    # The next request checks these tokens. A check here would sign people out during an outage.
     for kind in ("typed", "linked"):
         st.session_state[kind] = _sendable(offered.get(kind))
     if fresh := _sendable(offered.get("fresh")):

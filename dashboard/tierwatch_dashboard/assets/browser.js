@@ -1,7 +1,7 @@
-// What only the browser can do. Each part is set up once a tab.
+// The parts of the dashboard that must run in the browser. Each is set up once per tab.
 const TOKEN = "tierwatch.token";
 
-// A cookie will not do, because it would be sent to every other port of this host.
+// Tokens are not kept in a cookie, which would be sent to every other port of this host.
 const STORES = { typed: sessionStorage, linked: localStorage };
 const known = {};
 
@@ -41,7 +41,7 @@ function takeTokenFromAddress() {
   return token;
 }
 
-// Streamlit follows the history, which is much quicker than loading it again.
+// A link only changes the browser's history. Streamlit reacts to that without a page load.
 function followLinksInPlace() {
   document.addEventListener("click", (event) => {
     const link = event.target.closest(".tw a[href]");

@@ -1,1 +1,1 @@
-"""The parts that pages are made of."""
+"""The views, forms and controls that several pages share."""

@@ -15,7 +15,8 @@ from tierwatch.api.alerts import (
     SilenceRequest,
 )
 from tierwatch.plain_text import command_text
-from tierwatch_dashboard.components.markup import (
+from tierwatch_dashboard.components.formats import ago, moment
+from tierwatch_dashboard.markup import (
     Tone,
     below,
     chip,
@@ -29,8 +30,7 @@ from tierwatch_dashboard.components.markup import (
     table,
     tag,
 )
-from tierwatch_dashboard.components.wording import ago, moment
-from tierwatch_dashboard.session import OFTEN, act, api, live, may_decide, show_failure
+from tierwatch_dashboard.session import FAST, act, api, live, may_decide, show_failure
 
 _EXECUTIONS: dict[str, tuple[str, Tone]] = {
     "executed": ("executed", "bad"),
@@ -47,7 +47,7 @@ def alert_table(alerts: Iterable[Alert], empty: str) -> Markup:
         (
             (
                 _severity(alert),
-                joined([link(alert.summary, "alerts", alert=alert.id), _context(alert)], ""),
+                link(alert.summary, "alerts", alert=alert.id) + _context(alert),
                 _execution(alert),
                 _state(alert),
                 f"{alert.call_count:,}" if alert.call_count else "",
@@ -61,7 +61,7 @@ def alert_table(alerts: Iterable[Alert], empty: str) -> Markup:
 
 
 def show_alert(alert: Alert, *, in_brief: bool = False) -> None:
-    """In brief, it leaves out what the run's own page says."""
+    """An alert's card. With `in_brief`, it leaves out what the run's page already shows."""
     with st.container(border=True, key=f"card-{alert.id}"):
         _show_facts(alert.id, in_brief)
         show_failure(alert.id)
@@ -69,7 +69,7 @@ def show_alert(alert: Alert, *, in_brief: bool = False) -> None:
             _show_actions(alert)
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_facts(alert_id: str, in_brief: bool) -> None:
     alert = api().alert(alert_id)
     heading = row(
@@ -119,7 +119,7 @@ def _show_actions(alert: Alert) -> None:
         api().resolve(alert.id, Resolution(disposition=disposition, note=typed("note")))
 
     locked = not may_decide()
-    # A new key for each state, so that a form closes once it has done its work.
+    # The key changes with the alert's state, so that a form closes after its action succeeds.
     stage = f"{alert.id}.{alert.state}"
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button(

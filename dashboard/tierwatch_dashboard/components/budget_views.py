@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from tierwatch.api.budgets import BudgetUse, Spender
-from tierwatch_dashboard.components.markup import bar, muted, row, tag
+from tierwatch_dashboard.markup import bar, muted, row, tag
 
 
 def most_used_first(uses: list[BudgetUse]) -> list[BudgetUse]:
@@ -11,7 +11,7 @@ def most_used_first(uses: list[BudgetUse]) -> list[BudgetUse]:
 
 
 def _share(use: BudgetUse, spender: Spender) -> float:
-    # Any use at all of a budget of nothing is all of it.
+    # When the limit is zero, any use counts as the whole budget.
     return spender.used / use.bound if use.bound else float(spender.used > 0)
 
 

@@ -5,17 +5,8 @@ from markupsafe import Markup
 from tierwatch.api.calls import RecordedCall
 from tierwatch.plain_text import arguments_text
 from tierwatch.vocabulary import Decision, Outcome, Verdict
-from tierwatch_dashboard.components.markup import (
-    Tone,
-    below,
-    chip,
-    code_block,
-    facts,
-    link,
-    muted,
-    tag,
-)
-from tierwatch_dashboard.components.wording import length
+from tierwatch_dashboard.components.formats import duration_text
+from tierwatch_dashboard.markup import Tone, below, chip, code_block, facts, link, muted, tag
 
 _OUTCOME_TONES: dict[Outcome, Tone] = {Outcome.ERROR: "warn", Outcome.BLOCKED: "info"}
 _PREVIEW = 70
@@ -27,7 +18,7 @@ def preview(arguments: object) -> Markup:
 
 
 def what_was_called(call: RecordedCall) -> Markup:
-    """A line that opens onto everything that is known."""
+    """One line about the call, which expands to show all its details."""
     error = call.error if call.outcome is Outcome.ERROR else ""
     trouble = call.refusal_reason if call.decision is Decision.DENY else error
     summary = tag(
@@ -50,7 +41,7 @@ def what_was_called(call: RecordedCall) -> Markup:
         "User": call.user,
         "Environment": call.environment,
         "Repository": call.repository,
-        "Took": length(call.ended_at - call.time),
+        "Took": duration_text(call.ended_at - call.time),
         "Request id": call.request_id,
         "Trace id": call.trace_id,
         "Source": call.imported and "imported history",

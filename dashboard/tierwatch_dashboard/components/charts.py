@@ -1,4 +1,4 @@
-"""Charts, as Vega-Lite. Times are given as the policy's wall clock, so no browser shifts them."""
+"""Vega-Lite charts. Times are sent as the policy's local time, so no browser shifts them."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,9 +10,9 @@ from tierwatch.api.budgets import BudgetUse
 from tierwatch.api.drift import UsageTest
 from tierwatch.plain_text import printable
 from tierwatch.vocabulary import Tier
-from tierwatch_dashboard.components.theme import SERIES_COLOURS, TIER_COLOURS, tier_label
-from tierwatch_dashboard.components.wording import local
+from tierwatch_dashboard.components.formats import local
 from tierwatch_dashboard.session import status
+from tierwatch_dashboard.theme import SERIES_COLOURS, TIER_COLOURS, tier_label
 
 STEPS = {
     "minute": timedelta(minutes=1),
@@ -40,7 +40,7 @@ def show_tier_mix(mix: TierMix, step: str, since: datetime | None, as_shares: bo
     first = min(since or status().time, mix.buckets[0].start)
     last = max(status().time, mix.buckets[-1].start + STEPS[step])
     colours = {"domain": [*map(tier_label, TIER_COLOURS)], "range": [*TIER_COLOURS.values()]}
-    # The riskiest lie on the axis, where a change is easiest to see.
+    # The highest tiers are stacked next to the axis, where a change is easiest to see.
     stack = {
         "stack": "Calls",
         "groupby": ["start"],
@@ -66,7 +66,7 @@ def show_tier_mix(mix: TierMix, step: str, since: datetime | None, as_shares: bo
 
 
 def show_burn_down(use: BudgetUse) -> None:
-    """What each spender has left. Runs are short and far apart, so they share a starting line."""
+    """Charts what each spender has left. Runs are short and far apart, so all start at zero."""
     of_runs = use.budget.per == "run"
     first = use.since or min(spender.burn[0].time for spender in use.spenders)
     now = max(status().time, *(spender.burn[-1].time for spender in use.spenders))
@@ -140,7 +140,7 @@ def show_intervals(tests: list[UsageTest]) -> None:
 
 
 def _show(*layers: dict[str, Any], height: int, alt: str) -> None:
-    # Data inside a layer goes as JSON. At the top, Streamlit would import pandas to convert it.
+    # Streamlit sends a layer's data as JSON. For top-level data it would import pandas.
     st.vega_lite_chart(spec={"layer": list(layers)}, height=height, alt=alt)
 
 

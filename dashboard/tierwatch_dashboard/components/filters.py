@@ -7,7 +7,7 @@ import streamlit as st
 
 from tierwatch.durations import parse_duration
 from tierwatch.plain_text import printable
-from tierwatch_dashboard.components.markup import link, muted, row, show, tag
+from tierwatch_dashboard.markup import link, muted, row, show, tag
 from tierwatch_dashboard.session import status
 
 ALL_TIME = "all"
@@ -54,7 +54,7 @@ def type_in(label: str, name: str, width: int | None = None) -> None:
 
 
 def switch(label: str, name: str, options: Iterable[str], default: str) -> str:
-    """One of a few, always with one chosen."""
+    """A row of buttons, of which exactly one is always selected."""
     known = list(map(str, options))
     current = st.query_params.get(name, "")
     current = current if current in known else str(default)
@@ -78,8 +78,8 @@ def start_of(period: str) -> datetime | None:
     return None if period == ALL_TIME else status().time - parse_duration(period)
 
 
-def show_others(page: str, names: Iterable[str]) -> None:
-    """Filters that a link brought and that have no control of their own."""
+def show_link_filters(page: str, names: Iterable[str]) -> None:
+    """Shows the filters that came in the URL and have no control, as removable chips."""
 
     def removable(name: str, value: str) -> object:
         rest = {k: v for k, v in st.query_params.items() if k not in (name, "cursor")}

@@ -1,9 +1,9 @@
-"""What an empty store shows."""
+"""The first steps that pages show while no span has arrived."""
 
 import streamlit as st
 
 from tierwatch_dashboard.components.layout import section
-from tierwatch_dashboard.components.markup import code_block, notice, show
+from tierwatch_dashboard.markup import code_block, notice, show
 from tierwatch_dashboard.session import api, status
 
 _LIBRARY = """\

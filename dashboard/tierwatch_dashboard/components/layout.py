@@ -5,7 +5,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 
 def title(name: str) -> DeltaGenerator:
-    """Use it with `with` to put controls on its right."""
+    """A page's title. Use it in a `with` statement to put controls on its right."""
     line = st.container(horizontal=True, vertical_alignment="center")
     line.title(name, anchor=False)
     return line

@@ -1,4 +1,4 @@
-"""Paging through a list on the server, and saving all of it."""
+"""Pages through a list from the API, and exports the whole list as CSV."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from markupsafe import Markup
 from tierwatch.api.base import Page
 from tierwatch.api.client import every
 from tierwatch.plain_text import csv_text
-from tierwatch_dashboard.components.markup import link, row
+from tierwatch_dashboard.markup import link, row
 
 PAGE_SIZE = 50
 MOST_EXPORTED = 50_000
@@ -36,7 +36,7 @@ def as_csv(fetch: Fetch, most: int, /, **filters: Any) -> bytes:
     columns = list(dict.fromkeys(column for each in rows for column in each))
     if len(rows) > most:
         rows[-1] = {columns[0]: f"Cut off after {most:,} rows. Narrow the filters."}
-    # The mark tells Excel that this is UTF-8.
+    # The byte order mark tells Excel that the file is UTF-8.
     return csv_text(columns, rows).encode("utf-8-sig", errors="replace")
 
 

@@ -18,16 +18,16 @@ from tierwatch.api.reviews import (
 )
 from tierwatch.plain_text import printable
 from tierwatch.vocabulary import Tier
-from tierwatch_dashboard.components.markup import code_block, notice, show, tag
+from tierwatch_dashboard.components.formats import local
 from tierwatch_dashboard.components.review_views import backtest_of, show_section
-from tierwatch_dashboard.components.wording import local
-from tierwatch_dashboard.session import act, api, may_decide, plainly, show_failure, status
+from tierwatch_dashboard.markup import code_block, notice, show, tag
+from tierwatch_dashboard.session import act, api, may_decide, show_failure, showing_errors, status
 
 _TIME_TO_ACT = timedelta(days=14)
 
 
 def show_decision_form(review: Review) -> None:
-    # A new form after each decision, but the same after a refusal, so nothing typed is lost.
+    # The key changes only when a decision is recorded, so a refused form keeps what was typed.
     prefix = f"decision.{review.month}.{len(review.decisions)}"
 
     def record() -> None:
@@ -39,8 +39,8 @@ def show_decision_form(review: Review) -> None:
                 typed | {"tool_name": typed["tool_name"] or ""}
             )
         except ValidationError as error:
-            fault = error.errors()[0]
-            what = "".join(f"{name}: " for name in fault["loc"]) + fault["msg"]
+            problem = error.errors()[0]
+            what = "".join(f"{name}: " for name in problem["loc"]) + problem["msg"]
             raise ValueError(f"Not recorded: {what.removeprefix('Value error, ')}.") from error
         api().post(ReviewDecision, f"reviews/{review.month}/decisions", request)
 
@@ -108,7 +108,7 @@ def show_patch(review: Review) -> None:
     decisions = review.decisions + review.earlier_decisions
     if not any(each.new_tier and each.status in ("open", "overdue") for each in decisions):
         return
-    with plainly():
+    with showing_errors():
         patch = api().get(Patch, f"reviews/{review.month}/patch")
         diff, backtest = st.columns(2, gap="medium")
         with diff:

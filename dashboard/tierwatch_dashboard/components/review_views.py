@@ -9,7 +9,7 @@ from tierwatch.api.drift import CallFilter, UsageTest
 from tierwatch.api.reviews import Figure, Review, Section, Table
 from tierwatch.vocabulary import Tier
 from tierwatch_dashboard.components.charts import show_intervals
-from tierwatch_dashboard.components.markup import (
+from tierwatch_dashboard.markup import (
     below,
     muted,
     notice,
@@ -21,11 +21,11 @@ from tierwatch_dashboard.components.markup import (
     tiles,
     url,
 )
-from tierwatch_dashboard.components.theme import tier_label
+from tierwatch_dashboard.theme import tier_label
 
 
 def calls_link(label: object, calls: CallFilter | None) -> object:
-    """In a new tab, so that the review and its half-filled forms stay where they are."""
+    """The link opens a new tab, so that the review keeps its half-filled forms."""
     return tag("a", label, href=url("calls", **calls), target="_blank") if calls else label
 
 

@@ -1,11 +1,11 @@
 """What each agent has been doing."""
 
-from tierwatch_dashboard.components import filters, tally_views
+from tierwatch_dashboard.components import activity_columns, filters
+from tierwatch_dashboard.components.formats import compact, dollars
 from tierwatch_dashboard.components.layout import title
 from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.components.markup import below, joined, link, show, table, tag
-from tierwatch_dashboard.components.wording import compact, dollars
-from tierwatch_dashboard.session import SELDOM, api, live
+from tierwatch_dashboard.markup import link, show, stacked, table, tag
+from tierwatch_dashboard.session import SLOW, api, live
 
 
 def draw() -> None:
@@ -16,31 +16,28 @@ def draw() -> None:
     show(link("Has an agent's mix drifted? The monthly review →", "review"))
 
 
-@live(SELDOM)
+@live(SLOW)
 def _show_list(period: str) -> None:
     listed = api().agents(since=filters.start_of(period), **page_in_url())
     rows = (
         (
-            joined(
-                [
-                    link(tag("b", each.agent), "", agent=each.agent, period=period),
-                    below(f"{each.runs:,} runs"),
-                ],
-                "",
+            stacked(
+                link(tag("b", each.agent), "", agent=each.agent, period=period),
+                f"{each.runs:,} runs",
             ),
-            *tally_views.cells(each, agent=each.agent, period=period),
-            joined([dollars(each.cost, each.unpriced), below(f"{compact(each.tokens)} tokens")], "")
+            *activity_columns.cells(each, agent=each.agent, period=period),
+            stacked(dollars(each.cost, each.unpriced), f"{compact(each.tokens)} tokens")
             if each.tokens
             else "",
         )
         for each in listed.items
     )
     show(
-        tally_views.legend() if listed.items else "",
+        activity_columns.legend() if listed.items else "",
         table(
-            ("Agent", *tally_views.HEADINGS, "Cost"),
+            ("Agent", *activity_columns.HEADINGS, "Cost"),
             rows,
-            numbers=(*tally_views.NUMBERS, "Cost"),
+            numbers=(*activity_columns.NUMBERS, "Cost"),
             empty="No agent called a tool in this period.",
         ),
         pager("agents", listed),

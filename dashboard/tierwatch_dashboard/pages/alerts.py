@@ -7,11 +7,11 @@ import streamlit as st
 from tierwatch.api.alerts import Alert, AlertState, Delivery, Severity
 from tierwatch_dashboard.components import filters
 from tierwatch_dashboard.components.alert_views import alert_table, show_alert
+from tierwatch_dashboard.components.formats import moment
 from tierwatch_dashboard.components.layout import section, title
 from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.components.markup import Tone, below, chip, joined, link, row, show, table
-from tierwatch_dashboard.components.wording import moment
-from tierwatch_dashboard.session import OFTEN, act, api, live, may_decide, show_failure
+from tierwatch_dashboard.markup import Tone, below, chip, joined, link, row, show, stacked, table
+from tierwatch_dashboard.session import FAST, act, api, live, may_decide, show_failure
 
 
 def draw() -> None:
@@ -28,12 +28,12 @@ def draw() -> None:
         filters.choose("Rule", "rule", api().rules().rules, width=220)
         filters.type_in("Agent", "agent")
         export_button("alerts", api().alerts, **wanted)
-    filters.show_others("alerts", ["agent_run_id"])
+    filters.show_link_filters("alerts", ["agent_run_id"])
     _show_list(wanted)
     _show_silences()
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_list(wanted: dict[str, str]) -> None:
     listed = api().alerts(**wanted, **page_in_url())
     show(alert_table(listed.items, "No alerts match."), pager("alerts", listed))
@@ -73,14 +73,14 @@ def _show_one(alert: Alert) -> None:
             st.markdown(api().runbook(alert.rule).markdown)
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_history(alert_id: str) -> None:
     history = api().alert_history(alert_id)
     section("History")
     steps = (
         (
             moment(step.time),
-            joined([f"{step.action} by {step.actor}", below(step.disposition, step.note)], ""),
+            stacked(f"{step.action} by {step.actor}", step.disposition, step.note),
         )
         for step in history.actions
     )
@@ -97,4 +97,4 @@ def _delivery(delivery: Delivery) -> tuple[object, object]:
     else:
         tone: Tone = "good" if delivery.state == "sent" else ""
         state = chip(delivery.state, tone), below(moment(delivery.sent_at or delivery.queued_at))
-    return joined([delivery.receiver, below(delivery.event)], ""), joined(state, "")
+    return stacked(delivery.receiver, delivery.event), joined(state, "")

@@ -9,9 +9,10 @@ from tierwatch.api.approvals import Approval, ApprovalState, Consent, Rejection
 from tierwatch.plain_text import argument_fields
 from tierwatch_dashboard.components import filters
 from tierwatch_dashboard.components.call_views import preview
+from tierwatch_dashboard.components.formats import ago, moment
 from tierwatch_dashboard.components.layout import section, title
 from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.components.markup import (
+from tierwatch_dashboard.markup import (
     Tone,
     below,
     chip,
@@ -23,12 +24,12 @@ from tierwatch_dashboard.components.markup import (
     notice,
     row,
     show,
+    stacked,
     table,
     tag,
     tier_chip,
 )
-from tierwatch_dashboard.components.wording import ago, moment
-from tierwatch_dashboard.session import OFTEN, act, api, live, may_decide, show_failure
+from tierwatch_dashboard.session import FAST, act, api, live, may_decide, show_failure
 
 _TONES: dict[str, Tone] = {"pending": "info", "approved": "good", "used": "good", "rejected": "bad"}
 _STATED = {
@@ -52,13 +53,13 @@ def draw() -> None:
         state = filters.switch("State", "state", [*get_args(ApprovalState), "all"], "pending")
         wanted = filters.from_url("agent", "agent_run_id")
         wanted |= {} if state == "all" else {"state": state}
-        # A saved file would outlast the request, so it gets no whole arguments.
+        # A saved file outlives the request, so the export has only redacted arguments.
         export_button("approvals", api().approvals, **wanted, redacted="true")
-    filters.show_others("approvals", ["agent", "agent_run_id"])
+    filters.show_link_filters("approvals", ["agent", "agent_run_id"])
     _show_list(wanted)
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_list(wanted: dict[str, str]) -> None:
     listed = api().approvals(**wanted, **page_in_url(), redacted="true")
     is_inbox = wanted.get("state") == "pending"
@@ -78,9 +79,9 @@ def _table(approvals: list[Approval], empty: str) -> Markup:
             joined(
                 [tag("b", each.requested_tool), preview(each.arguments), below(each.target)], " "
             ),
-            joined([each.agent, below(each.user, each.environment, each.repository)], ""),
+            stacked(each.agent, each.user, each.environment, each.repository),
             ago(each.requested_at),
-            joined([chip(each.state, _TONES.get(each.state, "")), below(each.decided_by)], ""),
+            stacked(chip(each.state, _TONES.get(each.state, "")), each.decided_by),
             link(
                 "Review →" if each.state == "pending" else "Open →",
                 "approvals",
@@ -104,17 +105,16 @@ def _show_request(approval: Approval) -> None:
             _show_forms(approval)
         elif approval.decided_by:
             verb = "Rejected" if approval.state == "rejected" else "Approved"
-            said = below(moment(approval.decided_at), approval.note)
-            show(
-                notice(joined([f"{verb} by {approval.decided_by}", said], ""), _TONES[verb.lower()])
-            )
+            answer_text = f"{verb} by {approval.decided_by}"
+            said = stacked(answer_text, moment(approval.decided_at), approval.note)
+            show(notice(said, _TONES[verb.lower()]))
         elif approval.voided_because:
             show(notice(f"It was voided: {approval.voided_because}.", "warn"))
         else:
             show(notice("It expired before anybody answered.", "warn"))
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_facts(approval_id: str) -> None:
     approval = api().approval(approval_id)
     renamed = approval.computed_target not in ("", approval.target)
@@ -178,7 +178,7 @@ def _show_forms(approval: Approval) -> None:
     show(notice(joined([tag("b", "A yes covers"), f"{approval.scope}."], " ")))
     if locked:
         st.caption("To answer, sign in with an approver's token.")
-    # Enter in a field must not be what lets a deployment through.
+    # Pressing Enter in a field must not approve a deployment by accident.
     with st.form(f"approve.{approval_id}", enter_to_submit=False):
         for name in approval.missing:
             example = "10m, 2h or this_call_only" if name == "expiry" else None

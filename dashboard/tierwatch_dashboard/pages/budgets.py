@@ -6,20 +6,20 @@ from markupsafe import Markup
 from tierwatch.api.budgets import BudgetUse
 from tierwatch_dashboard.components.budget_views import gauge, most_used_first
 from tierwatch_dashboard.components.charts import show_burn_down
+from tierwatch_dashboard.components.formats import moment
 from tierwatch_dashboard.components.layout import title
-from tierwatch_dashboard.components.markup import (
+from tierwatch_dashboard.markup import (
     below,
     code_block,
+    empty_state,
     joined,
     link,
-    nothing,
     notice,
     show,
     tag,
 )
-from tierwatch_dashboard.components.theme import SERIES_COLOURS
-from tierwatch_dashboard.components.wording import moment
-from tierwatch_dashboard.session import SELDOM, api, live
+from tierwatch_dashboard.session import SLOW, api, live
+from tierwatch_dashboard.theme import SERIES_COLOURS
 
 _EXAMPLE = """\
 budgets:
@@ -32,7 +32,7 @@ def draw() -> None:
     _show_budgets()
 
 
-@live(SELDOM)
+@live(SLOW)
 def _show_budgets() -> None:
     if not (uses := api().budgets().items):
         show(notice("The policy sets no budget. Add some like these:"), code_block(_EXAMPLE))
@@ -47,7 +47,7 @@ def _show_budget(use: BudgetUse) -> None:
     if use.incomplete:
         show(*(notice(f"The total is incomplete. {reason}", "warn") for reason in use.incomplete))
     if not use.spenders:
-        show(nothing("Nothing counts against it just now."))
+        show(empty_state("Nothing counts against it just now."))
         return
     gauges, chart = st.columns([2, 3], gap="large")
     with gauges:

@@ -8,20 +8,12 @@ from tierwatch.vocabulary import Outcome, Tier, Verdict
 from tierwatch_dashboard.components import filters
 from tierwatch_dashboard.components.call_views import approval_of, outcome_of, what_was_called
 from tierwatch_dashboard.components.first_span import show_first_steps, store_is_empty
+from tierwatch_dashboard.components.formats import moment
 from tierwatch_dashboard.components.layout import title
 from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.components.markup import (
-    below,
-    joined,
-    link,
-    notice,
-    show,
-    table,
-    tier_chip,
-)
-from tierwatch_dashboard.components.theme import tier_label
-from tierwatch_dashboard.components.wording import moment
-from tierwatch_dashboard.session import OFTEN, api, live
+from tierwatch_dashboard.markup import link, notice, show, stacked, table, tier_chip
+from tierwatch_dashboard.session import FAST, api, live
+from tierwatch_dashboard.theme import tier_label
 
 _WITH_CONTROLS = ("search", "agent", "risk_tier", "outcome", "approval_verdict")
 _FROM_LINKS = (
@@ -59,13 +51,13 @@ def draw() -> None:
         filters.choose("Outcome", "outcome", Outcome, width=140)
         filters.choose("Approval", "approval_verdict", Verdict)
         export_button("calls", api().calls, **wanted)
-    filters.show_others("calls", _FROM_LINKS)
+    filters.show_link_filters("calls", _FROM_LINKS)
     if unknown := sorted(set(st.query_params) - {*FILTERS, "period", "cursor", "limit"}):
         show(notice(f"There is no filter named {unknown[0]}, so it is not applied.", "warn"))
     _show_list(wanted)
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_list(wanted: dict[str, Any]) -> None:
     listed = api().calls(**wanted, **page_in_url())
     rows = (
@@ -73,8 +65,8 @@ def _show_list(wanted: dict[str, Any]) -> None:
             moment(call.time),
             tier_chip(call.risk_tier),
             what_was_called(call),
-            joined([call.agent, below(link(call.agent_run_id, "run", run=call.agent_run_id))], ""),
-            joined([call.environment, below(call.repository)], ""),
+            stacked(call.agent, link(call.agent_run_id, "run", run=call.agent_run_id)),
+            stacked(call.environment, call.repository),
             approval_of(call),
             outcome_of(call),
         )

@@ -3,20 +3,10 @@
 from datetime import timedelta
 
 from tierwatch.api.health import ReceiverHealth
+from tierwatch_dashboard.components.formats import ago, duration_text
 from tierwatch_dashboard.components.layout import section, title
-from tierwatch_dashboard.components.markup import (
-    below,
-    chip,
-    facts,
-    joined,
-    notice,
-    show,
-    table,
-    tile,
-    tiles,
-)
-from tierwatch_dashboard.components.wording import ago, length
-from tierwatch_dashboard.session import OFTEN, api, live, status
+from tierwatch_dashboard.markup import chip, facts, notice, show, stacked, table, tile, tiles
+from tierwatch_dashboard.session import FAST, api, live, status
 
 
 def draw() -> None:
@@ -24,7 +14,7 @@ def draw() -> None:
     _show_health()
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_health() -> None:
     health, server = api().health(), status()
     ingest = health.ingest
@@ -52,7 +42,7 @@ def _show_health() -> None:
                 "by agents, in 30 days",
                 "warn" if ingest.spans_dropped else "",
             ),
-            tile("Rules are behind by", length(timedelta(seconds=health.rule_lag_seconds))),
+            tile("Rules are behind by", duration_text(timedelta(seconds=health.rule_lag_seconds))),
             tile(
                 "Failing deliveries",
                 f"{health.failed_deliveries:,}",
@@ -69,11 +59,11 @@ def _show_health() -> None:
     nobody = "The policy names no receiver, so an alert notifies nobody."
     show(table(headings, map(_receiver, health.receivers), numbers=headings[-2:], empty=nobody))
     section("Rules")
-    lanes = (
-        (lane.lane, ", ".join(lane.rules), length(timedelta(seconds=lane.lag_seconds)))
-        for lane in health.lanes
+    groups = (
+        (group.lane, ", ".join(group.rules), duration_text(timedelta(seconds=group.lag_seconds)))
+        for group in health.lanes
     )
-    show(table(("Lane", "Rules", "Behind by"), lanes, numbers=("Behind by",)))
+    show(table(("Rule group", "Rules", "Behind by"), groups, numbers=("Behind by",)))
     section("Server")
     about = {
         "Version": server.version,
@@ -90,7 +80,7 @@ def _receiver(receiver: ReceiverHealth) -> tuple[object, ...]:
     return (
         receiver.name,
         receiver.kind,
-        joined([chip("failing", "bad"), below(receiver.error)], "") if receiver.failing else state,
+        stacked(chip("failing", "bad"), receiver.error) if receiver.failing else state,
         f"{receiver.pending:,}",
         ago(receiver.last_sent_at) if receiver.last_sent_at else "",
     )

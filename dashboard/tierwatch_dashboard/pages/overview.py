@@ -1,4 +1,4 @@
-"""What needs a person now, and how the estate is behaving."""
+"""What needs a person now, and how the agents are behaving."""
 
 import streamlit as st
 
@@ -9,20 +9,10 @@ from tierwatch_dashboard.components.alert_views import alert_table
 from tierwatch_dashboard.components.budget_views import gauge, most_used_first
 from tierwatch_dashboard.components.charts import show_tier_mix
 from tierwatch_dashboard.components.first_span import show_first_steps, store_is_empty
+from tierwatch_dashboard.components.formats import compact, dollars
 from tierwatch_dashboard.components.layout import section, title
-from tierwatch_dashboard.components.markup import (
-    joined,
-    link,
-    muted,
-    nothing,
-    row,
-    show,
-    tile,
-    tiles,
-    url,
-)
-from tierwatch_dashboard.components.wording import compact, dollars
-from tierwatch_dashboard.session import OFTEN, SELDOM, api, live
+from tierwatch_dashboard.markup import empty_state, joined, link, muted, row, show, tile, tiles, url
+from tierwatch_dashboard.session import FAST, SLOW, api, live
 
 _ALERTS_SHOWN = 4
 _BUDGETS_SHOWN = 4
@@ -37,7 +27,7 @@ def draw() -> None:
         return
     with title("Overview"):
         period = filters.choose_period("30d")
-    filters.show_others("", ["agent"])
+    filters.show_link_filters("", ["agent"])
     scope = filters.from_url("agent")
     now, lately = st.columns(2)
     with now:
@@ -55,7 +45,7 @@ def draw() -> None:
         _show_budgets()
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_waiting(scope: dict[str, str]) -> None:
     counts = api().alert_counts(**scope)
     critical, warnings = (counts.open_by_severity[s] for s in (Severity.CRITICAL, Severity.WARNING))
@@ -87,7 +77,7 @@ def _show_waiting(scope: dict[str, str]) -> None:
     )
 
 
-@live(SELDOM)
+@live(SLOW)
 def _show_totals(period: str, scope: dict[str, str]) -> None:
     summary = api().summary(since=filters.start_of(period), **scope)
     risky = summary.by_tier[Tier.T4] + summary.by_tier[Tier.T5]
@@ -116,9 +106,9 @@ def _show_totals(period: str, scope: dict[str, str]) -> None:
     )
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_open_alerts(scope: dict[str, str]) -> None:
-    gravest_first = [
+    critical_first = [
         alert
         for severity in (Severity.CRITICAL, Severity.WARNING)
         for alert in api()
@@ -126,21 +116,21 @@ def _show_open_alerts(scope: dict[str, str]) -> None:
         .items
     ]
     show(
-        alert_table(gravest_first[:_ALERTS_SHOWN], "No alert is open."),
+        alert_table(critical_first[:_ALERTS_SHOWN], "No alert is open."),
         row(link("All alerts →", "alerts", **scope), css="pager"),
     )
 
 
-@live(SELDOM)
+@live(SLOW)
 def _show_mix(period: str, scope: dict[str, str], as_shares: bool) -> None:
     since, step = filters.start_of(period), _STEPS[period]
     if (mix := api().tier_mix(since=since, step=step, **scope)).buckets:
         show_tier_mix(mix, step, since, as_shares)
     else:
-        show(nothing("No calls in this period."))
+        show(empty_state("No calls in this period."))
 
 
-@live(SELDOM)
+@live(SLOW)
 def _show_budgets() -> None:
     used = [
         (use, use.spenders[0]) for use in most_used_first(api().budgets().items) if use.spenders
@@ -149,4 +139,4 @@ def _show_budgets() -> None:
         gauge(joined([link(use.budget.name, "budgets"), muted(top.owner)]), use, top)
         for use, top in used[:_BUDGETS_SHOWN]
     ]
-    show(*gauges or [nothing("Nothing counts against a budget just now.")])
+    show(*gauges or [empty_state("Nothing counts against a budget just now.")])

@@ -9,10 +9,10 @@ from tierwatch.api.review_record import decision_table, standing
 from tierwatch.api.reviews import Review, Section
 from tierwatch_dashboard.components import filters, review_forms
 from tierwatch_dashboard.components.first_span import show_first_steps, store_is_empty
+from tierwatch_dashboard.components.formats import local
 from tierwatch_dashboard.components.layout import section, title
-from tierwatch_dashboard.components.markup import Tone, notice, show
 from tierwatch_dashboard.components.review_views import show_section, tier_mix
-from tierwatch_dashboard.components.wording import local
+from tierwatch_dashboard.markup import Tone, notice, show
 from tierwatch_dashboard.session import api, may_decide, status
 
 _MONTHS_OFFERED = 25
@@ -42,7 +42,7 @@ def draw() -> None:
         section(f"{number}. {each.title}")
         show_section(each, review.usage)
 
-    # Decisions move on after signing, and what is to be done follows them.
+    # A decision's status changes after sign-off, so the forms below use today's decisions.
     live = api().get(Review, f"reviews/{month}", live=True) if review.sign_off else review
     section(f"{len(review.sections) + 1}. Decisions")
     show_section(Section(key="decisions", title="", tables=decision_table(live.decisions)), [])

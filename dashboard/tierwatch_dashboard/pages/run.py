@@ -1,4 +1,4 @@
-"""One run: who, its alerts, and each step in order."""
+"""One run: its agents and users, its alerts, and each step in order."""
 
 from datetime import timedelta
 
@@ -11,9 +11,10 @@ from tierwatch.vocabulary import Outcome
 from tierwatch_dashboard.components import filters
 from tierwatch_dashboard.components.alert_views import show_alert
 from tierwatch_dashboard.components.call_views import approval_of, outcome_of, what_was_called
+from tierwatch_dashboard.components.formats import ago, compact, dollars, duration_text, moment
 from tierwatch_dashboard.components.layout import section, title
 from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.components.markup import (
+from tierwatch_dashboard.markup import (
     Tone,
     bar,
     below,
@@ -30,8 +31,7 @@ from tierwatch_dashboard.components.markup import (
     tiles,
     url,
 )
-from tierwatch_dashboard.components.wording import ago, compact, dollars, length, moment
-from tierwatch_dashboard.session import OFTEN, api, live
+from tierwatch_dashboard.session import FAST, api, live
 
 _STATES: dict[str, tuple[str, Tone]] = {
     "started": ("has not ended", "warn"),
@@ -55,7 +55,7 @@ def draw() -> None:
     _show_steps(run)
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_latest_runs() -> None:
     latest: dict[str, RecordedCall] = {}
     listed = api().calls(limit=_CALLS_SEARCHED)
@@ -82,7 +82,7 @@ def _show_latest_runs() -> None:
     )
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_heading(run: str) -> None:
     timeline, summary = api().timeline(agent_run_id=run, limit=1), api().summary(agent_run_id=run)
     highest = max((tier for tier, calls in summary.by_tier.items() if calls), default=None)
@@ -102,7 +102,7 @@ def _show_heading(run: str) -> None:
             tile("Last heard from", ago(timeline.last_seen), moment(timeline.last_seen)),
             tile(
                 "Lasted",
-                length(timeline.last_seen - timeline.first_seen),
+                duration_text(timeline.last_seen - timeline.first_seen),
                 joined(["from", moment(timeline.first_seen)], " "),
             ),
             tile(
@@ -133,15 +133,15 @@ def _show_alerts(run: str) -> None:
     _offer_more_alerts(run, {alert.id for alert in shown})
 
 
-@live(OFTEN)
+@live(FAST)
 def _offer_more_alerts(run: str, shown: set[str]) -> None:
-    """Drawing a new card would move the forms of the others."""
+    """Links to newer alerts. Drawing a new card would move the forms of the other cards."""
     alerts = api().alerts(agent_run_id=run).items
     if any(alert.id not in shown and alert.state != AlertState.WITHDRAWN for alert in alerts):
         show(link("This run has more alerts →", "alerts", agent_run_id=run, state="all"))
 
 
-@live(OFTEN)
+@live(FAST)
 def _show_steps(run: str) -> None:
     timeline = api().timeline(agent_run_id=run, **page_in_url() | {"limit": 200})
     headings = ("Time", "Tier", "Step", "Approval", "Outcome", "When in the run", "Took")
@@ -164,5 +164,5 @@ def _step(event: RecordedCall | Usage, timeline: Timeline) -> tuple[object, ...]
         approval_of(event),
         outcome_of(event),
         bar(took / whole, event.risk_tier, start),
-        length(took),
+        duration_text(took),
     )

@@ -8,11 +8,12 @@ from markupsafe import Markup
 from tierwatch.api.definitions import Definition
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import CatalogEntry
-from tierwatch_dashboard.components import filters, tally_views
+from tierwatch_dashboard.components import activity_columns, filters
 from tierwatch_dashboard.components.call_views import preview
+from tierwatch_dashboard.components.formats import ago
 from tierwatch_dashboard.components.layout import section, title
 from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
-from tierwatch_dashboard.components.markup import (
+from tierwatch_dashboard.markup import (
     below,
     code_block,
     joined,
@@ -20,12 +21,12 @@ from tierwatch_dashboard.components.markup import (
     muted,
     row,
     show,
+    stacked,
     table,
     tag,
     tier_chip,
 )
-from tierwatch_dashboard.components.wording import ago
-from tierwatch_dashboard.session import SELDOM, api, live
+from tierwatch_dashboard.session import SLOW, api, live
 
 _QUEUE_SHOWN = 10
 _AGENTS_SHOWN = 3
@@ -48,14 +49,14 @@ def draw() -> None:
     show(table(headings, entries, empty="The policy has no catalog of MCP servers."))
 
 
-@live(SELDOM)
+@live(SLOW)
 def _show_queue(period: str) -> None:
     queue = api().unclassified_tools(since=filters.start_of(period), limit=_QUEUE_SHOWN)
     rows = (
         (
             joined([tag("b", tool.tool_name), preview(tool.arguments), _callers(tool.agents)], " "),
             tier_chip(tool.risk_tier),
-            joined([tool.basis, below(tool.reason)], ""),
+            stacked(tool.basis, tool.reason),
             link(f"{tool.calls:,}", "calls", tool_name=tool.tool_name, period=period),
             ago(tool.last_seen) if tool.calls else muted("none"),
         )
@@ -78,7 +79,7 @@ def _show_changes() -> None:
     if changed := api().definitions(change="changed", limit=_QUEUE_SHOWN).items:
         section("Changed definitions")
         rows = (
-            (joined([tag("b", each.tool_name), below(ago(each.seen_at))], ""), _difference(each))
+            (stacked(tag("b", each.tool_name), ago(each.seen_at)), _difference(each))
             for each in changed
         )
         show(table(("Tool", "What changed, in the MCP server's own words"), rows, empty=""))
@@ -93,22 +94,22 @@ def _difference(changed: Definition) -> Markup:
     return code_block("\n".join(lines[2:])) or muted("Only a part that is masked or cut short.")
 
 
-@live(SELDOM)
+@live(SLOW)
 def _show_tools(period: str) -> None:
     listed = api().tools(since=filters.start_of(period), **page_in_url())
     rows = (
         (
             joined([tag("b", tool.tool_name), _callers(tool.agents)], ""),
-            *tally_views.cells(tool, tool_name=tool.tool_name, period=period),
+            *activity_columns.cells(tool, tool_name=tool.tool_name, period=period),
         )
         for tool in listed.items
     )
     show(
-        tally_views.legend() if listed.items else "",
+        activity_columns.legend() if listed.items else "",
         table(
-            ("Tool", *tally_views.HEADINGS),
+            ("Tool", *activity_columns.HEADINGS),
             rows,
-            numbers=tally_views.NUMBERS,
+            numbers=activity_columns.NUMBERS,
             empty="No tool was called in this period.",
         ),
         pager("tools", listed),
@@ -120,7 +121,7 @@ def _entry(entry: CatalogEntry) -> tuple[object, ...]:
     return (
         tag("b", entry.server_id),
         entry.owner,
-        joined([entry.auth_subject, below(entry.default_scope)], ""),
+        stacked(entry.auth_subject, entry.default_scope),
         format_duration(entry.review_cycle) if entry.review_cycle else "",
         Markup().join(tools),
     )

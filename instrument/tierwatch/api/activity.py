@@ -19,7 +19,7 @@ class TierMix(Model):
     """The oldest first. Those with no calls are left out."""
 
 
-class Tally(Model):
+class CallCounts(Model):
     calls: int
     by_tier: dict[Tier, int]
     errors: int
@@ -29,7 +29,7 @@ class Tally(Model):
     last_seen: datetime
 
 
-class AgentActivity(Tally):
+class AgentActivity(CallCounts):
     agent: str
     runs: int
     """Estimated once it is above 65,536."""
@@ -40,7 +40,7 @@ class AgentActivity(Tally):
     """Some model has no price, so the true cost is higher."""
 
 
-class ToolActivity(Tally):
+class ToolActivity(CallCounts):
     tool_name: str
     agents: list[str]
     """Up to 10."""

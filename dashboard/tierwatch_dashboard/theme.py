@@ -1,4 +1,4 @@
-"""Colours. Each tier has one, the same in light and dark, in labels and in charts."""
+"""Colours. A tier has the same colour in the light and dark themes, in labels and in charts."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ TIER_COLOURS = {
     Tier.T4: "#f0701f",
     Tier.T5: "#d6204b",
 }
-# For lines that stand for something else, so none of these is a tier's.
+# Chart lines that do not stand for a tier use these colours, which no tier has.
 SERIES_COLOURS = ["#6366f1", "#c06be0", "#8b9a3c", "#a1785c", "#64748b"]
 
 STREAMLIT_THEME: dict[str, object] = {

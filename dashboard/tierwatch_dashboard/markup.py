@@ -1,4 +1,4 @@
-"""The pieces that pages are made of.
+"""Builds the HTML of every page.
 
 Streamlit reads Markdown in nearly every label, so text from agents or people goes only through
 here. Every function escapes what it is given, unless that is already `Markup`.
@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from tierwatch.plain_text import printable
 from tierwatch.vocabulary import Tier
-from tierwatch_dashboard.components.theme import tier_label
+from tierwatch_dashboard.theme import tier_label
 
 Tone = Literal["", "good", "info", "warn", "bad"]
 _LONG_FACT = 70
@@ -38,7 +38,7 @@ def joined(parts: Iterable[object], separator: str = " · ") -> Markup:
 
 
 def url(page: str, /, **filters: object) -> str:
-    """Relative, so that it holds under a proxy's path too. The overview's page is ''."""
+    """A relative URL, which also works under a proxy's path. `page` is '' for the overview."""
     query = urlencode({name: value for name, value in filters.items() if value not in (None, "")})
     return f"./{page}?{query}" if query else f"./{page}"
 
@@ -52,8 +52,13 @@ def muted(*parts: object) -> Markup:
 
 
 def below(*parts: object) -> Markup:
-    """A quieter second line."""
+    """A second line, in muted text."""
     return tag("span", joined(parts), css="muted below")
+
+
+def stacked(first: object, *second: object) -> Markup:
+    """`first`, with a muted second line below it."""
+    return text(first) + below(*second)
 
 
 def row(*parts: object, css: str = "") -> Markup:
@@ -76,7 +81,7 @@ def notice(message: object, tone: Tone = "info") -> Markup:
     return tag("div", message, css=f"notice {tone}", role="status")
 
 
-def nothing(message: object) -> Markup:
+def empty_state(message: object) -> Markup:
     return tag("div", message, css="empty muted")
 
 
@@ -90,7 +95,7 @@ def tiles(*each: Markup, css: str = "") -> Markup:
 
 
 def facts(named: Mapping[str, object]) -> Markup:
-    """Empty ones are left out."""
+    """A list of names with their values. Empty values are left out."""
 
     def fact(name: str, value: object) -> Markup:
         is_long = len(text(value).striptags()) > _LONG_FACT
@@ -113,13 +118,13 @@ def table(
         return tag("tr", *(tag(kind, c, css=s) for c, s in zip(cells, styles, strict=True)))
 
     if not (lines := [line("td", cells) for cells in rows]):
-        return nothing(empty)
+        return empty_state(empty)
     whole = tag("table", tag("thead", line("th", headings)), tag("tbody", *lines))
-    return tag("div", whole, css="sheet")
+    return tag("div", whole, css="table")
 
 
 def bar(share: float, css: str, start: float = 0) -> Markup:
-    """A stretch of a track that is 1 long."""
+    """A bar that begins at `start` and is `share` long. Both are fractions of the full width."""
     style = f"margin-left: min({start:.2%}, 100% - 3px); width: {min(share, 1):.2%}"
     return tag("div", tag("i", css=css, style=style), css="bar")
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from markupsafe import Markup
 
-from tierwatch_dashboard.components.markup import tag
+from tierwatch_dashboard.markup import tag
 from tierwatch_dashboard.session import status
 
 
@@ -14,7 +14,7 @@ def local(time: datetime) -> datetime:
 
 
 def moment(time: datetime | None, pattern: str = "") -> Markup:
-    """In the policy's zone, which the top of every page names."""
+    """A time in the policy's time zone, which the top of every page names."""
     if time is None:
         return Markup()
     shown = local(time)
@@ -23,13 +23,13 @@ def moment(time: datetime | None, pattern: str = "") -> Markup:
 
 
 def ago(time: datetime) -> Markup:
-    """By the server's clock."""
+    """How long ago a time was, by the server's clock."""
     age = max(status().time - time, timedelta())
-    words = "just now" if age < timedelta(seconds=5) else f"{length(age, 0)} ago"
+    words = "just now" if age < timedelta(seconds=5) else f"{duration_text(age, 0)} ago"
     return tag("span", words, css="nowrap", title=local(time).isoformat())
 
 
-def length(duration: timedelta, decimals: int = 1) -> str:
+def duration_text(duration: timedelta, decimals: int = 1) -> str:
     seconds = duration.total_seconds()
     for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
         if seconds >= (1 if unit == "s" else 2 * size):
