@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ import uvloop
 
 from tierwatch_cli.errors import Failed
 from tierwatch_cli.server.dashboard_process import start_dashboard
+from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
 from tierwatch_cli.server.ownership import publish_owner_token
 from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.wiring import Parts, wire
@@ -38,20 +40,23 @@ def run_server(settings: ServerSettings, when_ready: Callable[[], None]) -> None
         dashboard_port = settings.dashboard_port if settings.controls else None
         if dashboard_port is not None:
             _listen(settings, dashboard_port, "--dashboard-port").close()
+        cleanup.enter_context(claimed(settings.data))
+        tempfile.tempdir = str(fresh_scratch_folder(settings.data))
         parts = wire(settings, cleanup)
         if dashboard_port is not None:
             start_dashboard(settings, dashboard_port, cleanup)
         # What exists now lives for good, and the collector need not look at it on every pass.
         gc.freeze()
-        uvloop.run(_serve(parts, settings, listener, when_ready))
+        uvloop.run(_serve_until_signal(parts, settings, listener, when_ready))
         if parts.lost_control:
             raise Failed("another tierwatch server has taken control of the database")
 
 
 class _HttpServer(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, parts: Parts) -> None:
+    def __init__(self, config: uvicorn.Config, parts: Parts, stopping: threading.Event) -> None:
         super().__init__(config)
         self._parts = parts
+        self._stopping = stopping
         self.while_listening = ExitStack()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -60,21 +65,31 @@ class _HttpServer(uvicorn.Server):
         await super().shutdown(sockets)
 
     async def on_tick(self, counter: int) -> bool:
-        return await super().on_tick(counter) or self._parts.lost_control
+        return await super().on_tick(counter) or self._stopping.is_set() or self._parts.lost_control
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own handler raises the signal again, which would skip our cleanup."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(
-                number, setattr, self, "should_exit", True
-            )
         yield
 
 
-async def _serve(
+async def _serve_until_signal(
     parts: Parts, settings: ServerSettings, listener: socket.socket, when_ready: Callable[[], None]
 ) -> None:
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await serve(parts, settings, listener, when_ready, stopping)
+
+
+async def serve(
+    parts: Parts,
+    settings: ServerSettings,
+    listener: socket.socket,
+    when_ready: Callable[[], None],
+    stopping: threading.Event,
+) -> None:
+    """Answers HTTP and gRPC until `stopping` is set, or control of the database is lost."""
     grpc = None
     if parts.pipeline is not None:
         _listen(settings, settings.grpc_port, "--grpc-port").close()
@@ -92,7 +107,7 @@ async def _serve(
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
-    http = _HttpServer(config, parts)
+    http = _HttpServer(config, parts, stopping)
     if settings.trusts_loopback:
         publish_owner_token(settings, listener, http.while_listening)
     threading.Thread(target=when_ready, daemon=True).start()

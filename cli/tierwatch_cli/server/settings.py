@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from tierwatch_collector.auth.access import is_loopback
+from tierwatch_collector.store.address import DEFAULT_DATABASE
 
 
 class ServerRole(StrEnum):
@@ -26,6 +27,8 @@ class ServerSettings:
     role: ServerRole = ServerRole.ALL
     require_tokens: bool = False
     demo: bool = False
+    # A process can open only one embedded store, so servers that share a process differ in this.
+    embedded_database: str = DEFAULT_DATABASE
 
     @property
     def ingests(self) -> bool:

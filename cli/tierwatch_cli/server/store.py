@@ -21,7 +21,7 @@ def open_database(settings: ServerSettings, cleanup: ExitStack) -> tuple[Databas
     with _explained():
         if not settings.clickhouse:
             database = cleanup.enter_context(
-                closing(Database.embedded(settings.data / STORE_FOLDER))
+                closing(Database.embedded(settings.data / STORE_FOLDER, settings.embedded_database))
             )
             migrate(database)
             return database, None

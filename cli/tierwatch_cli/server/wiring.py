@@ -1,11 +1,10 @@
 """Builds the parts of a server, and takes them down in the reverse order."""
 
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from fastapi import APIRouter, FastAPI
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, CollectorRegistry
 
 from tierwatch_alerts.api.alerts import alert_routes
 from tierwatch_alerts.api.health import health_routes
@@ -17,7 +16,6 @@ from tierwatch_alerts.health import Watchdog
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.rules import RULES
-from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
 from tierwatch_cli.server.ownership import owner_token
 from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.store import open_database
@@ -54,6 +52,7 @@ from tierwatch_collector.store.lease import Lease
 class Parts:
     app: FastAPI
     access: Access
+    loops: Loops
     # None in a `control` process.
     pipeline: Ingester | None
     # Held by whichever process controls a shared database.
@@ -65,8 +64,6 @@ class Parts:
 
 
 def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
-    cleanup.enter_context(claimed(settings.data))
-    tempfile.tempdir = str(fresh_scratch_folder(settings.data))
     database, lease = open_database(settings, cleanup)
     policies = PolicySource(settings.policy, database)
     tokens = Tokens(settings.data)
@@ -77,6 +74,8 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     loops.start("policy", policies.refresh, every=0.25)
     loops.start("tokens", tokens.check, every=1)
 
+    registry = CollectorRegistry()
+    registry.register(REGISTRY)
     routers: list[APIRouter] = []
     if settings.controls:
         control = Control(database, policies, PrivateFiles(settings.data / "waiting"))
@@ -86,18 +85,22 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
         if not settings.clickhouse:
             drop_copies(database)
             loops.start("backup", lambda: answer_backup_requests(control, settings.data), every=0.5)
-        routers += _control_routes(control, settings, loops, tokens)
+        routers += _control_routes(control, settings, loops, tokens, registry)
 
     pipeline = None
     if settings.ingests:
         pipeline = Ingester(database, writer, policies)
         cleanup.callback(pipeline.close)
         routers.insert(0, otlp_routes(pipeline, access))
-    return Parts(create_app(database, access, routers), access, pipeline, lease)
+    return Parts(create_app(database, access, routers, registry), access, loops, pipeline, lease)
 
 
 def _control_routes(
-    control: Control, settings: ServerSettings, loops: Loops, tokens: Tokens
+    control: Control,
+    settings: ServerSettings,
+    loops: Loops,
+    tokens: Tokens,
+    registry: CollectorRegistry,
 ) -> list[APIRouter]:
     engine = Engine(control, RULES)
     engine.start(loops)
@@ -106,7 +109,7 @@ def _control_routes(
     dispatcher = Dispatcher(control, engine, addresses)
     dispatcher.start(loops)
     watchdog = Watchdog(control, engine, dispatcher)
-    REGISTRY.register(watchdog)
+    registry.register(watchdog)
     loops.start("heartbeat", watchdog.beat, every=0.5)
     return [
         gate_routes(control),

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.guards import checked_json, limited_bodies, only_local_names, refusal
@@ -17,7 +17,9 @@ from tierwatch_collector.store.database import Database, StoreUnavailable
 log = logging.getLogger(__name__)
 
 
-def create_app(database: Database, access: Access, routers: Iterable[APIRouter]) -> FastAPI:
+def create_app(
+    database: Database, access: Access, routers: Iterable[APIRouter], registry: CollectorRegistry
+) -> FastAPI:
     app = FastAPI(
         title="tierwatch",
         version=version("tierwatch"),
@@ -49,7 +51,7 @@ def create_app(database: Database, access: Access, routers: Iterable[APIRouter])
 
     @app.get("/metrics", tags=["Health"], dependencies=[needs(Permission.READ)])
     def metrics() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:

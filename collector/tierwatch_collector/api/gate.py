@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.api.status import PolicyInForce
 from tierwatch_collector.api.callers import Follower, Reporter
+from tierwatch_collector.common.clock import CLOCK
 from tierwatch_collector.control import Control
 
 _THREADS = 64
@@ -16,7 +17,7 @@ _THREADS = 64
 def gate_routes(control: Control) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Gate"])
     # Threads of its own, so that no call waits behind slow reports.
-    threads = ThreadPoolExecutor(_THREADS, "gate")
+    threads = ThreadPoolExecutor(_THREADS, "gate", initializer=CLOCK.set, initargs=(CLOCK.get(),))
 
     @router.post("/gate/check")
     async def check(request: GateRequest, caller: Reporter) -> GateAnswer:

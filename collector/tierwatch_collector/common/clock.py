@@ -18,9 +18,16 @@ END_OF_TIME = datetime(2262, 1, 1, tzinfo=UTC)
 
 @dataclass
 class Clock:
-    """Runs as the system's clock does, but `ahead` of it."""
+    """Runs as the system's clock does, at a distance from it."""
 
+    # Added to the time of day. Like the time of day, it may be set back.
     ahead: timedelta = timedelta()
+    # Added to the monotonic time. It only grows.
+    skipped: timedelta = timedelta()
+
+    def advance(self, duration: timedelta) -> None:
+        self.ahead += duration
+        self.skipped += duration
 
 
 _SYSTEM_CLOCK = Clock()
@@ -33,7 +40,7 @@ def now() -> datetime:
 
 def monotonic() -> float:
     """Seconds that never go back, for grace periods, pauses and other waits."""
-    return time.monotonic() + CLOCK.get().ahead.total_seconds()
+    return time.monotonic() + CLOCK.get().skipped.total_seconds()
 
 
 def microseconds(moment: datetime) -> int:

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextvars import copy_context
 
 from tierwatch_collector.common import metrics
 
@@ -25,14 +26,19 @@ class Loops:
     ) -> None:
         """Setting `wake` ends a pause early."""
         self._wakes.append(wake := wake or threading.Event())
-        thread = threading.Thread(target=self._repeat, args=(name, work, every, wake), name=name)
+        # The context holds the server's clock.
+        arguments = (self._repeat, name, work, every, wake)
+        thread = threading.Thread(target=copy_context().run, args=arguments, name=name)
         self._threads.append(thread)
         thread.start()
 
-    def stop(self) -> None:
-        self._stopping.set()
+    def wake_all(self) -> None:
         for wake in self._wakes:
             wake.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.wake_all()
         for thread in self._threads:
             thread.join()
 

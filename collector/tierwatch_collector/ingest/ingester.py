@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -35,7 +36,8 @@ class Ingester:
         self._policies = policies
         self._gatherer = Batcher()
         self._workers = [
-            threading.Thread(target=self._work, name="ingest") for _ in range(_WORKERS)
+            threading.Thread(target=copy_context().run, args=(self._work,), name="ingest")
+            for _ in range(_WORKERS)
         ]
         for worker in self._workers:
             worker.start()
