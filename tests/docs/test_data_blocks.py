@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from tests.docs.pages import ROOT, blocks
 from tierwatch.evals.cases import load_cases
-from tierwatch.policy.expectations import check_expectations
+from tierwatch.evals.expectations import check_expectations
 from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import Policy
 from tierwatch.policy.schema import policy_schema

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from tierwatch.classifier import Classifier
-from tierwatch.policy.expectations import decide_alone
+from tierwatch.evals.expectations import decide_alone
 from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import Policy
 from tierwatch.redaction import Redactor

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tierwatch.policy.expectations import check_expectations, tests_beside
+from tierwatch.evals.expectations import check_expectations, tests_beside
 from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import policy_version
 from tierwatch.policy.schema import policy_schema

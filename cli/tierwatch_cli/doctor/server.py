@@ -11,15 +11,15 @@ from pydantic import ValidationError
 from tierwatch.api.client import Client
 from tierwatch.api.doctor import BlindSpots, Checkup, Receipt
 from tierwatch.api.transport import ApiError, Transport, TransportError
-from tierwatch.decision.ids import new_span_id, new_trace_id
 from tierwatch.export.delivery import deliver
 from tierwatch.export.folders import spool_root
+from tierwatch.export.ids import new_span_id, new_trace_id
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_CONTEXT, Segment
 from tierwatch.hooks.span_sender import SpanSender
 from tierwatch.policy.model import Policy
+from tierwatch_cli.doctor.capture_advice import capture_advice
 from tierwatch_cli.doctor.finding import CheckResult
-from tierwatch_cli.doctor.switches import switch_for
 
 _TOLERATED_SKEW_SECONDS = 5
 _NEW_TOKEN = (
@@ -84,17 +84,17 @@ class ServerExam:
         yield CheckResult("test span", "problem", detail, fix)
 
     def _spooled(self) -> Iterator[CheckResult]:
-        courier = SpanSender(self._transport, self._spool)
+        sender = SpanSender(self._transport, self._spool)
         try:
-            courier.backlog.disk.adopt_abandoned()
+            sender.queue.disk.adopt_abandoned()
         except OSError as error:
             detail = f"an outage would lose spans, since {self._spool} cannot be used: {error}"
             yield CheckResult(
                 "spool", "problem", detail, "Set TIERWATCH_SPOOL_DIR to a writable folder."
             )
             return
-        courier.deliver()
-        sent = courier.backlog.batches_sent
+        sender.deliver()
+        sent = sender.queue.batches_sent
         yield CheckResult(
             "spool", "ok", "delivered what was waiting" if sent else "nothing is waiting"
         )
@@ -120,7 +120,7 @@ class ServerExam:
         for spot in spots:
             tools = ", ".join(spot.tools[:5]) + (" and others" if spot.tools[5:] else "")
             detail = f"{spot.agent} reports {tools} without arguments, so their tiers are guesses"
-            yield CheckResult("arguments", "problem", detail, switch_for(spot.scope))
+            yield CheckResult("arguments", "problem", detail, capture_advice(spot.scope))
         if not spots:
             yield CheckResult("arguments", "ok", "no recent tool lacks them")
 

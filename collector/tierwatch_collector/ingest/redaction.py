@@ -85,7 +85,9 @@ class ColumnRedactor:
         distinct = candidates.dictionary
         suspect = np.ones(len(distinct), bool)
         if len(distinct) > _WORTH_SCREENING:
-            suspect = mask(pc.match_substring_regex(distinct, rf"{self.redactor.screen}|^[\[{{]"))
+            suspect = mask(
+                pc.match_substring_regex(distinct, rf"{self.redactor.prefilter}|^[\[{{]")
+            )
             suspect = suspect | (np.asarray(pc.binary_length(distinct)) > self._longest)
         clean = replace(distinct, suspect, lambda text: self.text(text, self._longest))
         if clean.equals(distinct):

@@ -9,11 +9,11 @@ from typing import Any, Generic, Self, TypeVar
 from tierwatch.api.gate import GateAnswer
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.decision.definitions import definition_digest
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import digest
 from tierwatch.errors import Denied
-from tierwatch.library.joining import JoinableCall
+from tierwatch.library.nested_calls import ExplicitCall
 from tierwatch.library.runs import record_usage
 from tierwatch.library.runtime import current_runtime
 from tierwatch.library.scope import current_scope
@@ -52,7 +52,7 @@ class Recent(Generic[V]):
 _PAUSED = Recent[str]()
 
 
-class FrameworkCall(JoinableCall):
+class FrameworkCall(ExplicitCall):
     def __init__(
         self,
         tool: str,
@@ -70,7 +70,8 @@ class FrameworkCall(JoinableCall):
         stated = ToolCall(
             canonical_tool_name(tool, server),
             arguments,
-            annotations={k: v for k, v in plain(annotations).items() if v is not None} or None,
+            annotations={k: v for k, v in to_jsonable(annotations).items() if v is not None}
+            or None,
             run_id=run_or(run_id),
             tool_call_id=call_id or "",
             definition_digest=definition_digest(definition) if definition else "",
@@ -116,7 +117,7 @@ class FrameworkCall(JoinableCall):
 
     def _identity(self) -> Hashable:
         call = self.stated
-        arguments = digest(plain(call.arguments))
+        arguments = digest(to_jsonable(call.arguments))
         return call.run_id, call.tool, call.tool_call_id, call.definition_digest, arguments
 
 

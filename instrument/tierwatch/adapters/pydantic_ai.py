@@ -14,7 +14,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from tierwatch import errors
 from tierwatch.adapters._shared import FrameworkCall, count_tokens, record_hosted_call
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 
 
 @dataclass
@@ -117,7 +117,7 @@ def _lists_deferral(output_type: Any) -> bool:
 
 def _as_the_model_writes(validated: dict[str, Any], definition: ToolDefinition) -> dict[str, Any]:
     """Validation puts a lone model's fields under the parameter's name, which the model lacks."""
-    arguments: dict[str, Any] = plain(validated)
+    arguments: dict[str, Any] = to_jsonable(validated)
     properties = definition.parameters_json_schema.get("properties", {})
     if len(arguments) == 1 and not arguments.keys() & properties.keys():
         (lone,) = arguments.values()

@@ -14,7 +14,7 @@ from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from tierwatch.export.folders import make_private
+from tierwatch.private_files import make_private
 
 if sys.platform != "win32":
     import fcntl

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import canonical_json, digest
 from tierwatch.redaction.shortening import shortened
 
@@ -43,7 +43,7 @@ def redacted_definition(
             return [masked(item) for item in value]
         return mask(value).encode(errors="replace").decode() if isinstance(value, str) else value
 
-    kept, size = masked(plain(essentials(tool_definition))), MAX_DEFINITION_CHARS
+    kept, size = masked(to_jsonable(essentials(tool_definition))), MAX_DEFINITION_CHARS
     while len(canonical_json(kept)) > MAX_DEFINITION_CHARS and size > 8:
         kept = shortened(kept, size := size // 2)
     return dict(kept)

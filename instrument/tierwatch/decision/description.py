@@ -6,7 +6,7 @@ from typing import Any
 from tierwatch.api.gate import GateAnswer
 from tierwatch.conventions import attributes as names
 from tierwatch.conventions.sources import Source
-from tierwatch.decision.carrying import carried
+from tierwatch.decision.carried_digests import carried_digests
 from tierwatch.decision.context import CallContext
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import canonical_json
@@ -21,10 +21,10 @@ def span_name(call: ToolCall) -> str:
 
 
 def call_attributes(
-    case: CallContext, source: Source, answer: GateAnswer | None = None
+    context: CallContext, source: Source, answer: GateAnswer | None = None
 ) -> Attributes:
     """All that is known before the tool runs. A refusal's attributes are complete."""
-    call, assessment = case.call, case.assessment
+    call, assessment = context.call, context.assessment
     attributes = assessment.attributes.copy()
     attributes[names.SOURCE] = str(source)
     attributes[names.AGENT] = call.agent
@@ -41,24 +41,24 @@ def call_attributes(
         attributes[names.DEFINITION_DIGEST] = call.definition_digest
     if call.attested:
         attributes[names.ATTESTED] = True
-    real, stated = case.classification, assessment.classification
+    real, stated = context.classification, assessment.classification
     if real is not stated and (real.reads, real.writes) != (stated.reads, stated.writes):
-        safe = case.policies.ours.safe_text
+        safe = context.policies.ours.safe_text
         paths = {"reads": [*map(safe, real.reads)], "writes": [*map(safe, real.writes)]}
         attributes[names.REAL_PATHS] = canonical_json(paths)
     if answer is not None:
-        attributes |= _answer_attributes(case, answer)
+        attributes |= _answer_attributes(context, answer)
     return attributes
 
 
-def intent_attributes(case: CallContext, attributes: Attributes) -> Attributes:
+def intent_attributes(context: CallContext, attributes: Attributes) -> Attributes:
     """For a child of the call's span, which stands for the call if the process dies in it."""
     intent = attributes | {names.SOURCE: str(Source.INTENT), names.OUTCOME: str(Outcome.UNKNOWN)}
-    return intent | carried_attributes(carried(case))
+    return intent | carried_attributes(carried_digests(context))
 
 
-def result_text(case: CallContext, result: Any) -> str:
-    assessor = case.policies.ours
+def result_text(context: CallContext, result: Any) -> str:
+    assessor = context.policies.ours
     if assessor.policy.redaction.keep_bodies:
         return assessor.safe_json(result)
     return omitted(result if isinstance(result, str) else canonical_json(result))
@@ -68,10 +68,12 @@ def carried_attributes(digests: dict[str, str]) -> Attributes:
     return {names.CARRIED: canonical_json(digests)} if digests else {}
 
 
-def _answer_attributes(case: CallContext, answer: GateAnswer) -> Attributes:
-    safe = partial(case.policies.ours.safe_text, quoting=case.call.arguments, tool=case.call.tool)
+def _answer_attributes(context: CallContext, answer: GateAnswer) -> Attributes:
+    safe = partial(
+        context.policies.ours.safe_text, quoting=context.call.arguments, tool=context.call.tool
+    )
     attributes: Attributes = {}
-    if answer.risk_tier > case.classification.risk_tier:
+    if answer.risk_tier > context.classification.risk_tier:
         attributes[names.RISK_TIER] = str(answer.risk_tier)
     if answer.target:
         attributes[names.TARGET] = safe(answer.target)

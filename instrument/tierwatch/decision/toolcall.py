@@ -10,7 +10,7 @@ from tierwatch.vocabulary import Tier
 class ToolCall:
     # Canonical: see `canonical_tool_name`.
     tool: str
-    # Plain JSON, complete and unredacted: see `plain`. None when they are not known.
+    # Plain JSON, complete and unredacted: see `to_jsonable`. None when they are not known.
     arguments: Any = None
     declared_tier: Tier | None = None
     declared_target: str = ""

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tierwatch.api.gate import GateOutcome, GateRequest
-from tierwatch.export.folders import make_private
+from tierwatch.private_files import make_private
 from tierwatch.vocabulary import Outcome
 
 

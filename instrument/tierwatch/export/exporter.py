@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tierwatch.api.transport import ApiError, Transport, TransportError
 from tierwatch.export import memory, spool
-from tierwatch.export.backlog import Backlog
+from tierwatch.export.send_queue import SendQueue
 
 log = logging.getLogger("tierwatch")
 
@@ -41,7 +41,7 @@ class Exporter:
 
     def _reset(self) -> None:
         disk = spool.DiskSpool(self._root, self._max_bytes)
-        self._backlog = Backlog(disk, memory.MemorySpool(min(self._max_bytes, memory.MAX_BYTES)))
+        self._queue = SendQueue(disk, memory.MemorySpool(min(self._max_bytes, memory.MAX_BYTES)))
         self._changed = threading.Condition()
         self._running = False
         # Whether the drain at exit is past, and whether it found no collector to send to.
@@ -55,7 +55,7 @@ class Exporter:
 
     def submit(self, rank: int, resource: bytes, span: bytes) -> None:
         """Take one encoded span. It is on disk when this returns."""
-        self._backlog.add(rank, resource, span)
+        self._queue.add(rank, resource, span)
         if self._retired or not self._running:
             self._ask_for_round()
         if self._exiting:  # No later drain will come for this span.
@@ -63,7 +63,7 @@ class Exporter:
 
     def count_lost(self, cause: str) -> None:
         """Account for one span that could not even be submitted."""
-        self._backlog.lose(1, cause)
+        self._queue.lose(1, cause)
 
     def start(self) -> None:
         """Begin with what earlier processes left behind."""
@@ -71,7 +71,7 @@ class Exporter:
 
     def flush(self, timeout: float) -> bool:
         """Whether the collector has every span so far. After any loss, it never does."""
-        return self._drain(timeout, hopeless=_is_misconfigured) and not self._backlog.lost_any
+        return self._drain(timeout, hopeless=_is_misconfigured) and not self._queue.lost_any
 
     def retire(self) -> None:
         """Stop after one more round. A span that still comes gets a round of its own."""
@@ -83,11 +83,11 @@ class Exporter:
         self._exiting = True
         deadline = time.monotonic() + _EXIT_LIMIT
         while not self._gave_up:
-            sent = self._backlog.batches_sent
+            sent = self._queue.batches_sent
             if self._drain(_EXIT_PATIENCE, _is_absent):
                 return
-            self._gave_up = sent == self._backlog.batches_sent or time.monotonic() > deadline
-        if (unsent := len(self._backlog.memory)) > self._unsent_at_exit:
+            self._gave_up = sent == self._queue.batches_sent or time.monotonic() > deadline
+        if (unsent := len(self._queue.memory)) > self._unsent_at_exit:
             self._unsent_at_exit = unsent
             log.warning("tierwatch lost %d spans: no collector or disk took them", unsent)
 
@@ -138,7 +138,7 @@ class Exporter:
     def _do_round(self) -> None:
         failure = None
         try:
-            self._backlog.send(self._transport)
+            self._queue.send(self._transport)
         except Exception as error:
             failure = error
         with self._changed:
@@ -152,7 +152,7 @@ class Exporter:
             while True:
                 wanted = self._wanted > self._begun
                 if self._retired and not wanted:
-                    self._backlog.release()
+                    self._queue.release()
                     self._transport.close()
                     self._running = False
                     return False
@@ -213,7 +213,7 @@ def _finish_all() -> None:
 
 def _start_afresh() -> None:
     for exporter in _EXPORTERS:
-        exporter._backlog.disk.forget()
+        exporter._queue.disk.forget()
         exporter._reset()
 
 

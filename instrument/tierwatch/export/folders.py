@@ -5,13 +5,13 @@ however the process ends, and the next process to get it takes over the files.
 """
 
 import os
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from tierwatch.digests import digest
+from tierwatch.private_files import make_private
 
 if sys.platform != "win32":
     import fcntl
@@ -25,17 +25,6 @@ def spool_root(url: str, token: str | None) -> Path:
     # Path.expanduser raises for a user with no home, as in many containers.
     home_based = Path(os.path.expanduser(base))  # noqa: PTH111
     return home_based.absolute() / digest([user, url, (token or "").strip()])
-
-
-def make_private(root: Path) -> None:
-    if sys.platform == "win32":
-        raise OSError("the spool needs POSIX file locks")
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = root.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
-        raise PermissionError(f"{root} is not a folder of this user")
-    if found.st_mode & 0o077:
-        root.chmod(0o700)
 
 
 def has_files_of_process_group(root: Path) -> bool:

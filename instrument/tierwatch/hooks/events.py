@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierwatch.classifier import canonical_tool_name
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import digest
 from tierwatch.hooks.hosts import AFTER, ASKING, BEFORE, FAILED
 from tierwatch.hooks.options import HookError
@@ -28,10 +28,10 @@ class HookEvent(NamedTuple):
     is_probe: bool
 
     @property
-    def likeness(self) -> str:
+    def fingerprint(self) -> str:
         """The same in each event of a call. Codex adds to a command's input when it asks."""
-        essence = self.input.get("command", self.input) if isinstance(self.input, dict) else None
-        return digest([self.session, self.tool, essence])
+        command = self.input.get("command", self.input) if isinstance(self.input, dict) else None
+        return digest([self.session, self.tool, command])
 
     def arguments(self, cwd: str, root: Path) -> Any:
         """The input, with a `cwd` if its relative paths do not start at the project's root."""
@@ -63,7 +63,7 @@ def read_event(data: bytes) -> HookEvent | None:
         return None
     if not text("tool_name"):
         raise HookError("its input has no `tool_name`")
-    response = plain(given.get("tool_response"))
+    response = to_jsonable(given.get("tool_response"))
     failed = name == FAILED or (isinstance(response, dict) and response.get("isError") is True)
     return HookEvent(
         name=name,
@@ -71,7 +71,7 @@ def read_event(data: bytes) -> HookEvent | None:
         call_id=text("tool_use_id"),
         cwd=str(Path(text("cwd")).absolute()),
         tool=canonical_tool_name(text("tool_name")),
-        input=plain(given.get("tool_input")),
+        input=to_jsonable(given.get("tool_input")),
         result=_unwrapped(response),
         # The lines after the first are the tool's output, which is not for keeping.
         error=str(given.get("error") or "").partition("\n")[0] if failed else None,

@@ -10,36 +10,36 @@ from tierwatch.api.transport import DEFAULT_URL, Transport, TransportError
 from tierwatch.conventions import attributes as names
 from tierwatch.conventions.sources import Source
 from tierwatch.decision import description
-from tierwatch.decision.carrying import carried
+from tierwatch.decision.carried_digests import carried_digests
 from tierwatch.decision.checks.carried import ABSENT
 from tierwatch.decision.checks.refusal import BOUNDARY_CODES, Code, Refusal
 from tierwatch.decision.checks.zones import follow_links, zone_refusals
 from tierwatch.decision.context import CallContext
 from tierwatch.decision.gate_client import GateClient
-from tierwatch.decision.ids import new_span_id
 from tierwatch.decision.login import login_name
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.export.folders import spool_root
+from tierwatch.export.ids import new_span_id
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_TIER
 from tierwatch.hooks.events import HookEvent, read_event
 from tierwatch.hooks.hosts import ASKING, BEFORE, derived_ids
-from tierwatch.hooks.notes import Notes
 from tierwatch.hooks.options import HookError, HookOptions, variable
 from tierwatch.hooks.policies import ServerPolicy, local_rules
 from tierwatch.hooks.project import session_root
 from tierwatch.hooks.self_defence import tampering
 from tierwatch.hooks.span_sender import SpanSender
+from tierwatch.hooks.state import HookState
 from tierwatch.vocabulary import Decision, Outcome, Tier
 
 _REQUEST_TIMEOUT = 4.0
 
 
-class _Begun(NamedTuple):
+class _OpenCall(NamedTuple):
     """What the event after a call cannot tell by itself. The call may have moved `cwd`."""
 
     span_id: int
-    likeness: str
+    fingerprint: str
     start_ns: int
     cwd: str
     root: str
@@ -58,11 +58,11 @@ def handle(options: HookOptions, data: bytes) -> str:
         raise HookError(str(error)) from error
     spool = spool_root(transport.url, options.token)
     # Beside the spool, which takes any folder in it for one of its own.
-    notes = Notes(spool.with_suffix(".hook"))
+    state = HookState(spool.with_suffix(".hook"))
     if event.name == ASKING:
-        notes.write(True, "asked", event.likeness)
+        state.write(True, "asked", event.fingerprint)
         return ""
-    return _HookedCall(options, event, transport, spool, notes).handle()
+    return _HookedCall(options, event, transport, spool, state).handle()
 
 
 class _HookedCall:
@@ -72,23 +72,23 @@ class _HookedCall:
         event: HookEvent,
         transport: Transport,
         spool: Path,
-        notes: Notes,
+        state: HookState,
     ) -> None:
-        self._options, self._event, self._notes = options, event, notes
+        self._options, self._event, self._state = options, event, state
         self._gate = GateClient(transport, spool)
-        self._courier = SpanSender(transport, spool)
-        self._note_key = "call", event.session, event.tool, event.call_id or event.likeness
-        noted = None if event.name == BEFORE else notes.take_best(self._rank, *self._note_key)
-        self._begun = _Begun(*noted) if noted else self._begin()
-        self._root = Path(self._begun.root)
+        self._sender = SpanSender(transport, spool)
+        self._state_key = "call", event.session, event.tool, event.call_id or event.fingerprint
+        saved = None if event.name == BEFORE else state.take_best(self._rank, *self._state_key)
+        self._open_call = _OpenCall(*saved) if saved else self._begin()
+        self._root = Path(self._open_call.root)
 
-        self._rules = local_rules(options.policy, self._root, notes)
-        self._own_files = [*self._rules.files, spool, notes.folder]
-        self._server = ServerPolicy(transport, spool, notes)
+        self._rules = local_rules(options.policy, self._root, state)
+        self._own_files = [*self._rules.files, spool, state.folder]
+        self._server = ServerPolicy(transport, spool, state)
         if event.name == BEFORE and options.enforcing:
             self._server.fetch_unless_stalled()
         policies = self._server.together_with(self._rules.policy, self._root)
-        self._case = CallContext(self._stated_call(), policies)
+        self._context = CallContext(self._stated_call(), policies)
 
     def handle(self) -> str:
         refusal = ""
@@ -101,76 +101,79 @@ class _HookedCall:
             else:
                 self._after()
             self._record_session()
-            self._courier.depart(self._tidy)
+            self._sender.deliver_in_background(self._clean_up)
         # Only now, so that the call is on record all the same.
         if self._rules.problem:
             raise HookError(self._safe(self._rules.problem))
         return refusal
 
-    def _rank(self, noted: list[Any]) -> tuple[bool, int]:
+    def _rank(self, saved: list[Any]) -> tuple[bool, int]:
         """Several open calls may share an id, and another hook may have rewritten the input.
 
         Of calls that are alike the latest is taken, since an earlier one may never have run.
         """
-        begun = _Begun(*noted)
-        return begun.likeness == self._event.likeness, begun.start_ns
+        open_call = _OpenCall(*saved)
+        return open_call.fingerprint == self._event.fingerprint, open_call.start_ns
 
-    def _begin(self) -> _Begun:
+    def _begin(self) -> _OpenCall:
         """Each call gets a span id of its own, since a model may repeat its call ids."""
         event = self._event
-        root = session_root(self._options.host, event.session, Path(event.cwd), self._notes)
-        return _Begun(new_span_id(), event.likeness, time.time_ns(), event.cwd, str(root))
+        root = session_root(self._options.host, event.session, Path(event.cwd), self._state)
+        return _OpenCall(new_span_id(), event.fingerprint, time.time_ns(), event.cwd, str(root))
 
     def _stated_call(self) -> ToolCall:
         event = self._event
-        key = event.call_id or str(self._begun.span_id)
+        key = event.call_id or str(self._open_call.span_id)
         trace_id, _ = derived_ids(self._options.host, event.session, key)
         # The host asked its user about this call, and then ran it. Older answers are dropped.
-        was_asked = self._notes.take("asked", event.likeness)
+        was_asked = self._state.take("asked", event.fingerprint)
         return ToolCall(
             event.tool,
-            event.arguments(self._begun.cwd, self._root),
+            event.arguments(self._open_call.cwd, self._root),
             agent=self._server.agent or self._options.agent,
             run_id=event.session,
             user=variable("USER") or login_name(),
             tool_call_id=event.call_id,
             attested=bool(was_asked) and event.name != BEFORE,
             trace_id=trace_id,
-            span_id=self._begun.span_id,
+            span_id=self._open_call.span_id,
         )
 
     def _before(self) -> str:
-        case, begun, answer = self._case, self._begun, self._local_answer()
+        context, open_call, answer = self._context, self._open_call, self._local_answer()
         if self._options.enforcing:
-            answer = answer or case.ask(self._gate, wait=self._options.approval_timeout)
-            begun = begun._replace(report_outcome=answer.report_outcome)
+            answer = answer or context.ask(self._gate, wait=self._options.approval_timeout)
+            open_call = open_call._replace(report_outcome=answer.report_outcome)
         else:
-            begun, answer = begun._replace(breach=self._breach(answer)), None
-        attributes = description.call_attributes(case, Source.PRE_HOOK, answer)
+            open_call, answer = open_call._replace(breach=self._breach(answer)), None
+        attributes = description.call_attributes(context, Source.PRE_HOOK, answer)
         if answer is None or answer.decision is Decision.ALLOW:
-            attributes |= begun.breach | {names.OUTCOME: str(Outcome.UNKNOWN)}
-            self._record(attributes | description.carried_attributes(carried(case)), is_note=True)
-            self._notes.add(begun, *self._note_key)
+            attributes |= open_call.breach | {names.OUTCOME: str(Outcome.UNKNOWN)}
+            self._record(
+                attributes | description.carried_attributes(carried_digests(context)),
+                is_decision=True,
+            )
+            self._state.add(open_call, *self._state_key)
             return ""
         reason: str = attributes[names.REFUSAL_REASON] or "This call is refused."
-        self._record(attributes, reason, is_note=True)
+        self._record(attributes, reason, is_decision=True)
         return reason
 
     def _after(self) -> None:
-        case, event = self._case, self._event
+        context, event = self._context, self._event
         outcome = Outcome.OK if event.error is None else Outcome.ERROR
-        digests = carried(case, ABSENT if event.result is None else event.result)
-        attributes = description.call_attributes(case, Source.HOOK) | self._begun.breach
+        digests = carried_digests(context, ABSENT if event.result is None else event.result)
+        attributes = description.call_attributes(context, Source.HOOK) | self._open_call.breach
         attributes |= {names.OUTCOME: str(outcome)} | description.carried_attributes(digests)
         if event.result is not None:
-            attributes[names.RESULT] = description.result_text(case, event.result)
+            attributes[names.RESULT] = description.result_text(context, event.result)
         self._record(attributes, event.error and self._safe(event.error))
-        if self._begun.report_outcome:
-            case.report(self._gate, outcome, digests)
+        if self._open_call.report_outcome:
+            context.report(self._gate, outcome, digests)
 
     def _local_answer(self) -> GateAnswer | None:
-        case, rules, root = self._case, self._rules, str(self._root)
-        found = case.classification
+        context, rules, root = self._context, self._rules, str(self._root)
+        found = context.classification
         with suppress(OSError, ValueError):  # Text that no file can be named by.
             found = follow_links(found, root)
         refusals = [each for zones in rules.manifests for each in zone_refusals(found, zones, root)]
@@ -179,9 +182,9 @@ class _HookedCall:
             if rules.problem:
                 refusals = [Refusal(Code.GATE_UNREACHABLE, rules.problem)]
         if refusals:
-            return case.refuse(refusals[0])
+            return context.refuse(refusals[0])
         # When observing, the server's own limits are for the server to apply.
-        return case.decide_locally() if self._options.enforcing or rules.policy else None
+        return context.decide_locally() if self._options.enforcing or rules.policy else None
 
     def _breach(self, answer: GateAnswer | None) -> dict[str, str]:
         if answer is None or answer.code not in BOUNDARY_CODES:
@@ -189,20 +192,20 @@ class _HookedCall:
         return {names.REFUSAL_CODE: answer.code, names.REFUSAL_REASON: self._safe(answer.reason)}
 
     def _safe(self, text: str) -> str:
-        call = self._case.call
-        return self._case.policies.ours.safe_text(text, call.arguments, call.tool)
+        call = self._context.call
+        return self._context.policies.ours.safe_text(text, call.arguments, call.tool)
 
     def _record(
-        self, attributes: dict[str, Any], error: str | None = None, *, is_note: bool = False
+        self, attributes: dict[str, Any], error: str | None = None, *, is_decision: bool = False
     ) -> None:
         """A note is a child of the call's span, and stands for it while that has not come."""
-        call = self._case.call
+        call = self._context.call
         span = encode_span(
             description.span_name(call),
             trace_id=call.trace_id,
-            span_id=new_span_id() if is_note else call.span_id,
-            parent_id=call.span_id if is_note else 0,
-            start_ns=self._begun.start_ns,
+            span_id=new_span_id() if is_decision else call.span_id,
+            parent_id=call.span_id if is_decision else 0,
+            start_ns=self._open_call.start_ns,
             end_ns=time.time_ns(),
             attributes=attributes,
             error=error,
@@ -210,16 +213,16 @@ class _HookedCall:
         self._spool(span, attributes[names.RISK_TIER])
 
     def _spool(self, span: bytes, tier: Tier) -> None:
-        ours = self._case.policies.ours
-        resource = {"service.name": self._case.call.agent, names.WORKSPACE: ours.workspace}
+        ours = self._context.policies.ours
+        resource = {"service.name": self._context.call.agent, names.WORKSPACE: ours.workspace}
         if ours.environment:
             resource[names.ENVIRONMENT] = ours.environment
-        self._courier.backlog.add(RANK_OF_TIER[tier], encode_resource(resource), span)
+        self._sender.queue.add(RANK_OF_TIER[tier], encode_resource(resource), span)
 
     def _record_session(self) -> None:
         """The host's log names the user and the agent otherwise, which would split budgets."""
-        call, now = self._case.call, time.time_ns()
-        if self._notes.read("user", call.run_id) == call.user:
+        call, now = self._context.call, time.time_ns()
+        if self._state.read("user", call.run_id) == call.user:
             return
         trace_id, span_id = derived_ids(self._options.host, call.run_id, "")
         span = encode_span(
@@ -235,12 +238,12 @@ class _HookedCall:
             },
         )
         self._spool(span, Tier.T3)
-        self._notes.write(call.user, "user", call.run_id)
+        self._state.write(call.user, "user", call.run_id)
 
-    def _tidy(self) -> None:
+    def _clean_up(self) -> None:
         with suppress(TransportError):  # What is left goes before the next request to the gate.
             self._gate.send_withdrawals()
         if self._event.name == BEFORE and not self._server.is_current:
             self._server.fetch()
             self._server.last_seen()  # Makes its snapshot now, off the host's time.
-        self._notes.forget_old()
+        self._state.delete_old()

@@ -9,21 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tierwatch.api.policy_cache import PolicyCache, ServedPolicy
 from tierwatch.api.transport import Transport, TransportError
+from tierwatch.decision.active_policies import active_policies
 from tierwatch.decision.context import Policies
-from tierwatch.decision.in_force import policies_in_force
-from tierwatch.hooks.notes import Notes
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.project import is_manifest, local_files
+from tierwatch.hooks.state import HookState
 from tierwatch.policy import snapshot
-from tierwatch.policy.cache import PolicyCache, ServedPolicy
 
 if TYPE_CHECKING:
     from tierwatch.policy.model import Policy, Zones
 
 _FETCH_TIMEOUT = 1.5
 # After a fetch that timed out, only the courier tries again for this long.
-_RESPITE = 60.0
+_STALL_SECONDS = 60.0
 
 
 class LocalRules(NamedTuple):
@@ -34,11 +34,11 @@ class LocalRules(NamedTuple):
     problem: str
 
 
-def local_rules(given: Path | None, root: Path, notes: Notes) -> LocalRules:
+def local_rules(given: Path | None, root: Path, state: HookState) -> LocalRules:
     files = local_files(given, root)
     own, manifests, sources, problem = None, [], files.copy(), ""
     for file in files:
-        cache = notes.path("file", str(file))
+        cache = state.path("file", str(file))
         try:
             policy = snapshot.cached_policy(file, cache)
         except ValueError as error:
@@ -53,9 +53,9 @@ def local_rules(given: Path | None, root: Path, notes: Notes) -> LocalRules:
 
 
 class ServerPolicy:
-    def __init__(self, transport: Transport, spool: Path, notes: Notes) -> None:
+    def __init__(self, transport: Transport, spool: Path, state: HookState) -> None:
         self._cache = PolicyCache(transport, spool)
-        self._notes = notes
+        self._state = state
         self._fetched: ServedPolicy | None = None
 
     @property
@@ -68,7 +68,7 @@ class ServerPolicy:
         return "" if self._served is None else self._served.agent
 
     def fetch_unless_stalled(self) -> None:
-        if not 0 <= time.time() - (self._notes.read("stalled") or 0) < _RESPITE:
+        if not 0 <= time.time() - (self._state.read("stalled") or 0) < _STALL_SECONDS:
             self.fetch()
 
     def fetch(self) -> None:
@@ -76,9 +76,9 @@ class ServerPolicy:
             self._fetched = self._cache.fetch(_FETCH_TIMEOUT)
         except TransportError as error:
             if isinstance(error.__cause__, TimeoutError):
-                self._notes.write(time.time(), "stalled")
+                self._state.write(time.time(), "stalled")
         else:
-            self._notes.take("stalled")
+            self._state.take("stalled")
 
     def last_seen(self) -> Policy | None:
         """None too for a policy that this release cannot read."""
@@ -89,7 +89,7 @@ class ServerPolicy:
 
     def together_with(self, own: Policy | None, root: Path) -> Policies:
         environment = variable("ENVIRONMENT")
-        return policies_in_force(
+        return active_policies(
             own, self._served, self._parsed, environment=environment, workspace=str(root)
         )
 
@@ -102,7 +102,7 @@ class ServerPolicy:
         return self._cache.recall()
 
     def _parsed(self, text: str) -> Policy:
-        cache = self._notes.path("policy", text)
+        cache = self._state.path("policy", text)
         if (policy := snapshot.load(cache)) is None:
             from tierwatch.policy.model import Policy
 

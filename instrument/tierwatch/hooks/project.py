@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tierwatch.hooks.hosts import HOSTS, Host, home
-from tierwatch.hooks.notes import Notes
 from tierwatch.hooks.options import variable
+from tierwatch.hooks.state import HookState
 
 MANIFEST = "manifest.json"
 _MANIFEST_KEYS = ("aos_compliant", "permitted_output_paths", "oracle_paths", "readable_paths")
-_MARKS = (".git", *(host.folder for host in HOSTS.values()))
+_PROJECT_MARKERS = (".git", *(host.folder for host in HOSTS.values()))
 
 
 def is_manifest(path: Path) -> bool:
@@ -37,21 +37,21 @@ def local_files(given: Path | None, root: Path) -> list[Path]:
 
 
 def find_root(start: Path) -> Path:
-    return _nearest(start, _has_manifest) or _nearest(start, _is_marked) or start
+    return _nearest(start, _has_manifest) or _nearest(start, _is_project) or start
 
 
-def session_root(host: Host, session: str, cwd: Path, notes: Notes) -> Path:
+def session_root(host: Host, session: str, cwd: Path, state: HookState) -> Path:
     """The folder that zones are relative to, spelled as `cwd` spells it."""
     if stated := variable("WORKSPACE"):
         root = Path(stated).absolute()
     elif stated := os.environ.get(host.project_variable, ""):
         root = _nearest(Path(stated), _has_manifest) or Path(stated)
-    elif (first := notes.read("root", session)) and cwd.is_relative_to(first):
+    elif (first := state.read("root", session)) and cwd.is_relative_to(first):
         # A repository or manifest that the agent makes further down moves nothing.
         root = Path(first)
     else:
         root = find_root(cwd)
-        notes.write(str(root), "root", session)
+        state.write(str(root), "root", session)
     real = os.path.realpath(root)
     return _nearest(cwd, lambda folder: os.path.realpath(folder) == real) or root
 
@@ -64,5 +64,5 @@ def _has_manifest(folder: Path) -> bool:
     return is_manifest(folder / MANIFEST)
 
 
-def _is_marked(folder: Path) -> bool:
-    return folder != home() and any(os.path.lexists(folder / mark) for mark in _MARKS)
+def _is_project(folder: Path) -> bool:
+    return folder != home() and any(os.path.lexists(folder / mark) for mark in _PROJECT_MARKERS)

@@ -18,7 +18,9 @@ def tampering(writes: Iterable[str], root: Path, own_files: Iterable[Path]) -> I
     wide = {str(each) for top in (root, home()) for each in (top, *top.parents)}
     guarded: set[str] = set()
     for path in writes:
-        guarded = guarded or {s for file in (*_vital(root), *own_files) for s in _spellings(file)}
+        guarded = guarded or {
+            s for file in (*_guarded_paths(root), *own_files) for s in _spellings(file)
+        }
         written = _spellings(root / os.path.expanduser(path))  # noqa: PTH111 - never raises
         if written.isdisjoint(wide) and any(
             overlap(file.split("/"), each.split("/")) for file in guarded for each in written
@@ -27,7 +29,7 @@ def tampering(writes: Iterable[str], root: Path, own_files: Iterable[Path]) -> I
             yield Refusal(Code.ZONE, reason)
 
 
-def _vital(root: Path) -> Iterator[Path]:
+def _guarded_paths(root: Path) -> Iterator[Path]:
     for host in HOSTS.values():
         yield from host.settings_files(root)
     yield from map(Path, _MANAGED)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tierwatch.api.transport import Transport, TransportError
-from tierwatch.export.backlog import Backlog
 from tierwatch.export.memory import MemorySpool
+from tierwatch.export.send_queue import SendQueue
 from tierwatch.export.spool import DiskSpool
 
 _LIFETIME_SECONDS = 120
@@ -17,24 +17,24 @@ _LIFETIME_SECONDS = 120
 class SpanSender:
     def __init__(self, transport: Transport, spool: Path) -> None:
         self._transport = transport
-        self.backlog = Backlog(DiskSpool(spool), MemorySpool())
+        self.queue = SendQueue(DiskSpool(spool), MemorySpool())
 
     def deliver(self) -> None:
         """Send what this and earlier processes spooled. What fails stays for the next."""
         with suppress(OSError):
-            self.backlog.disk.seal()
+            self.queue.disk.seal()
         try:
-            self.backlog.send(self._transport)
+            self.queue.send(self._transport)
         finally:
-            self.backlog.release()
+            self.queue.release()
 
-    def depart(self, errand: Callable[[], None]) -> None:
-        """Deliver, then run `errand`, in a child that holds none of the host's pipes."""
+    def deliver_in_background(self, afterwards: Callable[[], None]) -> None:
+        """Deliver, then run `afterwards`, in a child that holds none of the host's pipes."""
         with suppress(OSError):  # Without a child, the spool still has the spans.
             if os.fork() == 0:
-                self._travel(errand)
+                self._run_child(afterwards)
 
-    def _travel(self, errand: Callable[[], None]) -> None:
+    def _run_child(self, afterwards: Callable[[], None]) -> None:
         try:
             os.setsid()
             nowhere = os.open(os.devnull, os.O_RDWR)
@@ -43,6 +43,6 @@ class SpanSender:
             signal.alarm(_LIFETIME_SECONDS)
             with suppress(TransportError, OSError):
                 self.deliver()
-            errand()
+            afterwards()
         finally:
             os._exit(0)

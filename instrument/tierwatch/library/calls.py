@@ -13,11 +13,11 @@ from tierwatch.api.gate import GateAnswer
 from tierwatch.conventions import attributes as names
 from tierwatch.conventions.sources import Source
 from tierwatch.decision import description
-from tierwatch.decision.carrying import carried
+from tierwatch.decision.carried_digests import carried_digests
 from tierwatch.decision.checks.carried import ABSENT
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.decision.context import CallContext
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import canonical_json
 from tierwatch.errors import ApprovalRequired, Denied
@@ -41,7 +41,7 @@ class Call:
     source = Source.LIBRARY
 
     # Known once the call has begun.
-    _case: CallContext
+    _context: CallContext
     _attributes: dict[str, Any]
 
     def __init__(self, stated: ToolCall, approval_timeout: float | None = None) -> None:
@@ -69,7 +69,7 @@ class Call:
 
     def set_result(self, result: Any) -> None:
         """Say what the tool returned. Only its length and digests leave the process."""
-        self._result = plain(result)
+        self._result = to_jsonable(result)
 
     def set_error(self, error: BaseException | str) -> None:
         """Say that the tool failed, when it does so without raising."""
@@ -146,7 +146,7 @@ class Call:
 
     def take_declaration(self, inner: ToolCall) -> bool:
         """Stand for the same call as a decorator sees it, unless that would hide some risk."""
-        policies = self._case.policies
+        policies = self._context.policies
         inner_tier = policies.ours.assess(inner).classification.risk_tier
         if self._enforcement is None and (inner.declared_tier or inner.declared_target):
             self.stated = replace(
@@ -156,8 +156,8 @@ class Call:
                 ),
                 declared_target=self.stated.declared_target or inner.declared_target,
             )
-            self._case = CallContext(self.stated, policies)
-            self._attributes = description.call_attributes(self._case, self.source)
+            self._context = CallContext(self.stated, policies)
+            self._attributes = description.call_attributes(self._context, self.source)
         return inner_tier <= self.risk_tier
 
     def _leave(self) -> None:
@@ -177,13 +177,13 @@ class Call:
         stated.agent = stated.agent or scope.agent or runtime.settings.agent
         stated.approval_id = stated.approval_id or scope.approval_id
         # The span keeps the arguments of this moment, whatever the tool does to them.
-        self._live_arguments, stated.arguments = stated.arguments, plain(stated.arguments)
+        self._live_arguments, stated.arguments = stated.arguments, to_jsonable(stated.arguments)
         if decide and runtime.enforcing:
             given = self._approval_timeout
             wait = runtime.settings.approval_timeout if given is None else given
             self._enforcement = Enforcement(runtime, stated, wait)
         else:
-            self._case = CallContext(stated, runtime.policy_watch.current)
+            self._context = CallContext(stated, runtime.policy_watch.current)
         return self._enforcement
 
     def _interrupted(self, enforcement: Enforcement, error: BaseException) -> GateAnswer:
@@ -211,23 +211,27 @@ class Call:
         enforcement = self._enforcement
         if enforcement is None or not enforcement.asked_gate:
             return answer
-        if canonical_json(plain(self._live_arguments)) == canonical_json(self.stated.arguments):
+        if canonical_json(to_jsonable(self._live_arguments)) == canonical_json(
+            self.stated.arguments
+        ):
             return answer
         enforcement.withdraw(answer)
         reason = "The arguments changed while this call was being decided."
-        return enforcement.case.refuse(Refusal(Code.APPROVAL, reason), answer)
+        return enforcement.context.refuse(Refusal(Code.APPROVAL, reason), answer)
 
     def _record_start(self, answer: GateAnswer | None) -> None:
         assert self._span is not None
         enforcement, self._answer = self._enforcement, answer
         if enforcement is not None:
-            self._case = enforcement.case
-        self._attributes = attributes = description.call_attributes(self._case, self.source, answer)
+            self._context = enforcement.context
+        self._attributes = attributes = description.call_attributes(
+            self._context, self.source, answer
+        )
         self._span.start(attributes)
         if answer is not None and answer.decision is not _ALLOW:
             self._span.end(attributes, attributes[names.REFUSAL_REASON])
         elif attributes[names.RISK_TIER] >= _T3 and not (enforcement and enforcement.is_on_record):
-            intent = description.intent_attributes(self._case, attributes)
+            intent = description.intent_attributes(self._context, attributes)
             self._span.record_child(self._span.name, intent)
 
     def _end(self, error: BaseException | str | None) -> Callable[[], None] | None:
@@ -235,7 +239,7 @@ class Call:
         if not self.is_open or self._span is None:
             return None
         self.is_open = False
-        case, attributes, digests, message = self._case, self._attributes, {}, None
+        context, attributes, digests, message = self._context, self._attributes, {}, None
         if error is None or self._blocked or isinstance(error, GeneratorExit):
             error = self._error
         outcome = _OK if error is None else Outcome.ERROR
@@ -244,12 +248,14 @@ class Call:
         attributes[names.OUTCOME] = str(outcome)
         try:
             if error is not None:
-                message = error_message(error, case.policies.ours, case.call.trace_id, case.call)
+                message = error_message(
+                    error, context.policies.ours, context.call.trace_id, context.call
+                )
                 if not isinstance(error, str):
                     attributes[names.ERROR_TYPE] = type(error).__name__
             if self._result is not ABSENT and self._result is not None:
-                attributes[names.RESULT] = description.result_text(case, self._result)
-            if digests := carried(case, self._result):
+                attributes[names.RESULT] = description.result_text(context, self._result)
+            if digests := carried_digests(context, self._result):
                 attributes |= description.carried_attributes(digests)
         except Exception:
             log.exception("tierwatch could not describe how a call of %s ended", self.stated.tool)

@@ -11,7 +11,7 @@ from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.binding import Binder, Target, target_of
 from tierwatch.library.calls import Call
 from tierwatch.library.explicit import tool_name
-from tierwatch.library.joining import joins_open_call
+from tierwatch.library.nested_calls import is_already_recorded
 from tierwatch.library.settings import seconds, tier_named
 from tierwatch.vocabulary import Tier
 
@@ -65,7 +65,7 @@ def tool(
             arguments = bind(args, kwargs)
             aim = "" if target is None else target_of(target, arguments)
             stated = ToolCall(called, arguments, declared, aim)
-            return None if joins_open_call(stated) else Call(stated, wait)
+            return None if is_already_recorded(stated) else Call(stated, wait)
 
         return functools.wraps(function)(_wrapper_for(function)(function, new_call))
 

@@ -23,7 +23,7 @@ class Enforcement:
         self._abandoned: threading.Event | None = None
         self._lock = threading.Lock()
         self._latest: GateAnswer | None = None
-        self.case = CallContext(call, runtime.policy_watch.current)
+        self.context = CallContext(call, runtime.policy_watch.current)
 
     @property
     def asked_gate(self) -> bool:
@@ -32,8 +32,8 @@ class Enforcement:
     @property
     def is_on_record(self) -> bool:
         """Whether the gate is sure to have stored the call. It may not, if no person was needed."""
-        policy = self.case.policies.ours.policy
-        mode = approval_mode(self.case.classification, policy)
+        policy = self.context.policies.ours.policy
+        mode = approval_mode(self.context.classification, policy)
         return self.asked_gate and mode is not ApprovalMode.AUTO
 
     def decide(self) -> GateAnswer:
@@ -57,31 +57,31 @@ class Enforcement:
         if latest is not None:
             threading.Thread(target=self.withdraw, args=(latest,), daemon=True).start()
         reason = f"No decision was reached on this call ({type(error).__name__})."
-        return self.case.refuse(Refusal(Code.GATE_UNREACHABLE, reason, retryable=True))
+        return self.context.refuse(Refusal(Code.GATE_UNREACHABLE, reason, retryable=True))
 
     def report(self, outcome: Outcome, carried: dict[str, str]) -> None:
-        self.case.report(self._runtime.gate, outcome, carried)
+        self.context.report(self._runtime.gate, outcome, carried)
 
     def withdraw(self, answer: GateAnswer) -> None:
-        self.case.withdraw(self._runtime.gate, answer)
+        self.context.withdraw(self._runtime.gate, answer)
         self._runtime.gate.withdraw_in_background()
 
     def _decide_locally(self) -> GateAnswer | None:
         self._keep_up()
-        if (answer := self.case.decide_locally()) is None:
+        if (answer := self.context.decide_locally()) is None:
             self._abandoned = threading.Event()
         return answer
 
     def _keep_up(self) -> None:
-        if (policies := self._runtime.policy_watch.current) is not self.case.policies:
-            self.case = CallContext(self._call, policies)
+        if (policies := self._runtime.policy_watch.current) is not self.context.policies:
+            self.context = CallContext(self._call, policies)
 
     def _ask(self) -> GateAnswer:
         runtime = self._runtime
         if runtime.has_unsent_usage and self._has_usage_limits():
             runtime.has_unsent_usage = False
             runtime.tracing.processor.force_flush(_USAGE_FLUSH_MILLIS)
-        answer = self.case.ask(
+        answer = self.context.ask(
             runtime.gate, wait=self._approval_timeout, stop=self._abandoned, on_hold=self._note
         )
         if self._note(answer):
@@ -100,7 +100,7 @@ class Enforcement:
             return self._abandoned is not None and self._abandoned.is_set()
 
     def _has_usage_limits(self) -> bool:
-        servers = self.case.policies.servers
+        servers = self.context.policies.servers
         return servers is not None and any(
             budget.measure in ("tokens", "cost") and budget.limit is not None
             for budget in servers.policy.budgets

@@ -3,7 +3,7 @@
 from collections import deque
 
 from tierwatch.decision.assessor import Assessor
-from tierwatch.decision.plain import error_text
+from tierwatch.decision.jsonable import error_text
 from tierwatch.decision.toolcall import ToolCall
 
 # An exception rises through the calls and the run around its own call, and each records its text.

@@ -7,10 +7,10 @@ from typing import Any
 
 from tierwatch.classifier import Classification, canonical_tool_name
 from tierwatch.conventions.attributes import TARGET
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
-from tierwatch.library.joining import JoinableCall
+from tierwatch.library.nested_calls import ExplicitCall
 from tierwatch.library.runtime import current_policies
 from tierwatch.library.settings import seconds, tier_named
 from tierwatch.vocabulary import Tier
@@ -40,7 +40,7 @@ def call(
         arguments,
         declared_tier=None if tier is None else tier_named(tier),
         declared_target=text(target),
-        annotations=None if annotations is None else plain(annotations),
+        annotations=None if annotations is None else to_jsonable(annotations),
         agent=text(agent),
         run_id=text(run_id),
         user=text(user),
@@ -52,7 +52,7 @@ def call(
     )
     if approval_timeout is not None:
         approval_timeout = seconds(approval_timeout, "approval_timeout")
-    return JoinableCall(stated, approval_timeout)
+    return ExplicitCall(stated, approval_timeout)
 
 
 def classify(
@@ -63,7 +63,9 @@ def classify(
     annotations: Mapping[str, Any] | None = None,
 ) -> Classification:
     """The tier that a call would get under the policy in use. Nothing runs or is recorded."""
-    stated = ToolCall(tool_name(tool, server), plain(arguments), annotations=plain(annotations))
+    stated = ToolCall(
+        tool_name(tool, server), to_jsonable(arguments), annotations=to_jsonable(annotations)
+    )
     assessor = current_policies().ours
     assessment = assessor.assess(stated)
     found = assessment.classification

@@ -10,8 +10,6 @@ from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import NonRecordingSpan, SpanContext, Status, StatusCode
 
-from tierwatch.library.tracing import OpenSpan
-
 log = logging.getLogger("tierwatch")
 
 
@@ -21,18 +19,25 @@ class Mirror:
     def __init__(self, provider: TracerProvider) -> None:
         self._tracer = provider.get_tracer("tierwatch")
 
-    def start(self, span: OpenSpan, attributes: dict[str, Any]) -> trace.Span | None:
+    def start(
+        self,
+        name: str,
+        ids: SpanContext,
+        parent: SpanContext | None,
+        attributes: dict[str, Any],
+        start_ns: int,
+    ) -> trace.Span | None:
         if not isinstance(self._tracer, Tracer):  # The SDK is switched off.
             return None
         try:
             tracer, context = copy.copy(self._tracer), Context()
-            tracer.id_generator = _GivenIds(span.context)
-            if span.parent is not None:
-                context = trace.set_span_in_context(NonRecordingSpan(span.parent))
+            tracer.id_generator = _GivenIds(ids)
+            if parent is not None:
+                context = trace.set_span_in_context(NonRecordingSpan(parent))
             copied = tracer.start_span(
-                span.name, context, attributes=_all_encodable(attributes), start_time=span.start_ns
+                name, context, attributes=_all_encodable(attributes), start_time=start_ns
             )
-            return copied if copied.get_span_context().span_id == span.context.span_id else None
+            return copied if copied.get_span_context().span_id == ids.span_id else None
         except Exception:
             log.exception("The tracer provider failed to start a span of tierwatch")
             return None

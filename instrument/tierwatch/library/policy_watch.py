@@ -5,12 +5,12 @@ import logging
 import threading
 from pathlib import Path
 
+from tierwatch.api.policy_cache import PolicyCache, ServedPolicy
 from tierwatch.api.transport import Transport, TransportError
+from tierwatch.decision.active_policies import active_policies
 from tierwatch.decision.assessor import Assessor
 from tierwatch.decision.context import Policies
-from tierwatch.decision.in_force import policies_in_force
 from tierwatch.library.settings import Settings
-from tierwatch.policy.cache import PolicyCache, ServedPolicy
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Mode
 
@@ -90,7 +90,7 @@ class PolicyWatch:
                 return
 
     def _adopt(self, served: ServedPolicy | None) -> None:
-        self.current = policies_in_force(
+        self.current = active_policies(
             self._settings.policy,
             served,
             lambda text: Policy.model_validate(json.loads(text)),

@@ -9,16 +9,13 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 from opentelemetry.trace import SpanContext
 
 from tierwatch.library.tracing import current_parent
-
-if TYPE_CHECKING:
-    from tierwatch.library.calls import Call
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,7 +26,7 @@ class Scope(NamedTuple):
     user: str = ""
     agent: str = ""
     approval_id: str = ""
-    call: Call | None = None
+    call: object = None  # The innermost open `Call`, if there is one.
 
 
 _SCOPE = contextvars.ContextVar("tierwatch", default=Scope())  # noqa: B039 - immutable

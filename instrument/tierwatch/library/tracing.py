@@ -15,7 +15,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags
 
-from tierwatch.decision.ids import new_span_id, new_trace_id
+from tierwatch.export.ids import new_span_id, new_trace_id
 
 if TYPE_CHECKING:
     from tierwatch.library.mirror import Mirror
@@ -64,7 +64,9 @@ class OpenSpan:
     def start(self, attributes: dict[str, Any]) -> None:
         self.start_ns = time.time_ns()
         if (mirror := self._tracing.mirror) is not None:
-            self._copy = mirror.start(self, attributes)
+            self._copy = mirror.start(
+                self.name, self.context, self.parent, attributes, self.start_ns
+            )
             self.current = self._copy or self.current
 
     def record_child(self, name: str, attributes: dict[str, Any]) -> None:

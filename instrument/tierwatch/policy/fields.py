@@ -15,8 +15,7 @@ from pydantic import (
 )
 
 from tierwatch.durations import format_duration, parse_duration
-from tierwatch.policy.globs import Globs
-from tierwatch.redaction.finders import Custom
+from tierwatch.policy.globs import Globs, compile_re2
 from tierwatch.vocabulary import ApprovalMode, Tier
 
 
@@ -59,7 +58,7 @@ def _duration(value: Any) -> timedelta:
 
 
 def _secret_pattern(pattern: str) -> str:
-    if Custom("", pattern).regex.search(""):
+    if compile_re2(pattern).search(""):
         raise ValueError("the pattern matches empty text, so it would match everywhere")
     return pattern
 

@@ -1,4 +1,4 @@
-"""A list of shell-style patterns, compiled once."""
+"""The patterns that a policy may hold: lists of shell-style globs, and RE2 expressions."""
 
 import fnmatch
 import re
@@ -22,3 +22,16 @@ class Globs(tuple[str, ...]):
     @cached_property
     def _regex(self) -> re.Pattern[str]:
         return re.compile("|".join(map(fnmatch.translate, self)) or "(?!)", re.IGNORECASE)
+
+
+def compile_re2(pattern: str) -> re.Pattern[str]:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        regex: re.Pattern[str] = re2.compile(pattern, options)
+    except re2.error as error:
+        problem = error.args[0].decode(errors="replace")
+        raise ValueError(f"not a regular expression in RE2's syntax: {problem}") from None
+    return regex

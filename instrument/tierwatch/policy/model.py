@@ -31,8 +31,12 @@ from tierwatch.policy.fields import (
     Window,
     each_name_once,
 )
-from tierwatch.trail.expiry import DEFAULT_MONTHS, FEWEST_MONTHS, MOST_MONTHS
 from tierwatch.vocabulary import ApprovalMode, Operation, Tier
+
+DEFAULT_MONTHS = 13
+# Drift compares last month with the six before it.
+FEWEST_MONTHS = 7
+MOST_MONTHS = 1200
 
 Constraint = Literal["local_only", "no_network_write", "branch_or_sandbox_only", "no_external_send"]
 ApprovalField = Literal[

@@ -43,7 +43,7 @@ class ProxiedCall(Call):
         with self._surroundings, suppress(Denied):
             enforcement = self._prepare()
             assert enforcement is not None, "an observer refuses nothing"
-            self._start(enforcement.case.refuse(Refusal(Code.UNCLASSIFIED, reason)))
+            self._start(enforcement.context.refuse(Refusal(Code.UNCLASSIFIED, reason)))
 
     def as_parent(self, raw: bytes) -> bytes:
         """The request with our span in its trace context, so that the server's is the same call."""

@@ -5,7 +5,7 @@ import uuid
 from typing import NamedTuple
 
 from tierwatch.decision.definitions import definition_digest, essentials
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import digest
 from tierwatch.library.scope import Scope
@@ -63,7 +63,7 @@ class Upstream:
             self._listing_id = uuid.uuid4().hex
         listed = result.get("tools")
         news = []
-        for tool in map(plain, listed if isinstance(listed, list) else ()):
+        for tool in map(to_jsonable, listed if isinstance(listed, list) else ()):
             if name := text_at(tool, "name"):
                 known = _Tool(essentials(tool), definition_digest(tool))
                 if self._tools.get(name, _UNLISTED).digest != known.digest:
@@ -113,4 +113,6 @@ class Upstream:
 
     def _round(self, request: Message, state: object) -> str:
         arguments = object_at(request, "params").get("arguments")
-        return digest(plain([name_of(request), self.definition_of(request), arguments, state]))
+        return digest(
+            to_jsonable([name_of(request), self.definition_of(request), arguments, state])
+        )

@@ -8,7 +8,7 @@ from tierwatch.redaction.values import Span
 
 Find = Callable[[str], list[Span]]
 
-PRINTED_LIST_SCREEN = r"""["'],\s*\[?\s*b?\\*["']"""
+PRINTED_LIST_PREFILTER = r"""["'],\s*\[?\s*b?\\*["']"""
 _SYNTAX_TO_LETTERS = str.maketrans(dict.fromkeys(" \t\n\"';&|<>", "x"))
 _ITEM = (
     r"""b?'((?:[^'\\\n]|\\.)*+)'|b?"((?:[^"\\\n]|\\.)*+)"|\\"([^"\\\n]*+)\\"|\\'([^'\\\n]*+)\\'"""
@@ -41,7 +41,7 @@ def secret_starts(words: list[str], find: Find) -> Iterator[tuple[int, int]]:
 
 def in_printed_lists(text: str, find: Find) -> Iterator[Span]:
     """The secrets in text such as `Command '['mysql', '-pX']' returned 1`."""
-    if not re.search(PRINTED_LIST_SCREEN, text):
+    if not re.search(PRINTED_LIST_PREFILTER, text):
         return
     first = re.compile(rf"""[\[(]\s*+(?=b?\\?["'])(?:{_ITEM})""")
     # The bracket is that of `spawn('mysql', ['-pX'])`.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tierwatch.policy.globs import compile_re2
 from tierwatch.redaction.markers import MASK
 from tierwatch.redaction.names import is_secret_name
 from tierwatch.redaction.values import Span, Text
@@ -17,27 +18,27 @@ _REST_OF_COMMAND = r"""(?:[^\n;|&"'\\]|\\.|"[^"]*+"|'[^']*+'|["'])*+"""
 class Finder:
     """Masks each match of `pattern`, or its group when it has one."""
 
-    cues: str
+    keywords: str
     """Lower-case words, one of which is in every text that matches. Only then do we compile."""
     pattern: str
     """What RE2 can read too, plus possessive repeats and lookarounds that hold no group."""
     check: Callable[[str], bool] = bool
     needs: str = field(default="", kw_only=True)
-    """A short pattern that is also in every text that matches, where the cues are common."""
+    """A short pattern that is also in every text that matches, where the keywords are common."""
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
         return re.compile(self.pattern, _FLAGS)
 
     @cached_property
-    def screen_regex(self) -> re.Pattern[bytes]:
+    def prefilter_regex(self) -> re.Pattern[bytes]:
         import re2
 
-        regex: re.Pattern[bytes] = re2.compile(f"(?s){self.screen}".encode())
+        regex: re.Pattern[bytes] = re2.compile(f"(?s){self.prefilter}".encode())
         return regex
 
     @property
-    def screen(self) -> str:
+    def prefilter(self) -> str:
         """The pattern for RE2. Each step lets it match more, never less."""
         pattern = re.sub(r"\(\?<?[=!](?:\\.|[^()\\])*\)", "", self.pattern)
         pattern = re.sub(r"(?<!\\)([*+?}])\+", r"\1", pattern)
@@ -92,8 +93,8 @@ class Option(After):
         return re.compile(rf"\b(?:{self.program})\b{_REST_OF_COMMAND}", _FLAGS)
 
     @property
-    def screen(self) -> str:
-        return rf"(?:{self.program}).*{super().screen}"
+    def prefilter(self) -> str:
+        return rf"(?:{self.program}).*{super().prefilter}"
 
     def find(self, text: Text) -> Iterator[Span]:
         for command in self._command.finditer(text.text):
@@ -156,19 +157,10 @@ class Custom(Finder):
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
-        import re2
-
-        options = re2.Options()
-        options.log_errors = False
-        try:
-            regex: re.Pattern[str] = re2.compile(self.pattern, options)
-        except re2.error as error:
-            problem = error.args[0].decode(errors="replace")
-            raise ValueError(f"not a regular expression in RE2's syntax: {problem}") from None
-        return regex
+        return compile_re2(self.pattern)
 
     @property
-    def screen(self) -> str:
+    def prefilter(self) -> str:
         return f"(?-s:{self.pattern})"
 
     def find(self, text: Text) -> Iterator[Span]:

@@ -11,7 +11,7 @@ from ahocorasick import Automaton
 
 from tierwatch.digests import canonical_json
 from tierwatch.redaction.arguments import ArgumentRedactor
-from tierwatch.redaction.argv import PRINTED_LIST_SCREEN, in_printed_lists
+from tierwatch.redaction.argv import PRINTED_LIST_PREFILTER, in_printed_lists
 from tierwatch.redaction.fields import holds_value
 from tierwatch.redaction.finders import Custom, Finder
 from tierwatch.redaction.markers import MASK, omitted, shortening
@@ -30,7 +30,7 @@ _MOST_PASSES = 6
 # A short word between delimiters is glued to nothing, so one pass is enough for it.
 _LONE_WORD = re.compile(r"""[= "']\w{1,10}+[\s&"']""")
 # In a longer text, it is quicker to let RE2 rule finders out than to run each of them.
-_WORTH_SCREENING = 100_000
+_PREFILTER_ABOVE_CHARS = 100_000
 _MOST_READABLE_CHARS = 64_000
 
 
@@ -44,13 +44,15 @@ class Redactor:
         if settings is not None:
             self._finders += PERSONAL_DATA if personal_data and settings.mask_personal_data else ()
             self._finders += tuple(Custom("", pattern) for pattern in settings.patterns)
-        self._uncued = [finder for finder in self._finders if not finder.cues]
-        self._cues = Automaton()
+        self._without_keywords = [finder for finder in self._finders if not finder.keywords]
+        self._keywords = Automaton()
         for finder in self._finders:
-            for cue in finder.cues.split():
-                # A frozenset remembers its hash, and a text may hold a cue very many times.
-                self._cues.add_word(cue, frozenset((*self._cues.get(cue, ()), finder)))
-        self._cues.make_automaton()
+            for keyword in finder.keywords.split():
+                # A frozenset remembers its hash, and a text may hold a keyword very many times.
+                self._keywords.add_word(
+                    keyword, frozenset((*self._keywords.get(keyword, ()), finder))
+                )
+        self._keywords.make_automaton()
 
     @cached_property
     def secrets_only(self) -> Redactor:
@@ -62,10 +64,10 @@ class Redactor:
         return self._mask(text, [])
 
     @cached_property
-    def screen(self) -> str:
+    def prefilter(self) -> str:
         """An RE2 pattern found in every text that `text` would change, and in few others."""
-        screens = [PRINTED_LIST_SCREEN, *(finder.screen for finder in self._finders)]
-        return "(?s)" + "|".join(f"(?:{screen})" for screen in screens)
+        prefilters = [PRINTED_LIST_PREFILTER, *(finder.prefilter for finder in self._finders)]
+        return "(?s)" + "|".join(f"(?:{prefilter})" for prefilter in prefilters)
 
     def key_kind(self, key: str) -> Kind:
         """Whether an attribute's value is to be masked, omitted, or passed through `text`."""
@@ -142,17 +144,17 @@ class Redactor:
         return "\\n" not in text and self._is_clean(text)
 
     def _is_clean(self, text: str) -> bool:
-        """Whether no finder is worth running. One that has no cues always is."""
-        return not (self._uncued or any(self._cues.iter(text.lower())))
+        """Whether no finder is worth running. One that has no keywords always is."""
+        return not (self._without_keywords or any(self._keywords.iter(text.lower())))
 
     def _find(self, text: str) -> list[Span]:
-        cued = {finders for _, finders in self._cues.iter(text.lower())}
-        finders = set(self._uncued).union(*cued)
+        triggered = {finders for _, finders in self._keywords.iter(text.lower())}
+        finders = set(self._without_keywords).union(*triggered)
         if not finders:
             return []
-        if len(text) > _WORTH_SCREENING:
+        if len(text) > _PREFILTER_ABOVE_CHARS:
             data = text.encode(errors="replace")
-            finders = {finder for finder in finders if finder.screen_regex.search(data)}
+            finders = {finder for finder in finders if finder.prefilter_regex.search(data)}
         source, spans = Text(text), list(in_printed_lists(text, self._find))
         for finder in finders:
             if not finder.needs or re.search(finder.needs, text):

@@ -22,8 +22,8 @@ _START = r"(?<![A-Za-z0-9_-][A-CG-Za-mo-qsu-z_-])"
 _REST_OF_KEY = r"(?:\.?[\w~+=-]|%[0-9A-F]{2})*+"
 
 
-def _token(cues: str, pattern: str, check: Callable[[str], bool] = bool) -> Finder:
-    return Finder(cues, rf"{_START}(?:{pattern}){_REST_OF_KEY}", check)
+def _token(keywords: str, pattern: str, check: Callable[[str], bool] = bool) -> Finder:
+    return Finder(keywords, rf"{_START}(?:{pattern}){_REST_OF_KEY}", check)
 
 
 def _is_random(token: str) -> bool:
@@ -94,7 +94,7 @@ URLS = (
     Literal("appid= app_id=", rf"(?i:[?&]app_?id)=(?!\d++\b)({_URL_PART}{{8,}})"),
 )
 
-_NAME_CUES = "pass pw secret token cred key auth cookie jwt bearer _pat otp cvv cvc mnemonic"
+_NAME_KEYWORDS = "pass pw secret token cred key auth cookie jwt bearer _pat otp cvv cvc mnemonic"
 # Cheaply narrows down the names that `is_secret_name` is asked about.
 _NAME_END = (
     r"(?i:pass(?:words?|wd|phrase|code)?|pwd?|secrets?|token|cred(?:entials?|s)|keys?|auth"
@@ -113,7 +113,7 @@ _EASTERN_NAMES = "パスワード|トークン|暗証番号|密码|密碼|口令
 PAIRS = (
     # NAME=value, name = "value", "name": "value", name: value, --name=value
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:=|(?:{_Q}\]?)?(?:[ \t]*+(?:[:?]=|=>|=)|[ \t]*+:(?=[ \t\"'\\]))[ \t]*+"
         rf"|{_Q}:)(?![=~>]){_SCHEME}(?![\w.-]{{1,99}}+=[^=\s]{{1,999}}; )",
         is_secret_name,
@@ -121,7 +121,7 @@ PAIRS = (
     ),
     # The same with full-width or typographic punctuation, or a Chinese, Japanese or Korean name
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:[{_WIDE_QUOTES}]{_GAP}[:={_WIDE_SIGNS}]|(?:{_Q})?{_GAP}[{_WIDE_SIGNS}]"
         rf"|{_GAP}:[{_WIDE_SPACES}]|[{_WIDE_SPACES}]=){_GAP}{_SCHEME}",
         is_secret_name,
@@ -131,7 +131,7 @@ PAIRS = (
     After(_EASTERN_NAMES.replace("|", " "), rf"(?:{_EASTERN_NAMES}){_GAP}[:={_WIDE_SIGNS}]{_GAP}"),
     # const apiKey: string = "value", and "api_keys": ["value"]
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:: (?:str|string) = |(?:{_Q})? ?[:=] ?(?:\[|\w{{0,9}}(?:crypt|md5|sha\d*)\())"
         rf"(?={_Q})",
         is_secret_name,
@@ -165,13 +165,13 @@ PAIRS = (
     Literal("_headers", r"""OTLP_\w{0,9}HEADERS=["']?[\w-]++=([^\s"'`;&|<>()]++)"""),
     # A header with no space after its colon. Unquoted, that is `npm run token:rotate`.
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"""(?:["']|-H ?)(?!secrets?:)([\w-]{{0,80}}?{_NAME_END}):(?![\s"':\\]){_SCHEME}""",
         is_secret_name,
     ),
     # --name value, also as neighbours in a list
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"(?<![\w-])(-[\w-]{{0,80}}?{_NAME_END})(?:[ \t]++(?:\\\n\s*+)?|{_Q},\s*+(?=[\"'\\]))"
         rf"(?!\\?[\"']?-){_SCHEME}",
         is_secret_name,
@@ -228,7 +228,7 @@ CODE = (
     Default("${", r"\$\{([\w.]{1,80}+)(?::?[-=]|:(?![?+ ]|\d\d?[:}]))", is_secret_name),
     # getenv("NAME", "value"), ENV.fetch("NAME") { "value" }, page.fill("#password", "value")
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         r"(?i:env|get|fetch|fill|type|set|put|add|config|header|option)\w{0,20}+"
         rf"\(\s*+{_Q}{_KEY}{_Q}(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?)"
         rf"{_STRING_NEXT}(?!.-)",
@@ -237,7 +237,7 @@ CODE = (
     ),
     # env.NAME || "value", var("NAME").unwrap_or("value"), getByLabel("Password").fill("value")
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:{_Q})?[\])]{{0,2}}+\s*+(?:{_FALLBACK})\s*+{_STRING_NEXT}",
         is_secret_name,
         needs=_FALLBACK,
@@ -273,8 +273,8 @@ CODE = (
 )
 
 
-def _option(cues: str, program: str, flag: str) -> Option:
-    return Option(cues, rf"""[ \t]["']?(?:{flag})(?!-)""", program=program)
+def _option(keywords: str, program: str, flag: str) -> Option:
+    return Option(keywords, rf"""[ \t]["']?(?:{flag})(?!-)""", program=program)
 
 
 _USER = r"""[ =]*+[^\s:"']{0,99}+:"""
@@ -332,20 +332,20 @@ _ASKS_FOR_SECRET = (
     rf"(?:sudo -S|{_SAME_COMMAND}?(?:--(?:password|token|passphrase)-(?:stdin|fd)|--with-token"
     r"| secrets? (?:put|set|create)\b))"
 )
-_INPUT_CUES = "secret login passw pass token vault vercel creds crypt kinit sudo ssm pulumi"
+_INPUT_KEYWORDS = "secret login passw pass token vault vercel creds crypt kinit sudo ssm pulumi"
 _PRINT = r"""\b(?:echo|printf)(?: ++-[neE-]{1,3}+)*+(?: ++["']?%[sb](?:\\n)?["']?)?+ ++"""
 _PIPE = r"\s*+(?:\\\n\s*+)?\|\s*+(?:\\\n\s*+)?(?:(?:base64|tr)\b[^\n;|&]{0,20}+\| ?)?"
 _BARE = r"""[^\s"'|;&<>]{1,999}+"""
 _DELIMITER = r"""<<-? ?["']?(\w++)["']?"""
 PIPED = (
     Literal(
-        _INPUT_CUES,
+        _INPUT_KEYWORDS,
         rf"""{_PRINT}(?:'([^']++)'|"((?:[^"\\]|\\.)++)"|({_BARE}(?: {_BARE}){{0,9}}+))"""
         rf"{_PIPE}{_STORES_INPUT}",
         needs=r"\|",
     ),
     Literal(
-        _INPUT_CUES,
+        _INPUT_KEYWORDS,
         rf"""{_PRINT}["']?({_BARE})["']?{_PIPE}{_ASKS_FOR_SECRET}""",
         needs=r"\|",
     ),
@@ -355,9 +355,9 @@ PIPED = (
         rf"""(?:-stdin|-fd|\bsudo -S)\b{_SAME_COMMAND}+<<< ?["']?([^\s"'|;&<>]++)"""
         r"""(?:["']|(?m:$)|[;&|]| [&|])""",
     ),
-    Heredoc(_INPUT_CUES, rf"\b{_STORES_INPUT}{_SAME_COMMAND}+{_DELIMITER}\n", needs="<<"),
+    Heredoc(_INPUT_KEYWORDS, rf"\b{_STORES_INPUT}{_SAME_COMMAND}+{_DELIMITER}\n", needs="<<"),
     Heredoc(
-        _INPUT_CUES, rf"\bcat {_DELIMITER}{_PIPE}{_STORES_INPUT}{_SAME_COMMAND}+\n", needs="<<"
+        _INPUT_KEYWORDS, rf"\bcat {_DELIMITER}{_PIPE}{_STORES_INPUT}{_SAME_COMMAND}+\n", needs="<<"
     ),
 )
 

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-DEFAULT_MONTHS = 13
-# Drift compares last month with the six before it.
-FEWEST_MONTHS = 7
-MOST_MONTHS = 1200
+from tierwatch.policy.model import DEFAULT_MONTHS, FEWEST_MONTHS
+
 # A slip in the policy, or one start without it, must not delete anything.
 NOTICE = timedelta(days=7)
 

@@ -7,12 +7,12 @@ import pytest
 
 import tierwatch
 from tests.support.hosts import FakeHost
+from tierwatch.api.policy_cache import PolicyCache
 from tierwatch.api.transport import Transport
 from tierwatch.digests import digest
 from tierwatch.export.folders import spool_root
 from tierwatch.library.runtime import current_runtime
 from tierwatch.policy import snapshot
-from tierwatch.policy.cache import PolicyCache
 from tierwatch.policy.model import Policy
 
 RULES = {"rules": [{"command": "make clean", "tier": "T5"}], "agents": {"ci": {"max_tier": "T0"}}}

@@ -52,7 +52,7 @@ REFERENCES = [
 
 
 def screened(redactor, texts):
-    return pc.match_substring_regex(pa.array(texts, pa.string()), redactor.screen).to_pylist()
+    return pc.match_substring_regex(pa.array(texts, pa.string()), redactor.prefilter).to_pylist()
 
 
 def redacted(value, limit=4096, redactor=REDACTOR):

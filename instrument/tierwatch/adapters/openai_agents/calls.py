@@ -10,7 +10,7 @@ from agents import RunContextWrapper
 from tierwatch.adapters._shared import FrameworkCall, Recent, is_enforcing
 from tierwatch.adapters.openai_agents.runs import ByCall, run_of
 from tierwatch.decision.checks.limits import approval_mode
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import digest
 from tierwatch.errors import ApprovalRequired, Denied
 from tierwatch.library.explicit import classify
@@ -101,4 +101,4 @@ class Asked:
     @property
     def _key(self) -> tuple[str, ...]:
         run_id = run_of(self.context, self.call_id, self.arguments)
-        return run_id, self.call_id, self.tool, digest(plain(self.arguments))
+        return run_id, self.call_id, self.tool, digest(to_jsonable(self.arguments))

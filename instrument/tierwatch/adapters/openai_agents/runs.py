@@ -6,7 +6,7 @@ from typing import Any
 from agents import RunContextWrapper, get_current_trace
 
 from tierwatch.adapters._shared import Recent, run_or
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import digest
 from tierwatch.library.scope import new_run_id
 
@@ -20,12 +20,14 @@ class ByCall:
         self._values = Recent[str]()
 
     def put(self, call_id: str, arguments: Any, value: str) -> None:
-        self._values.put((call_id, digest(plain(arguments))), value)
+        self._values.put((call_id, digest(to_jsonable(arguments))), value)
         self._values.put(call_id, value)
 
     def get(self, call_id: str | None, arguments: Any) -> str | None:
         """The id alone serves for the SDK's own tools, whose input has several shapes."""
-        return self._values.get((call_id, digest(plain(arguments)))) or self._values.get(call_id)
+        return self._values.get((call_id, digest(to_jsonable(arguments)))) or self._values.get(
+            call_id
+        )
 
 
 # With tracing off a run has no id. Its contexts share one `Usage`, and a resume keeps call ids.

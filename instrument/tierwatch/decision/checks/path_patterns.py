@@ -12,7 +12,7 @@ def contains(pattern: Sequence[str], path: Sequence[str]) -> bool:
 
 
 def overlap(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    """Whether either holds the other. Both may have wildcards, and some disks ignore case."""
+    """Whether either holds the other. Both may have wildcards, and some disks ignore context."""
     # Past `**` only the disk can tell a folder that holds a match from any other path.
     fixed = fixed_depth(pattern)
     holds = len(path) <= len(fixed) and all(map(_may_match, fixed, path))

@@ -17,16 +17,16 @@ _MAX_LIST_ITEMS = 16
 _MAX_KEY_CHARS = 64
 
 
-def carried(case: CallContext, result: Any = ABSENT) -> dict[str, str]:
+def carried_digests(context: CallContext, result: Any = ABSENT) -> dict[str, str]:
     try:
-        return _carried(case, result)
+        return _digests(context, result)
     except RecursionError:  # JSON in a text, too deep to write out again.
         return {}
 
 
-def _carried(case: CallContext, result: Any) -> dict[str, str]:
-    call, policies = case.call, case.policies
-    paths = case.assessment.carried_paths
+def _digests(context: CallContext, result: Any) -> dict[str, str]:
+    call, policies = context.call, context.policies
+    paths = context.assessment.carried_paths
     if policies.servers is not None and policies.servers is not policies.ours:
         paths = paths + carried_paths(call.tool, policies.servers.policy)
     if policies.know_server:

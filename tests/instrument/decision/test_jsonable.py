@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import digest
 
 JSON = st.recursive(
@@ -44,7 +44,7 @@ class Hostile:
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(JSON)
 def test_json_has_the_digest_that_it_has_after_being_posted(value):
-    assert digest(plain(value)) == digest(json.loads(json.dumps(value)))
+    assert digest(to_jsonable(value)) == digest(json.loads(json.dumps(value)))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_json_has_the_digest_that_it_has_after_being_posted(value):
     ids=str.split("model dataclass bytes nan keys text hostile surrogate"),
 )
 def test_python_values_become_json(value, expected):
-    assert plain(value) == expected
+    assert to_jsonable(value) == expected
 
 
 def test_cycles_depth_and_sharing_do_not_hide_the_rest():
@@ -72,12 +72,14 @@ def test_cycles_depth_and_sharing_do_not_hide_the_rest():
         deep = [deep]
     for _ in range(60):
         shared = [shared, shared]
-    copied = plain({"a": cycle, "b": deep, "c": shared, "d": 10**5000, "command": "npm publish"})
+    copied = to_jsonable(
+        {"a": cycle, "b": deep, "c": shared, "d": 10**5000, "command": "npm publish"}
+    )
     assert copied["a"] == ["<cycle>"]
     assert json.loads(json.dumps(copied))["command"] == "npm publish"
 
 
 def test_an_iterator_is_left_for_the_tool():
     items = iter([1, 2])
-    plain({"items": items})
+    to_jsonable({"items": items})
     assert list(items) == [1, 2]

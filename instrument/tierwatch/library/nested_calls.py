@@ -4,16 +4,16 @@ import weakref
 from typing import Any, Self
 
 from tierwatch.api.gate import GateAnswer
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
 from tierwatch.library.scope import Inside, current_scope
 
 # Open calls that were begun in one callback, so that their tool runs in some other context.
-_DETACHED: weakref.WeakValueDictionary[int, "JoinableCall"] = weakref.WeakValueDictionary()
+_DETACHED: weakref.WeakValueDictionary[int, "ExplicitCall"] = weakref.WeakValueDictionary()
 
 
-class JoinableCall(Call):
+class ExplicitCall(Call):
     """It has one body. A second run of the function, as in recursion, is a call of its own."""
 
     def __init__(self, stated: ToolCall, approval_timeout: float | None) -> None:
@@ -31,7 +31,7 @@ class JoinableCall(Call):
         )
         if not (self.is_open and self._vacancy and same_tool):
             return False
-        arguments = plain(inner.arguments)
+        arguments = to_jsonable(inner.arguments)
         seen = ToolCall(
             name, arguments, inner.declared_tier, inner.declared_target, self.stated.annotations
         )
@@ -49,9 +49,9 @@ class JoinableCall(Call):
         return self
 
 
-def joins_open_call(inner: ToolCall) -> bool:
+def is_already_recorded(inner: ToolCall) -> bool:
     scope = current_scope()
-    if isinstance(scope.call, JoinableCall) and scope.call.claim(inner):
+    if isinstance(scope.call, ExplicitCall) and scope.call.claim(inner):
         return True
     if not _DETACHED:
         return False

@@ -2,7 +2,7 @@
 
 _GENAI = "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY."
 # By a part of the spans' scope. The first match wins.
-_SWITCHES = {
+_ADVICE = {
     "openinference": "Unset OPENINFERENCE_HIDE_INPUTS, and `hide_inputs` in its TraceConfig.",
     "claude-code": "Set OTEL_LOG_TOOL_DETAILS=1, or run `tierwatch hook install claude-code`.",
     "codex": "Run `tierwatch hook install codex`.",
@@ -18,8 +18,8 @@ _SWITCHES = {
 _VERCEL_SCOPES = ("ai", "gen_ai")
 
 
-def switch_for(scope: str) -> str:
+def capture_advice(scope: str) -> str:
     if scope in _VERCEL_SCOPES:
         return "Set recordInputs: true in the Vercel AI SDK's telemetry settings."
-    known = (switch for part, switch in _SWITCHES.items() if part in scope.lower())
+    known = (advice for part, advice in _ADVICE.items() if part in scope.lower())
     return next(known, "Put them, as JSON, in the span attribute gen_ai.tool.call.arguments.")

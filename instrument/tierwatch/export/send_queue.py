@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from tierwatch.api.transport import Transport
 from tierwatch.conventions import attributes
-from tierwatch.decision.ids import new_span_id, new_trace_id
 from tierwatch.export.delivery import deliver
+from tierwatch.export.ids import new_span_id, new_trace_id
 from tierwatch.export.memory import MemorySpool
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_NOTICE, Segment
@@ -15,7 +15,7 @@ from tierwatch.export.spool import DiskSpool
 from tierwatch.log import logger
 
 
-class Backlog:
+class SendQueue:
     """Any thread may add. One thread at a time sends."""
 
     def __init__(self, disk: DiskSpool, memory: MemorySpool) -> None:

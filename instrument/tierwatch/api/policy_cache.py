@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from tierwatch.api.transport import Transport, Unreachable
 from tierwatch.digests import digest, text_digest
-from tierwatch.export.folders import make_private
 from tierwatch.log import logger
+from tierwatch.private_files import make_private
 
 
 class ServedPolicy(NamedTuple):

@@ -14,22 +14,20 @@ from tierwatch.digests import canonical_json
 MAX_DEPTH = 100
 MAX_CONTAINERS = 200_000
 
-_ALREADY_PLAIN = frozenset((str, bool, type(None)))
+_JSON_SCALARS = frozenset((str, bool, type(None)))
 _MAX_INT_BITS = 10_000  # Python refuses to print much longer ones.
 
 
-def plain(value: Any) -> Any:
+def to_jsonable(value: Any) -> Any:
     """A copy made of dicts, lists and scalars. What is JSON already comes back equal."""
-    if type(value) in _ALREADY_PLAIN:
+    if type(value) in _JSON_SCALARS:
         return value
     if type(value) is dict:
         flat = value.copy()
         for key, item in flat.items():
             kind = type(item)
-            is_plain = kind in _ALREADY_PLAIN or (
-                kind is int and item.bit_length() <= _MAX_INT_BITS
-            )
-            if type(key) is not str or not is_plain:
+            is_json = kind in _JSON_SCALARS or (kind is int and item.bit_length() <= _MAX_INT_BITS)
+            if type(key) is not str or not is_json:
                 break
         else:
             return flat
@@ -55,7 +53,7 @@ class _Copier:
 
     def copy(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _ALREADY_PLAIN:
+        if kind in _JSON_SCALARS:
             return value
         if kind is int:
             return value if value.bit_length() <= _MAX_INT_BITS else hex(value)

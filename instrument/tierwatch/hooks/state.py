@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tierwatch.digests import digest
-from tierwatch.export.folders import make_private
+from tierwatch.private_files import make_private
 
 _KEPT_SECONDS = 7 * 24 * 3600
 
 
-class Notes:
+class HookState:
     """Small private files. Each can be done without, so a disk that fails is no error."""
 
     def __init__(self, folder: Path) -> None:
@@ -54,7 +54,7 @@ class Notes:
                 return found[path]
         return None
 
-    def forget_old(self) -> None:
+    def delete_old(self) -> None:
         """A call that the user turned down, or that crashed, never comes for its note."""
         with suppress(OSError):
             for note in self.folder.iterdir():

@@ -10,11 +10,11 @@ from tierwatch.decision.context import Policies
 from tierwatch.log import logger
 
 if TYPE_CHECKING:
-    from tierwatch.policy.cache import ServedPolicy
+    from tierwatch.api.policy_cache import ServedPolicy
     from tierwatch.policy.model import Policy
 
 
-def policies_in_force(
+def active_policies(
     own: Policy | None,
     served: ServedPolicy | None,
     parse: Callable[[str], Policy],
