@@ -30,7 +30,7 @@ from tierwatch.conventions import attributes
 from tierwatch_cli.demo import POLICY_FILE
 from tierwatch_collector.common.clock import microseconds
 from tierwatch_collector.control import Control
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.database import Database
 
 SIZES = {"10m": 10_000_000, "1m": 1_000_000}
@@ -144,9 +144,9 @@ def build(folder: Path, spans: int, *, with_stock: bool) -> None:
             _copy_back(database, table, copies, seconds, earlier_version)
         settled = ({"name": f"settle:{copy}", "position": 2**31} for copy in range(1, copies))
         database.insert_rows("cursors", settled)
-        registrar = Control(database, PolicySource(server.policy_file)).registrar
-        registrar.revision = 0
-        with registrar.paused():
+        audit_writer = Control(database, PolicySource(server.policy_file)).audit_writer
+        audit_writer.revision = 0
+        with audit_writer.paused():
             pass
 
     with serving(folder) as server:

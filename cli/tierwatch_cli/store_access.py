@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tierwatch_cli.errors import BadInput, Failed
 from tierwatch_cli.server.data_folder import FolderInUse, claimed
-from tierwatch_collector.store.backups import BadBackup
+from tierwatch_collector.recovery.backups import BadBackup
 from tierwatch_collector.store.database import StoreUnavailable
 from tierwatch_collector.store.migrate import NewerSchema
 

@@ -1,7 +1,14 @@
-"""The parts that exactly one process owns: the ledger, and all that is judged by it."""
+"""Builds and connects the parts that only one process may run: those that write the ledger.
 
-import time
-from collections.abc import MutableMapping
+    ingest's SpanWriter ─┐                          ┌─▶ AuditLogWriter ─▶ ledger
+                         ├─▶ spans ─▶ CallBuilder ──┼─▶ the gate's totals
+    the gate's Journal ──┘                          └─▶ rules and routes, through CallFeed
+
+Only the server's wiring and `tierwatch rebuild` import this. Each part is passed what it needs.
+"""
+
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 
 from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.approvals.tool_definitions import DefinitionStore
@@ -11,10 +18,12 @@ from tierwatch_collector.audit.retention import Retention
 from tierwatch_collector.audit.writer import AuditLogWriter
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.gate.gate import Gate
+from tierwatch_collector.gate.journal import Journal
+from tierwatch_collector.ingest.policy_source import PolicyRecord, PolicySource
+from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.pipeline.call_builder import CallBuilder
-from tierwatch_collector.pipeline.rebuild.rebuilder import Rebuilder
-from tierwatch_collector.pipeline.rebuild.watch import DamageWatch
-from tierwatch_collector.policy.source import PolicyRecord, PolicySource
+from tierwatch_collector.recovery.damage_watch import DamageWatch
+from tierwatch_collector.recovery.rebuilder import Rebuilder
 from tierwatch_collector.store.database import Database
 
 
@@ -32,30 +41,37 @@ class Control:
         self._policy_record.update()
         self.approvals = ApprovalStore(self.ledger, whole_arguments)
         self.definitions = DefinitionStore(self.ledger, self.approvals)
-        self.call_builder = CallBuilder(database, policies, self.approvals)
-        self.registrar = AuditLogWriter(database, self.ledger, self.call_builder)
+
+        journal_writer = SpanWriter(database)
+        journal = Journal(database, journal_writer)
+        builder = self.call_builder = CallBuilder(database, policies, self.approvals, journal.flush)
+        journal_writer.listeners.append(builder.traces.remember)
+        self.audit_writer = AuditLogWriter(database, self.ledger, builder)
+        builder.listeners.append(self.audit_writer.on_calls_built)
+        self.gate = Gate(database, policies, self.approvals, self.definitions, journal, builder)
+        builder.listeners.append(self.gate.on_calls_built)
+
         self.chain = ChainWatch(self.ledger)
-        self.retention = Retention(database, self.ledger, self.call_builder)
-        self.gate = Gate(database, policies, self.approvals, self.definitions, self.call_builder)
-        self.damage = DamageWatch(database, self.call_builder.missing)
+        self.retention = Retention(database, self.ledger, builder)
+        self.damage = DamageWatch(database, builder.missing)
         self.rebuilder = Rebuilder(
-            database, self.ledger, self.approvals, self.call_builder, self.registrar, self.damage
+            database, self.ledger, self.approvals, builder, self.audit_writer, self.damage
         )
 
     def start(self, loops: Loops) -> None:
-        # Before the rules start, which must not judge runs that are only half restored.
+        # The rules start later than this, because they must not judge a half-restored run.
         self.rebuilder.resume()
         self.damage.problems()
-        loops.start("damage check", self.damage.patrol, every=10)
-        loops.start("settle", self._settle, every=0.5)
+        self.call_builder.start(loops)
+        loops.start("damage check", self.damage.check, every=10)
         loops.start("gate", self.gate.tidy, every=1)
         loops.start("approvals", self.approvals.tidy, every=1)
         loops.start("policy record", self._policy_record.update, every=1)
-        loops.start("ledger check", self.chain.patrol, every=0.1)
+        loops.start("ledger check", self.chain.check_next_page, every=0.1)
         loops.start("retention", self.retention.expire, every=3600)
 
-    def _settle(self) -> None:
-        """A step costs much however small it is, so under load take fewer and larger ones."""
-        began = time.monotonic()
-        self.call_builder.catch_up()
-        time.sleep(min(time.monotonic() - began, 0.75))
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Keeps the calls and the ledger unchanged, so that a backup sees them at one instant."""
+        with self.audit_writer.paused(), self.ledger.paused():
+            yield

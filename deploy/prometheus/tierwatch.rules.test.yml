@@ -6,7 +6,7 @@ tests:
     input_series:
       - {series: 'up{job="tierwatch"}', values: 1x90}
       - {series: 'tierwatch_rule_lag_seconds{lane="prompt"}', values: 1x40 90 1x48}
-      - {series: 'tierwatch_loop_last_success_timestamp_seconds{loop="settle"}', values: 0+60x90}
+      - {series: 'tierwatch_loop_last_success_timestamp_seconds{loop="calls"}', values: 0+60x90}
       - {series: 'tierwatch_receiver_broken{receiver="pager"}', values: 0x88 1 1}
       - {series: 'tierwatch_exports_refused_total{status="503"}', values: 0x88 1 1}
       - {series: tierwatch_spans_rejected_total, values: 0x90}
@@ -22,7 +22,7 @@ tests:
     input_series:
       - {series: 'up{job="tierwatch"}', values: 0x90}
       - {series: 'tierwatch_rule_lag_seconds{lane="prompt"}', values: 0+60x90}
-      - {series: 'tierwatch_loop_last_success_timestamp_seconds{loop="settle"}', values: 0x90}
+      - {series: 'tierwatch_loop_last_success_timestamp_seconds{loop="calls"}', values: 0x90}
       - {series: 'tierwatch_receiver_broken{receiver="pager"}', values: 1x90}
       - {series: 'tierwatch_exports_refused_total{status="401"}', values: 0+1x90}
       - {series: tierwatch_spans_rejected_total, values: 0+1x90}

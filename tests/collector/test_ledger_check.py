@@ -47,5 +47,5 @@ def test_the_next_walk_finds_damage_to_what_was_already_checked(database, ledger
     assert watch.fault() is None
     database.execute(EDIT)
     for _ in range(3):
-        watch.patrol()
+        watch.check_next_page()
     assert watch.fault().position == 3

@@ -10,8 +10,8 @@ from tierwatch.library.settings import _policy
 from tierwatch.policy import snapshot
 from tierwatch.policy.loader import PolicyError, load_policy
 from tierwatch.policy.model import Policy
-from tierwatch_collector.policy import source
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.ingest import policy_source
+from tierwatch_collector.ingest.policy_source import PolicySource
 
 HEAD = "manifest: zones.json\ncatalog: [tracker.yaml]\nrules:\n- {tool: wipe, tier: T5}\n"
 POLICY = HEAD + "retention_months: 120\n"
@@ -40,7 +40,7 @@ def database(_database):
 
 @pytest.fixture
 def no_wait(monkeypatch):
-    monkeypatch.setattr(source, "UNFINISHED_WAIT_SECONDS", 0)
+    monkeypatch.setattr(policy_source, "UNFINISHED_WAIT_SECONDS", 0)
 
 
 def refreshed(source):
@@ -108,7 +108,7 @@ def test_a_file_that_may_be_unfinished_is_adopted_once_it_stays(file, text, monk
     source = PolicySource(file)
     file.write_text(text)
     assert refreshed(source).retention_months == 120
-    monkeypatch.setattr(source, "UNFINISHED_WAIT_SECONDS", 0)
+    monkeypatch.setattr(policy_source, "UNFINISHED_WAIT_SECONDS", 0)
     assert refreshed(source).retention_months == 13
 
 

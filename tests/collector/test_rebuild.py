@@ -9,8 +9,8 @@ from tests.support.damage import data_files, flip_a_bit, truncate
 from tests.support.spans import bash_span, model_span, span, tool_span
 from tests.support.store import Store, opened
 from tierwatch.conventions.attributes import RUN_STATE
-from tierwatch_collector.pipeline.rebuild import rebuilder
-from tierwatch_collector.pipeline.rebuild.rebuilder import detach_corrupt_parts
+from tierwatch_collector.recovery import rebuilder
+from tierwatch_collector.recovery.rebuilder import detach_corrupt_parts
 from tierwatch_collector.store.database import StoreUnavailable
 
 FIRST_POLICY = """
@@ -101,7 +101,7 @@ def test_a_flipped_bit_is_found_and_mended(sound, copy):
     flip_a_bit(copy.files["usage_revisions"][-1])
     with opened(copy.data) as database:
         store = Store(database)
-        store.control.damage.patrol()
+        store.control.damage.check()
         assert "table usage_revisions " in store.control.damage.problems()[0]
         detach_corrupt_parts(database, accept_loss=False)
         assert store.control.rebuilder.rebuild().usage == 1

@@ -20,7 +20,7 @@ READS = {
     "new spans": NEW_SPANS,
     "earlier spans": EARLIER_SPANS,
     "trace_batches": "FROM trace_batches",
-    "the registrar's": "SELECT * FROM call_revisions WHERE revision",
+    "the audit writer's": "SELECT * FROM call_revisions WHERE revision",
 }
 
 
@@ -89,7 +89,7 @@ def test_a_stale_read_of_runs_leaves_no_call_unjudged(store, monkeypatch):
         patch.setattr(store.database, "row", lambda *_, **__: {"found": 0, "with_history": []})
         with pytest.raises(StaleRead):
             store.send(bash_span("npm publish", more={"approval_id": "apr_unknown"}))
-    store.control.call_builder.catch_up()
+    store.control.call_builder.wait()
     assert store.database.row("SELECT approval_verdict AS it FROM calls")["it"] == "unknown"
 
 
@@ -108,7 +108,7 @@ def test_a_missing_batch_is_reported_and_outlasts_a_restart(store, go_stale):
 def test_batches_that_are_really_gone_hold_up_no_others(store):
     writer, trace = SpanWriter(store.database), os.urandom(16)
     write(store, writer, bash_span("ls", trace=trace))
-    store.control.call_builder.catch_up()
+    store.control.call_builder.wait()
     write(store, writer, bash_span("ls"))
     store.database.execute("TRUNCATE TABLE spans")
     write(store, writer, bash_span("npm publish", trace=trace))

@@ -8,8 +8,8 @@ from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.policy.source import PolicySource
 from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
@@ -51,10 +51,13 @@ class Store:
         decoded = decode([export(*spans).SerializeToString()])
         compiled = self.control.policies.current
         self._writer.write(normalise(decoded, [Sender(imported=imported)], now(), compiled))
-        self.control.call_builder.catch_up()
+        self.control.call_builder.wait()
 
     def pages(self, *size):
-        feed, cursor = TrailExport(self.control, *size), None
+        control, cursor = self.control, None
+        feed = TrailExport(
+            self.database, control.ledger, control.audit_writer, control.call_builder, *size
+        )
         while True:
             page = feed.page(cursor)
             yield page.items

@@ -10,9 +10,9 @@ from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.outbox import Outbox
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import Filter, Paging, Text, Time
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.clock import microseconds
+from tierwatch_collector.store.filters import Filter, Paging, Text, Time
 
 
 class AlertFilter(Filter):

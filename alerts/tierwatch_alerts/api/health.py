@@ -6,8 +6,8 @@ from tierwatch.api.health import Health, ReceiverTest
 from tierwatch_alerts.health import Watchdog
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_collector.api.callers import Decider, needs
-from tierwatch_collector.api.filters import Text
 from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.store.filters import Text
 
 
 def health_routes(watchdog: Watchdog, dispatcher: Dispatcher) -> APIRouter:

@@ -11,12 +11,12 @@ from tierwatch.api.base import Page
 from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_collector.api.callers import Decider, needs
-from tierwatch_collector.api.filters import MemoryQuery, Text
 from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, expiry_time
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Invalid
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.store.filters import MemoryQuery, Text
 
 LONGEST_SILENCE = timedelta(days=30)
 

@@ -22,9 +22,9 @@ from tierwatch_alerts.review.export import MEDIA_TYPES, export
 from tierwatch_alerts.review.patch import make_patch
 from tierwatch_alerts.review.signing import Reviews
 from tierwatch_collector.api.callers import Decider, needs
-from tierwatch_collector.api.filters import Text
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.control import Control
+from tierwatch_collector.store.filters import Text
 
 MonthName = Annotated[
     str, Path(description="YYYY-MM, in the policy's time zone.", examples=["2026-03"])

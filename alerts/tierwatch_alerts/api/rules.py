@@ -11,11 +11,11 @@ from tierwatch_alerts.engine.reconcile import MAX_TARGETS
 from tierwatch_alerts.rules import own
 from tierwatch_alerts.runbooks import runbook_markdown, runbook_name, runbook_page
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import ActivityFilter, Text
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.clock import EPOCH, now
 from tierwatch_collector.common.errors import Invalid, NotFound
 from tierwatch_collector.control import Control
+from tierwatch_collector.store.filters import ActivityFilter, Text
 
 _TRIAL_DAYS, _LONGEST_TRIAL_DAYS = 30, 366
 _TRIAL_ITEMS = 100
@@ -39,7 +39,7 @@ def rule_routes(control: Control, engine: Engine) -> APIRouter:
         since = given.since or max(until - timedelta(days=_TRIAL_DAYS), EPOCH)
         if not timedelta() < until - since <= timedelta(days=_LONGEST_TRIAL_DAYS):
             raise Invalid(f"since must be before until, by at most {_LONGEST_TRIAL_DAYS} days")
-        control.call_builder.catch_up()
+        control.call_builder.wait()
         zone = control.policies.current.policy.timezone
         found = own.find(trial.rule, control.database, zone, since, until)
         return TrialResult(

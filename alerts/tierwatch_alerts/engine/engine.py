@@ -40,7 +40,7 @@ class Engine:
 
     def judged_until(self) -> datetime:
         """The prompt rules' alerts are true to every span that was acknowledged before this."""
-        prompt, settled_at = self._runners[PROMPT], self._control.call_builder.caught_up_at
+        prompt, settled_at = self._runners[PROMPT], self._control.call_builder.watermark
         judged_at = prompt.judged_at if prompt.is_behind else settled_at
         return now() - timedelta(seconds=time.monotonic() - judged_at)
 
@@ -56,7 +56,7 @@ class Engine:
 
     def catch_up(self) -> None:
         """Returns when the rules that need no waiting have seen every acknowledged span."""
-        self._control.call_builder.catch_up()
+        self._control.call_builder.wait()
         self._runners[PROMPT].run()
 
     def rules_behind(self, *, hurry: bool) -> list[str]:

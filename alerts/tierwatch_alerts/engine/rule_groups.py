@@ -58,7 +58,7 @@ class RuleGroupRunner:
         """Has a round, unless nothing can have changed."""
         lane = self._lane
         with self._lock:
-            began, settled_at = time.monotonic(), self._control.call_builder.caught_up_at
+            began, settled_at = time.monotonic(), self._control.call_builder.watermark
             if is_due := self.is_behind or self._must_look():
                 self._have_round()
                 ended = time.monotonic()

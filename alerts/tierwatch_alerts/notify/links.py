@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from tierwatch.api.alerts import Alert, Links
 from tierwatch_alerts.runbooks import runbook_name
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.ingest.policy_source import PolicySource
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from tierwatch_alerts.notify.notification import DeliveryError, Notification
 from tierwatch_alerts.notify.outbox import StoredDelivery, grouped
 from tierwatch_alerts.notify.receivers import notifier_for
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, now
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.ingest.policy_source import PolicySource
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from tierwatch_alerts.review.statements import digest_of
 from tierwatch_alerts.review.trust import trust
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
+from tierwatch_collector.ingest.policy_source import PolicyRecord
 from tierwatch_collector.policy.backtest.rereading import recorded_policies
-from tierwatch_collector.policy.source import PolicyRecord
 
 
 class ReviewBuilder:
@@ -46,7 +46,7 @@ class ReviewBuilder:
         sheet = Sheet(control.database, in_force.policy, month, now(), tallies, dict(requests))
 
         complete = month.end <= sheet.now
-        policies = recorded_policies(control)
+        policies = recorded_policies(control.ledger, control.policies)
         comparison = compare(month, facts, policies, final=complete)
         decisions = self._decisions.all()
         earlier = [

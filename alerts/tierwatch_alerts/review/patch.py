@@ -20,11 +20,11 @@ from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.review.decisions import is_in_force, own_rules, pattern_of
 from tierwatch_alerts.review.yaml_edits import CannotEdit, insert_item, insert_pair, set_scalar
-from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.common.errors import Conflict
 from tierwatch_collector.control import Control
 from tierwatch_collector.policy.backtest.reach import is_unconditional, rules_for, stated_for
 from tierwatch_collector.policy.backtest.report import backtest
+from tierwatch_collector.store.filters import ActivityFilter
 
 
 def make_patch(control: Control, month: Month, decisions: Sequence[ReviewDecision]) -> Patch:
@@ -42,7 +42,14 @@ def make_patch(control: Control, month: Month, decisions: Sequence[ReviewDecisio
             diff = draft.diff(context=0)
     if control.policies.path is None:
         notes.append("The server has no policy file. Start it with --policy and this new one.")
-    tried = backtest(control, policy, ActivityFilter(since=month.start, until=month.end))
+    control.call_builder.wait()
+    tried = backtest(
+        control.database,
+        control.ledger,
+        control.policies,
+        policy,
+        ActivityFilter(since=month.start, until=month.end),
+    )
     # A rule sets a tier outright, so one that raises most calls can lower the riskiest.
     lowered = {each.tool_name for each in wanted if each.action == "lower"}
     notes += [

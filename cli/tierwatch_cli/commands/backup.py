@@ -15,8 +15,8 @@ from tierwatch_cli.private_files import private_file
 from tierwatch_cli.server.data_folder import FolderInUse, claimed
 from tierwatch_cli.store_access import ask_server, require_owner, working
 from tierwatch_collector.auth.tokens import TOKENS_FILE
-from tierwatch_collector.store.backup_requests import FOLDER_PREFIX, BackupRequest
-from tierwatch_collector.store.backups import (
+from tierwatch_collector.recovery.backup_requests import FOLDER_PREFIX, BackupRequest
+from tierwatch_collector.recovery.backups import (
     STORE_FOLDER,
     read_manifest,
     restore_backup,

@@ -16,10 +16,10 @@ from tierwatch_cli.server.data_folder import FolderInUse, claimed
 from tierwatch_cli.store_access import ask_server, require_owner, working
 from tierwatch_collector.approvals.whole_arguments import PrivateFiles
 from tierwatch_collector.control import Control
-from tierwatch_collector.pipeline.rebuild.rebuilder import Rebuilt, detach_corrupt_parts
-from tierwatch_collector.pipeline.rebuild.requests import ACCEPT_LOSS, FOLDER_PREFIX
-from tierwatch_collector.policy.source import PolicySource
-from tierwatch_collector.store.backups import STORE_FOLDER
+from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.recovery.backups import STORE_FOLDER
+from tierwatch_collector.recovery.rebuild_requests import ACCEPT_LOSS, FOLDER_PREFIX
+from tierwatch_collector.recovery.rebuilder import Rebuilt, detach_corrupt_parts
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from tierwatch_cli.errors import BadInput, Failed
 from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_collector.common.loops import Loops
-from tierwatch_collector.store.backups import STORE_FOLDER
+from tierwatch_collector.recovery.backups import STORE_FOLDER
 from tierwatch_collector.store.database import Database, StoreUnavailable
 from tierwatch_collector.store.lease import ControlledElsewhere, Lease
 from tierwatch_collector.store.migrate import NewerSchema, migrate, pending_migrations

@@ -35,16 +35,17 @@ from tierwatch_collector.api.suggestions import suggestion_routes
 from tierwatch_collector.api.timeline import timeline_routes
 from tierwatch_collector.api.trail import trail_routes
 from tierwatch_collector.approvals.whole_arguments import PrivateFiles
+from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.auth.access import Access
 from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.ingester import Ingester
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.pipeline.rebuild.requests import answer_rebuild_requests
-from tierwatch_collector.policy.source import PolicySource
-from tierwatch_collector.store.backup_requests import answer_backup_requests
-from tierwatch_collector.store.backups import drop_copies
+from tierwatch_collector.recovery.backup_requests import answer_backup_requests
+from tierwatch_collector.recovery.backups import drop_copies
+from tierwatch_collector.recovery.rebuild_requests import answer_rebuild_requests
 from tierwatch_collector.store.lease import Lease
 
 
@@ -77,30 +78,58 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     registry = CollectorRegistry()
     registry.register(REGISTRY)
     routers: list[APIRouter] = []
+    feed = None
     if settings.controls:
         control = Control(database, policies, PrivateFiles(settings.data / "waiting"))
-        writer.listeners += [control.call_builder.traces.remember, control.gate.note_arrivals]
+        writer.listeners += [control.call_builder.traces.remember, control.gate.on_spans_stored]
         control.start(loops)
-        loops.start("rebuild", lambda: answer_rebuild_requests(control, settings.data), every=0.5)
+        loops.start(
+            "rebuild", lambda: answer_rebuild_requests(control.rebuilder, settings.data), every=0.5
+        )
         if not settings.clickhouse:
             drop_copies(database)
-            loops.start("backup", lambda: answer_backup_requests(control, settings.data), every=0.5)
-        routers += _control_routes(control, settings, loops, tokens, registry)
+            loops.start(
+                "backup",
+                lambda: answer_backup_requests(database, settings.data, control.paused),
+                every=0.5,
+            )
+        feed = control.call_builder
+        routers += _collector_routes(control, settings, tokens)
+        routers += _control_routes(control, settings, loops, registry)
 
     pipeline = None
     if settings.ingests:
         pipeline = Ingester(database, writer, policies)
         cleanup.callback(pipeline.close)
         routers.insert(0, otlp_routes(pipeline, access))
-    return Parts(create_app(database, access, routers, registry), access, loops, pipeline, lease)
+    return Parts(
+        create_app(database, access, feed, routers, registry), access, loops, pipeline, lease
+    )
+
+
+def _collector_routes(
+    control: Control, settings: ServerSettings, tokens: Tokens
+) -> list[APIRouter]:
+    database, policies, ledger = control.database, control.policies, control.ledger
+    return [
+        gate_routes(control.gate, policies),
+        doctor_routes(database, control.damage, settings.data, tokens),
+        call_routes(database, policies),
+        activity_routes(database, policies, control.definitions),
+        timeline_routes(database),
+        budget_routes(database, policies),
+        approval_routes(control.approvals, control.definitions, policies),
+        definition_routes(control.definitions, policies),
+        status_routes(database, policies, demo=settings.demo),
+        backtest_routes(database, ledger, policies),
+        trail_routes(TrailExport(database, ledger, control.audit_writer, control.call_builder)),
+        suggestion_routes(database, policies),
+        run_search_routes(database),
+    ]
 
 
 def _control_routes(
-    control: Control,
-    settings: ServerSettings,
-    loops: Loops,
-    tokens: Tokens,
-    registry: CollectorRegistry,
+    control: Control, settings: ServerSettings, loops: Loops, registry: CollectorRegistry
 ) -> list[APIRouter]:
     engine = Engine(control, RULES)
     engine.start(loops)
@@ -112,22 +141,9 @@ def _control_routes(
     registry.register(watchdog)
     loops.start("heartbeat", watchdog.beat, every=0.5)
     return [
-        gate_routes(control),
-        doctor_routes(control, settings.data, tokens),
-        call_routes(control),
-        activity_routes(control),
-        timeline_routes(control),
-        budget_routes(control),
-        approval_routes(control),
-        definition_routes(control),
-        status_routes(control, demo=settings.demo),
         alert_routes(engine, dispatcher.outbox, addresses),
         life_cycle_routes(engine.book, control.policies, addresses),
         rule_routes(control, engine),
         health_routes(watchdog, dispatcher),
-        backtest_routes(control),
-        trail_routes(control),
-        suggestion_routes(control),
-        run_search_routes(control),
         review_routes(control, engine, addresses),
     ]

@@ -6,15 +6,17 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.activity import AgentActivity, TierMix, ToolActivity, UnclassifiedTool
 from tierwatch.api.base import Page
-from tierwatch.api.definitions import DefinitionChange
+from tierwatch.api.definitions import Definition, DefinitionChange
+from tierwatch.classifier import Classifier
 from tierwatch.vocabulary import Basis, Tier
-from tierwatch_collector.api.callers import needs
+from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.api.calls import UNAPPROVED, CallFilter
-from tierwatch_collector.api.filters import ActivityFilter, Item, Paging
-from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.budgets import spending
-from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.payloads import parse_json
+from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter, Item, Paging
 from tierwatch_collector.store.samples import AT_TIMES, at_times
 
 _MOST_BUCKETS = 2_000
@@ -49,24 +51,22 @@ class RankingQuery(ActivityFilter, Paging):
         return Page(items=[*map(model.model_validate, rows[: self.limit])], next_cursor=following)
 
 
-def activity_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
-
-    def select(sql: str, **parameters: Any) -> list[dict[str, Any]]:
-        control.call_builder.catch_up()
-        return control.database.rows(sql, **parameters)
+def activity_routes(
+    database: Database, policies: PolicySource, definitions: DefinitionStore
+) -> APIRouter:
+    router = reading_router("Calls")
 
     @router.get("/tier-mix")
     def tier_mix(query: Annotated[MixQuery, Query()]) -> TierMix:
         condition, parameters = query.sql()
         start = f"dateTrunc('{query.step}', time, {{zone:String}})"
-        buckets = select(
+        buckets = database.rows(
             f"""
             SELECT toDateTime64({start}, 0, {{zone:String}}) AS start, {_BY_TIER} FROM calls
             WHERE {condition} GROUP BY start ORDER BY start DESC LIMIT {_MOST_BUCKETS}
             """,
             **parameters,
-            zone=control.policies.current.policy.timezone,
+            zone=policies.current.policy.timezone,
         )
         return TierMix.model_validate({"buckets": buckets[::-1]})
 
@@ -74,8 +74,8 @@ def activity_routes(control: Control) -> APIRouter:
     def agents(query: Annotated[RankingQuery, Query()]) -> Page[AgentActivity]:
         """Those that called a tool, the busiest first."""
         condition, parameters = query.sql()
-        cost = spending.cost(control.policies.current.policy.prices)
-        rows = select(
+        cost = spending.cost(policies.current.policy.prices)
+        rows = database.rows(
             f"""
             SELECT * FROM (
                 SELECT agent, uniq(agent_run_id) AS runs, {_TALLY} FROM calls
@@ -95,7 +95,7 @@ def activity_routes(control: Control) -> APIRouter:
     def tools(query: Annotated[RankingQuery, Query()]) -> Page[ToolActivity]:
         """The busiest first."""
         condition, parameters = query.sql()
-        rows = select(
+        rows = database.rows(
             f"""
             SELECT tool_name, {_AGENTS}, {_TALLY} FROM calls WHERE {condition}
             GROUP BY tool_name ORDER BY calls DESC, tool_name {query.sql_limit()}
@@ -110,24 +110,27 @@ def activity_routes(control: Control) -> APIRouter:
 
         A new or changed MCP definition waits here too, until its alert is resolved.
         """
-        control.call_builder.catch_up()
-        waiting = _with_listed(_called_unclassified(control, query), control, query)
+        classifier = policies.current.reader.classifier
+        called = _called_unclassified(database, classifier, query)
+        waiting = _with_listed(called, definitions.unreviewed(database), classifier, query)
         return query.page(UnclassifiedTool, waiting[query.offset() :])
 
     return router
 
 
-def _called_unclassified(control: Control, scope: ActivityFilter) -> list[dict[str, Any]]:
+def _called_unclassified(
+    database: Database, classifier: Classifier, scope: ActivityFilter
+) -> list[dict[str, Any]]:
     condition, parameters = scope.sql()
     guessed = f"calls WHERE basis IN ('claimed', 'inferred', 'unknown') AND {condition}"
-    tools = control.database.rows(
+    tools = database.rows(
         f"""
         SELECT tool_name, count() AS calls, {_AGENTS}, max(time) AS last_seen FROM {guessed}
         GROUP BY tool_name ORDER BY calls DESC, tool_name LIMIT {_MOST_UNCLASSIFIED}
         """,
         **parameters,
     )
-    calls = control.database.rows(
+    calls = database.rows(
         f"""
         SELECT tool_name, risk_tier, basis, reason, arguments, environment FROM {guessed}
         AND {AT_TIMES} ORDER BY time DESC LIMIT 1 BY tool_name
@@ -135,27 +138,30 @@ def _called_unclassified(control: Control, scope: ActivityFilter) -> list[dict[s
         **parameters,
         **at_times(tool["last_seen"] for tool in tools),
     )
-    classify = control.policies.current.reader.classifier.classify
     latest = {}
     for call in calls:
         call["arguments"] = parse_json(call["arguments"]) if call["arguments"] else None
-        now = classify(call["tool_name"], call["arguments"], environment=call["environment"])
+        now = classifier.classify(
+            call["tool_name"], call["arguments"], environment=call["environment"]
+        )
         if now.basis not in (Basis.POLICY, Basis.BUILTIN):
             latest[call["tool_name"]] = call
     return [tool | latest[tool["tool_name"]] for tool in tools if tool["tool_name"] in latest]
 
 
 def _with_listed(
-    called: list[dict[str, Any]], control: Control, scope: ActivityFilter
+    called: list[dict[str, Any]],
+    unreviewed: list[Definition],
+    classifier: Classifier,
+    scope: ActivityFilter,
 ) -> list[dict[str, Any]]:
     """Add the MCP tools whose definitions wait for review, called or not."""
     tools = {tool["tool_name"]: tool for tool in called}
-    classify = control.policies.current.reader.classifier.classify
-    for listed in control.definitions.unreviewed(control.database):
+    for listed in unreviewed:
         name, changed = listed.tool_name, listed.change is DefinitionChange.CHANGED
         if scope.agent not in (None, listed.agent):
             continue
-        found = classify(name, {})
+        found = classifier.classify(name, {})
         if name not in tools and (changed or found.basis.unclassified):
             tools[name] = {
                 "tool_name": name,

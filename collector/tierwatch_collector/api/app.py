@@ -12,14 +12,20 @@ from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.guards import checked_json, limited_bodies, only_local_names, refusal
 from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common.errors import Invalid, Refused, Unavailable
+from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
 
 def create_app(
-    database: Database, access: Access, routers: Iterable[APIRouter], registry: CollectorRegistry
+    database: Database,
+    access: Access,
+    feed: CallFeed | None,
+    routers: Iterable[APIRouter],
+    registry: CollectorRegistry,
 ) -> FastAPI:
+    """`feed` is None in a process that only ingests, which has no routes that read calls."""
     app = FastAPI(
         title="tierwatch",
         version=version("tierwatch"),
@@ -29,7 +35,7 @@ def create_app(
         # With OTEL_* set for the agents on this host, each export would cause another.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.access = access
+    app.state.access, app.state.feed = access, feed
     # The last to be added is the first to see a request.
     app.add_middleware(checked_json, access)
     app.add_middleware(limited_bodies)

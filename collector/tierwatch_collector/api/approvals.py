@@ -10,14 +10,21 @@ from pydantic import Field
 from tierwatch.api.approvals import Approval, ApprovalRequest, ApprovalState, Consent, Rejection
 from tierwatch.api.base import Page
 from tierwatch.digests import canonical_json
-from tierwatch_collector.api.callers import Decider, Follower, Requester, needs
-from tierwatch_collector.api.filters import MemoryQuery, Text
+from tierwatch_collector.api.callers import (
+    Decider,
+    Follower,
+    Requester,
+    reads_calls,
+)
 from tierwatch_collector.approvals.drafting import draft
+from tierwatch_collector.approvals.store import ApprovalStore
+from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.approvals.whole_arguments import MAX_BYTES, whole_arguments
-from tierwatch_collector.auth.access import Caller, Permission
+from tierwatch_collector.auth.access import Caller
 from tierwatch_collector.auth.tokens import Role
 from tierwatch_collector.common.errors import Forbidden, Invalid, NotFound
-from tierwatch_collector.control import Control
+from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.store.filters import MemoryQuery, Text
 
 MAX_WAIT_SECONDS = 60
 # A page of the list ends early once its arguments are this long.
@@ -32,15 +39,16 @@ class ApprovalQuery(MemoryQuery):
     """Give the arguments as the ledger has them, even to a caller who may decide."""
 
 
-def approval_routes(control: Control) -> APIRouter:
+def approval_routes(
+    approvals: ApprovalStore, definitions: DefinitionStore, policies: PolicySource
+) -> APIRouter:
     router = APIRouter(prefix="/api/v1/approvals", tags=["Approvals"])
-    book = control.approvals
 
     @router.post("")
     def request_approval(request: ApprovalRequest, caller: Requester) -> Approval:
         if caller.agent not in ("", request.agent):
             raise Forbidden(f"the token of {caller.agent} cannot speak for another agent")
-        compiled, definitions = control.policies.current, control.definitions
+        compiled = policies.current
         whole = whole_arguments(request, compiled)
         requested_by = caller.name or compiled.redaction.label(request.agent)
         approval = draft(request, requested_by, compiled, definitions.digest_for)
@@ -48,22 +56,21 @@ def approval_routes(control: Control) -> APIRouter:
             raise Invalid(
                 f"a {approval.risk_tier} request must state: {', '.join(approval.missing)}"
             )
-        return book.file(approval, whole)
+        return approvals.file(approval, whole)
 
     @router.get("")
-    def approvals(
-        query: Annotated[ApprovalQuery, Query()], caller: Annotated[Caller, needs(Permission.READ)]
+    def list_approvals(
+        query: Annotated[ApprovalQuery, Query()], caller: Annotated[Caller, reads_calls()]
     ) -> Page[Approval]:
         """The newest first. A caller who may decide gets a waiting request's whole arguments."""
-        control.call_builder.catch_up()
-        page = query.page(book.newest_first(), "approval_id")
+        page = query.page(approvals.newest_first(), "approval_id")
         if query.redacted or not _may_decide(caller):
             return page
         items, length = list[Approval](), 0
         for listed in page.items:
             if length > _PAGE_CHARACTERS:
                 return Page(items=items, next_cursor=listed.approval_id)
-            items.append(book.in_full(listed.approval_id))
+            items.append(approvals.in_full(listed.approval_id))
             length += len(canonical_json(items[-1].arguments))
         return Page(items=items, next_cursor=page.next_cursor)
 
@@ -72,25 +79,25 @@ def approval_routes(control: Control) -> APIRouter:
         approval_id: str, caller: Follower, wait: Annotated[float, Query(ge=0)] = 0
     ) -> Approval:
         """With `wait`, a pending request is given that many seconds, up to 60, to be answered."""
-        if caller.agent not in ("", book.get(approval_id).agent):
+        if caller.agent not in ("", approvals.get(approval_id).agent):
             raise NotFound("there is no approval with that id")
         deadline = time.monotonic() + min(wait, MAX_WAIT_SECONDS)
-        while book.get(approval_id).state == "pending" and time.monotonic() < deadline:
+        while approvals.get(approval_id).state == "pending" and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         if _may_decide(caller):
-            return await asyncio.to_thread(book.in_full, approval_id)
-        return book.get(approval_id)
+            return await asyncio.to_thread(approvals.in_full, approval_id)
+        return approvals.get(approval_id)
 
     @router.post("/{approval_id}/approve")
     def approve(approval_id: str, caller: Decider, consent: Consent | None = None) -> Approval:
         consent = consent or Consent()
         _check_relay(caller, consent.decided_by)
-        return book.approve(approval_id, consent, caller.name, control.policies.current)
+        return approvals.approve(approval_id, consent, caller.name, policies.current)
 
     @router.post("/{approval_id}/reject")
     def reject(approval_id: str, caller: Decider, rejection: Rejection) -> Approval:
         _check_relay(caller, rejection.decided_by)
-        return book.reject(approval_id, rejection, caller.name, control.policies.current)
+        return approvals.reject(approval_id, rejection, caller.name, policies.current)
 
     return router
 

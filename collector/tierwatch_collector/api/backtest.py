@@ -6,19 +6,20 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.backtest import Backtest
 from tierwatch.policy.model import Policy
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import ActivityFilter
-from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.control import Control
+from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.audit.ledger import Ledger
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.backtest.report import backtest
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter
 
 
-def backtest_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Policy"], dependencies=[needs(Permission.READ)])
+def backtest_routes(database: Database, ledger: Ledger, policies: PolicySource) -> APIRouter:
+    router = reading_router("Policy")
 
     @router.post("/policy/backtest")
     def try_policy(policy: Policy, scope: Annotated[ActivityFilter, Query()]) -> Backtest:
         """What this policy would have changed. Nothing is stored, and nothing comes into force."""
-        return backtest(control, policy, scope)
+        return backtest(database, ledger, policies, policy, scope)
 
     return router

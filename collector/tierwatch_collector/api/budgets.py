@@ -9,11 +9,10 @@ from fastapi import APIRouter
 from tierwatch.api.budgets import Budgets, BudgetUse, Level, Spender
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget, Policy
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, now
-from tierwatch_collector.control import Control
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 
@@ -27,15 +26,14 @@ _RECENT = timedelta(days=1)
 _RECENT_RUNS = "(SELECT agent_run_id FROM runs WHERE last_seen > {recently:DateTime64(6)})"
 
 
-def budget_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Budgets"], dependencies=[needs(Permission.READ)])
+def budget_routes(database: Database, policies: PolicySource) -> APIRouter:
+    router = reading_router("Budgets")
 
     @router.get("/budgets")
     def budgets() -> Budgets:
         """Each budget of the policy, in its present window."""
-        control.call_builder.catch_up()
-        policy = control.policies.current.policy
-        return Budgets(items=[_use(control.database, budget, policy) for budget in policy.budgets])
+        policy = policies.current.policy
+        return Budgets(items=[_use(database, budget, policy) for budget in policy.budgets])
 
     return router
 

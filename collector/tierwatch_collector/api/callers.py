@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
 
 from tierwatch_collector.auth.access import Access, Caller, Permission
+from tierwatch_collector.store.call_feed import CallFeed
 
 # Only so that the OpenAPI document shows how to authenticate.
 _BEARER = HTTPBearer(auto_error=False)
@@ -17,6 +18,22 @@ def needs(permission: Permission) -> Any:
         return access.check(request.headers, permission)
 
     return Depends(caller)
+
+
+def reads_calls(permission: Permission = Permission.READ) -> Any:
+    """Like `needs`, and then waits until the calls of all acknowledged spans can be read."""
+
+    def reader(request: Request, caller: Annotated[Caller, needs(permission)]) -> Caller:
+        feed: CallFeed = request.app.state.feed
+        feed.wait()
+        return caller
+
+    return Depends(reader)
+
+
+def reading_router(tag: str) -> APIRouter:
+    """A router for routes that read calls, or what is derived from calls."""
+    return APIRouter(prefix="/api/v1", tags=[tag], dependencies=[reads_calls()])
 
 
 Reporter = Annotated[Caller, needs(Permission.REPORT)]

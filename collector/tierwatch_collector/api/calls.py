@@ -10,14 +10,13 @@ from tierwatch.api.calls import RecordedCall, Summary
 from tierwatch.decision.checks.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import ActivityFilter, Paging, Text
-from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import microseconds, now
-from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.payloads import parse_json
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter, Paging, Text
 
 UNAPPROVED = "NOT approved AND outcome != 'blocked'"
 Event = TypeVar("Event", bound=RecordedCall | Usage)
@@ -57,18 +56,16 @@ class CallQuery(CallFilter, Paging):
     conditions: ClassVar[dict[str, str]] = CallFilter.conditions | {"order": "true"}
 
 
-def call_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
+def call_routes(database: Database, policies: PolicySource) -> APIRouter:
+    router = reading_router("Calls")
 
     @router.get("/calls")
     def calls(query: Annotated[CallQuery, Query()]) -> Page[RecordedCall]:
-        control.call_builder.catch_up()
-        return list_calls(control.database, query)
+        return list_calls(database, query)
 
     @router.get("/summary")
     def summary(scope: Annotated[ActivityFilter, Query()]) -> Summary:
-        control.call_builder.catch_up()
-        return summarise(control.database, scope, control.policies.current.policy)
+        return summarise(database, scope, policies.current.policy)
 
     return router
 

@@ -7,9 +7,10 @@ from fastapi import APIRouter, Query
 from tierwatch.api.base import Page
 from tierwatch.api.definitions import Definition, DefinitionChange, Listing
 from tierwatch_collector.api.callers import Reporter, needs
-from tierwatch_collector.api.filters import MemoryQuery, Text
+from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.control import Control
+from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.store.filters import MemoryQuery, Text
 
 
 class DefinitionQuery(MemoryQuery):
@@ -18,18 +19,18 @@ class DefinitionQuery(MemoryQuery):
     change: DefinitionChange | None = None
 
 
-def definition_routes(control: Control) -> APIRouter:
+def definition_routes(definitions: DefinitionStore, policies: PolicySource) -> APIRouter:
     router = APIRouter(prefix="/api/v1/definitions", tags=["Tool definitions"])
 
     @router.post("")
     def report_listing(listing: Listing, caller: Reporter) -> dict[str, str]:
         listing.agent = caller.agent or listing.agent
-        control.definitions.record(listing, control.policies.current, vouched=bool(caller.agent))
+        definitions.record(listing, policies.current, vouched=bool(caller.agent))
         return {}
 
     @router.get("", dependencies=[needs(Permission.READ)])
-    def definitions(query: Annotated[DefinitionQuery, Query()]) -> Page[Definition]:
+    def list_definitions(query: Annotated[DefinitionQuery, Query()]) -> Page[Definition]:
         """Each tool's latest, the newest first."""
-        return query.page(control.definitions.latest(), "tool_name")
+        return query.page(definitions.latest(), "tool_name")
 
     return router

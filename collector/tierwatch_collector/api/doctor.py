@@ -9,11 +9,12 @@ from fastapi import APIRouter
 from fastapi import Path as InPath
 
 from tierwatch.api.doctor import BlindSpot, BlindSpots, Checkup, Receipt
-from tierwatch_collector.api.callers import Follower, needs
+from tierwatch_collector.api.callers import Follower, reads_calls
 from tierwatch_collector.auth.access import Caller, Permission
 from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.control import Control
+from tierwatch_collector.recovery.damage_watch import DamageWatch
+from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 
 _RECENT_RUNS = "(SELECT agent_run_id FROM changes ORDER BY revision DESC LIMIT 500)"
@@ -36,9 +37,11 @@ _SCOPES = f"""
 """
 
 
-def doctor_routes(control: Control, data_folder: Path, tokens: Tokens) -> APIRouter:
+def doctor_routes(
+    database: Database, damage: DamageWatch, data_folder: Path, tokens: Tokens
+) -> APIRouter:
     router = APIRouter(prefix="/api/v1/doctor", tags=["Health"])
-    release, database = version("tierwatch"), control.database
+    release = version("tierwatch")
 
     @router.get("")
     def checkup(caller: Follower) -> Checkup:
@@ -49,19 +52,17 @@ def doctor_routes(control: Control, data_folder: Path, tokens: Tokens) -> APIRou
             token_role=caller.role or "",
             data_folder=str(data_folder.absolute()),
             token_damage=tokens.damage(),
-            store_problems=control.damage.problems(),
+            store_problems=damage.problems(),
         )
 
-    @router.get("/traces/{trace_id}")
-    def receipt(trace_id: Annotated[str, InPath(pattern="^[0-9a-f]{32}$")], _: Follower) -> Receipt:
+    @router.get("/traces/{trace_id}", dependencies=[reads_calls(Permission.FOLLOW)])
+    def receipt(trace_id: Annotated[str, InPath(pattern="^[0-9a-f]{32}$")]) -> Receipt:
         """Whether any span of this trace is in the store."""
-        control.call_builder.catch_up()
         return Receipt(stored=bool(database.rows(f"{_SCOPES} LIMIT 1", traces=[trace_id])))
 
     @router.get("/blind-spots")
-    def blind_spots(caller: Annotated[Caller, needs(Permission.READ_OWN)]) -> BlindSpots:
+    def blind_spots(caller: Annotated[Caller, reads_calls(Permission.READ_OWN)]) -> BlindSpots:
         """Among the latest runs. An agent's token sees only that agent's."""
-        control.call_builder.catch_up()
         calls = database.rows(_BLIND_CALLS, agent=caller.agent)
         spans = database.rows(_SCOPES, traces=[call["trace"] for call in calls]) if calls else []
         scopes = {(span["trace"], span["span"]): span["scope"] for span in spans}

@@ -9,32 +9,33 @@ from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.api.status import PolicyInForce
 from tierwatch_collector.api.callers import Follower, Reporter
 from tierwatch_collector.common.clock import CLOCK
-from tierwatch_collector.control import Control
+from tierwatch_collector.gate.gate import Gate
+from tierwatch_collector.ingest.policy_source import PolicySource
 
 _THREADS = 64
 
 
-def gate_routes(control: Control) -> APIRouter:
+def gate_routes(gate: Gate, policies: PolicySource) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Gate"])
     # Threads of its own, so that no call waits behind slow reports.
     threads = ThreadPoolExecutor(_THREADS, "gate", initializer=CLOCK.set, initargs=(CLOCK.get(),))
 
     @router.post("/gate/check")
     async def check(request: GateRequest, caller: Reporter) -> GateAnswer:
-        return await wrap_future(threads.submit(control.gate.check, request, caller.agent))
+        return await wrap_future(threads.submit(gate.check, request, caller.agent))
 
     @router.post("/gate/finish")
     async def finish(report: GateOutcome, caller: Reporter) -> dict[str, str]:
-        await wrap_future(threads.submit(control.gate.finish, report, caller.agent))
+        await wrap_future(threads.submit(gate.finish, report, caller.agent))
         return {}
 
     @router.get("/policy")
     async def policy(caller: Follower) -> PolicyInForce:
-        compiled = control.policies.current
+        compiled = policies.current
         return PolicyInForce(
             version=compiled.version,
             policy=compiled.policy,
-            error=control.policies.error,
+            error=policies.error,
             agent=caller.agent,
         )
 

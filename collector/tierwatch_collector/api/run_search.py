@@ -6,31 +6,28 @@ from fastapi import APIRouter, Query
 
 from tierwatch.api.base import Page
 from tierwatch.api.runs import CallCount, RecordedRun, RunSearch
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import ActivityFilter
-from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.budgets.spending import as_re2
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH
-from tierwatch_collector.control import Control
 from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter
 from tierwatch_collector.store.runs import chunks, in_runs
 
 _PAGE_SIZE = 500
 
 
-def run_search_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
+def run_search_routes(database: Database) -> APIRouter:
+    router = reading_router("Calls")
 
     @router.post("/runs/search")
     def search_runs(
         search: RunSearch, scope: Annotated[ActivityFilter, Query()]
     ) -> Page[RecordedRun]:
         """In the order of their ids. Even an empty page may have another after it."""
-        control.call_builder.catch_up()
-        ids = _matching_ids(control.database, search, scope)
+        ids = _matching_ids(database, search, scope)
         page = next(chunks(ids[:_PAGE_SIZE]), [])
         return Page(
-            items=_recorded(control.database, page, scope) if page else [],
+            items=_recorded(database, page, scope) if page else [],
             next_cursor=page[-1] if len(page) < len(ids) else None,
         )
 

@@ -5,22 +5,21 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tierwatch.api.suggestions import Suggestions
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import ActivityFilter
-from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.control import Control
+from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.suggest.budgets import suggest_budgets
 from tierwatch_collector.policy.suggest.tools import MOST_TOOLS, suggest_tools, used_tools
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter
 
 
-def suggestion_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Policy"], dependencies=[needs(Permission.READ)])
+def suggestion_routes(database: Database, policies: PolicySource) -> APIRouter:
+    router = reading_router("Policy")
 
     @router.get("/policy/suggestions")
     def suggestions(scope: Annotated[ActivityFilter, Query()]) -> Suggestions:
         """Tiers and budgets that the policy in force lacks, each with its evidence."""
-        control.call_builder.catch_up()
-        database, compiled = control.database, control.policies.current
+        compiled = policies.current
         tools = used_tools(database, scope)
         return Suggestions(
             calls=sum(tool.calls for tool in tools),

@@ -8,12 +8,11 @@ from pydantic import Field
 from tierwatch.api.activity import Timeline, Usage
 from tierwatch.api.calls import RecordedCall
 from tierwatch.pseudonyms import spellings
-from tierwatch_collector.api.callers import needs
+from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.api.calls import CallQuery, as_call, page_of, rows_in_order
-from tierwatch_collector.api.filters import Paging, Text
-from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.errors import NotFound
-from tierwatch_collector.control import Control
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import Paging, Text
 from tierwatch_collector.store.runs import in_runs
 
 _WHO = "agent, user, environment, time"
@@ -37,13 +36,11 @@ class TimelineQuery(Paging):
     agent_run_id: Annotated[Text, Field(min_length=1)]
 
 
-def timeline_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
-    database = control.database
+def timeline_routes(database: Database) -> APIRouter:
+    router = reading_router("Calls")
 
     @router.get("/timeline")
     def timeline(query: Annotated[TimelineQuery, Query()]) -> Timeline:
-        control.call_builder.catch_up()
         run = database.row(_RUN, runs=list(spellings(query.agent_run_id)))
         if not run["events"]:
             raise NotFound("there is no run with that id")

@@ -7,16 +7,14 @@ from tierwatch.api.trail import TrailLine
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.control import Control
 
 
-def trail_routes(control: Control) -> APIRouter:
+def trail_routes(export: TrailExport) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Audit trail"])
-    feed = TrailExport(control)
 
     @router.get("/trail", dependencies=[needs(Permission.READ)], response_model_exclude_unset=True)
     def trail(cursor: str | None = None) -> Page[TrailLine]:
         """The T3+ calls, then the ledger. Follow `next_cursor` to the end, past any empty page."""
-        return feed.page(cursor)
+        return export.page(cursor)
 
     return router

@@ -1,11 +1,11 @@
 """The server's own watch on the hash chain, for the monthly review."""
 
 import threading
-import time
 
 from tierwatch.api.trail import Fault
 from tierwatch.trail.chain import Chain
 from tierwatch_collector.audit.ledger import BEFORE_ALL, Ledger
+from tierwatch_collector.common.clock import monotonic
 
 _REST_SECONDS = 24 * 3600
 
@@ -26,14 +26,14 @@ class ChainWatch:
                 pass
             return self._known.fault
 
-    def patrol(self) -> None:
+    def check_next_page(self) -> None:
         """One page of the walk."""
-        if time.monotonic() < self._rested_at:
+        if monotonic() < self._rested_at:
             return
         with self._lock:
             if not self._advance(self._walking, self._ledger.head()[0]):
                 self._known, self._walking = self._walking, Chain()
-                self._rested_at = time.monotonic() + _REST_SECONDS
+                self._rested_at = monotonic() + _REST_SECONDS
 
     def _advance(self, chain: Chain, head: int) -> bool:
         """Whether there is more to check."""

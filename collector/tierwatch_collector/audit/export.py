@@ -12,10 +12,12 @@ from pydantic import BaseModel, Field
 from tierwatch.api.base import Page
 from tierwatch.api.trail import Checkpoint, Int64, TrailLine
 from tierwatch.trail.format import FORMAT
-from tierwatch_collector.audit.ledger import BEFORE_ALL
+from tierwatch_collector.audit.ledger import BEFORE_ALL, Ledger
 from tierwatch_collector.audit.records import KEY, in_trail, records
+from tierwatch_collector.audit.writer import AuditLogWriter
 from tierwatch_collector.common.errors import Invalid
-from tierwatch_collector.control import Control
+from tierwatch_collector.store.call_feed import CallFeed
+from tierwatch_collector.store.database import Database
 
 _CALLS_IN_A_PAGE = 2_000
 _LAST = 2**63 - 1
@@ -40,8 +42,18 @@ class _Place(BaseModel):
 
 
 class TrailExport:
-    def __init__(self, control: Control, calls_in_a_page: int = _CALLS_IN_A_PAGE) -> None:
-        self._control = control
+    def __init__(
+        self,
+        database: Database,
+        ledger: Ledger,
+        writer: AuditLogWriter,
+        feed: CallFeed,
+        calls_in_a_page: int = _CALLS_IN_A_PAGE,
+    ) -> None:
+        self._database = database
+        self._ledger = ledger
+        self._writer = writer
+        self._feed = feed
         self._size = calls_in_a_page
 
     def page(self, cursor: str | None) -> Page[TrailLine]:
@@ -50,8 +62,8 @@ class TrailExport:
         return Page(items=lines, next_cursor=following)
 
     def _begin(self) -> tuple[list[TrailLine], _Place]:
-        self._control.call_builder.catch_up()
-        return [TrailLine(format=FORMAT)], _Place(settled=self._control.registrar.revision)
+        self._feed.wait()
+        return [TrailLine(format=FORMAT)], _Place(settled=self._writer.revision)
 
     def _read(self, place: _Place) -> tuple[list[TrailLine], _Place | None]:
         if place.head is not None:
@@ -59,13 +71,13 @@ class TrailExport:
         if place.since == BEFORE_ALL or not place.begins_a_pass:
             lines, following = self._calls(place)
             return lines, following or _Place(since=min(place.settled + 1, _LAST))
-        with self._control.registrar.paused() as revision:
+        with self._writer.paused() as revision:
             whole = _Place(since=place.since, upto=revision, settled=revision)
             lines, following = self._calls(whole)
-            return lines, following or _Place(head=self._control.ledger.head()[0])
+            return lines, following or _Place(head=self._ledger.head()[0])
 
     def _calls(self, place: _Place) -> tuple[list[TrailLine], _Place | None]:
-        database, parameters = self._control.database, place.model_dump(exclude={"head"})
+        database, parameters = self._database, place.model_dump(exclude={"head"})
         revised = "revision BETWEEN {since:Int64} AND {upto:Int64}"
         start = "fromUnixTimestamp64Micro({time:Int64}, 'UTC')"
         # Where the page will end, so that its query reads only that stretch of time.
@@ -99,7 +111,7 @@ class TrailExport:
         return lines, place.model_copy(update=last)
 
     def _entries(self, place: _Place, head: int) -> tuple[list[TrailLine], _Place | None]:
-        entries = self._control.ledger.page(place.position, head)
+        entries = self._ledger.page(place.position, head)
         lines = [TrailLine(entry=entry) for entry in entries]
         if entries and entries[-1].position < head:
             return lines, _Place(head=head, position=entries[-1].position)

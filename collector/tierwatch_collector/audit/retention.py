@@ -12,7 +12,7 @@ from tierwatch.trail.expiry import RetentionHistory
 from tierwatch.trail.format import CALLS_ENTERED, DATA_EXPIRED, POLICY_CHANGED
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.common.clock import microseconds, now
-from tierwatch_collector.pipeline.call_builder import CallBuilder
+from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks
 
@@ -58,10 +58,10 @@ def horizon(database: Database) -> Horizon | None:
 
 
 class Retention:
-    def __init__(self, database: Database, ledger: Ledger, call_builder: CallBuilder) -> None:
+    def __init__(self, database: Database, ledger: Ledger, feed: CallFeed) -> None:
         self._database = database
         self._ledger = ledger
-        self._call_builder = call_builder
+        self._feed = feed
         # The cutoff of the last round that was finished.
         self.done: datetime | None = None
 
@@ -72,7 +72,7 @@ class Retention:
             history.note(entry.time, entry.body)
         if (before := history.cutoff(time)) == self.done:
             return
-        self._call_builder.catch_up()
+        self._feed.wait()
         bounds = self._bounds(before)
         counts = {
             table: self._count(table, condition, bounds)
@@ -149,7 +149,7 @@ class Retention:
 
     def _forget_writers(self) -> None:
         """Each start of a server leaves a cursor, which is of no use once its spans are gone."""
-        with self._call_builder.paused():
+        with self._feed.paused():
             gone = self._database.table(
                 """
                 SELECT DISTINCT name FROM cursors WHERE match(name, '^settle:[0-9]+$')

@@ -10,31 +10,30 @@ from tierwatch.vocabulary import Tier
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.audit.records import in_trail, records
 from tierwatch_collector.common.columns import mask
-from tierwatch_collector.pipeline.call_builder import BuiltCalls, CallBuilder
+from tierwatch_collector.store.call_feed import BuiltCalls, CallFeed
 from tierwatch_collector.store.database import Database, StaleRead
 
 _CALLS_IN_AN_ENTRY = 200
 
 
 class AuditLogWriter:
-    def __init__(self, database: Database, ledger: Ledger, call_builder: CallBuilder) -> None:
+    def __init__(self, database: Database, ledger: Ledger, feed: CallFeed) -> None:
         self._database = database
         self._ledger = ledger
-        self._call_builder = call_builder
+        self._feed = feed
         # Every call written up to this revision is entered.
-        self.revision = call_builder.revision
+        self.revision = feed.revision
         # No call that arrived after this has been entered yet.
         self._newest = database.row("SELECT max(received_at) AS at FROM spans")["at"]
-        call_builder.listeners.append(self._note_step)
 
     @contextmanager
     def paused(self) -> Iterator[int]:
         """Keeps calls still, with all of them entered, at the revision that it yields."""
-        with self._call_builder.paused():
+        with self._feed.paused():
             self._enter_leftovers(before=2**63 - 1)
             yield self.revision
 
-    def _note_step(self, step: BuiltCalls) -> None:
+    def on_calls_built(self, step: BuiltCalls) -> None:
         self._enter_leftovers(before=step.revision)
         risky = pc.greater_equal(step.calls["risk_tier"], Tier.T3.value)
         perhaps_entered = pc.less_equal(step.calls["received_at"], self._newest)

@@ -1,7 +1,6 @@
 """Keeps the meters that are in use true to the store."""
 
 import threading
-import time
 from datetime import datetime, timedelta
 
 import pyarrow as pa
@@ -11,10 +10,10 @@ from tierwatch.decision.checks.routing import budget_covers
 from tierwatch.policy.model import Budget, Policy
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.budgets.counter import BudgetCounter, Stored
-from tierwatch_collector.common.clock import microseconds, now
+from tierwatch_collector.common.clock import microseconds, monotonic, now
 from tierwatch_collector.common.columns import among
 from tierwatch_collector.ingest.conventions import TOKENS
-from tierwatch_collector.pipeline.call_builder import CallBuilder
+from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 
@@ -28,11 +27,11 @@ class BudgetCounters:
     """`lock` is the gate's. Change a meter's charges only under it."""
 
     def __init__(
-        self, policy: Policy, database: Database, call_builder: CallBuilder, lock: threading.Lock
+        self, policy: Policy, database: Database, feed: CallFeed, lock: threading.Lock
     ) -> None:
         self._policy = policy
         self._database = database
-        self._call_builder = call_builder
+        self._feed = feed
         self._lock = lock
         self._limited = [budget for budget in policy.budgets if budget.limit is not None]
         self._meters: dict[tuple[str, str], BudgetCounter] = {}
@@ -62,7 +61,7 @@ class BudgetCounters:
                 if meter := self._meters.get((budget.name, owner)):
                     meter.arrived += tokens if budget.measure == "tokens" else cost or 0
                     if budget.measure == "cost" and cost is None:
-                        meter.unpriced_at = time.monotonic()
+                        meter.unpriced_at = monotonic()
 
     def note_changes(self, touched: pa.Table) -> None:
         if self._meters:
@@ -108,16 +107,16 @@ class BudgetCounters:
         """One query serves them all."""
         arrivals = [meter.arrived for meter in meters]
         if spending.counts_usage(budget):
-            self._call_builder.catch_up()
-        settled_at = self._call_builder.caught_up_at
-        settled = now() - timedelta(seconds=time.monotonic() - settled_at)
+            self._feed.wait()
+        settled_at = self._feed.watermark
+        settled = now() - timedelta(seconds=monotonic() - settled_at)
         # A running call stays in memory, where its end can release it at once.
         lease = spending.sliding_window(budget) if budget.measure == "concurrent_calls" else None
         horizon = settled - _IN_FLIGHT - (lease or timedelta())
         cutoffs = {meter.owner: max(meter.cutoff, horizon) for meter in meters}
         for meter in meters:
             meter.stale = False
-        began = time.monotonic()
+        began = monotonic()
         stored = self._stored(budget, cutoffs)
         for meter, arrived in zip(meters, arrivals, strict=True):
             with self._lock:

@@ -6,7 +6,6 @@ spans, so after a restart it starts from the settled calls like any other reader
 
 import secrets
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,6 +24,7 @@ from tierwatch.vocabulary import Decision, Outcome
 from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.budgets.counters import BudgetCounters
+from tierwatch_collector.common.clock import monotonic
 from tierwatch_collector.common.columns import among, filled
 from tierwatch_collector.common.errors import Conflict
 from tierwatch_collector.gate.admissions import Admission, Admissions
@@ -35,9 +35,8 @@ from tierwatch_collector.gate.locks import KeyedLocks, SharedLock
 from tierwatch_collector.gate.receipts import Receipts
 from tierwatch_collector.gate.run_steps import RunSteps
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
-from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.pipeline.call_builder import BuiltCalls, CallBuilder
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.store.call_feed import BuiltCalls, CallFeed
 from tierwatch_collector.store.database import Database
 
 _WITHDRAWN = Refusal(
@@ -60,16 +59,14 @@ class Gate:
         policies: PolicySource,
         approvals: ApprovalStore,
         definitions: DefinitionStore,
-        call_builder: CallBuilder,
+        journal: Journal,
+        feed: CallFeed,
     ) -> None:
         self._database = database
         self._policies = policies
         self._approvals = approvals
-        self._call_builder = call_builder
-        writer = SpanWriter(database)
-        writer.listeners.append(call_builder.traces.remember)
-        self._journal = Journal(database, writer)
-        call_builder.feeders.append(self._journal.pass_on)
+        self._feed = feed
+        self._journal = journal
         self._lock = threading.Lock()
         self._policy_lock = SharedLock()
         # A request, its repeats and its withdrawal may come at once, and are taken in turn.
@@ -80,7 +77,6 @@ class Gate:
         self._in_force = self._adopted(policies.current)
         self._admissions = Admissions(database, approvals, self._lock)
         self._holding = ApprovalRequester(approvals, definitions, self._admissions.used_approvals)
-        call_builder.listeners.append(self._note_step)
 
     def check(self, request: GateRequest, agent: str = "") -> GateAnswer:
         """`agent` is the name of an agent's token, which outranks what the request says."""
@@ -111,13 +107,18 @@ class Gate:
             elif admission := self._admissions.end(key):
                 self._end(admission, report, in_force)
 
-    def note_arrivals(self, spans: pa.Table) -> None:
+    def on_spans_stored(self, spans: pa.Table) -> None:
         self._in_force.meters.note_arrivals(spans)
         # Not the policy in force: the one that is being adopted has already caught up.
         if self._policies.current.policy.sequences and "outcome" in spans.column_names:
             by_others = among(spans["outcome"], [Outcome.OK]) & ~filled(spans["layer"])
             if by_others.any():
-                self._others_reported_at = time.monotonic()
+                self._others_reported_at = monotonic()
+
+    def on_calls_built(self, step: BuiltCalls) -> None:
+        self._in_force.steps.note_settled(step.calls)
+        self._in_force.meters.note_changes(step.touched)
+        self._admissions.note_settled(step.calls)
 
     def tidy(self) -> None:
         with self._current() as in_force:
@@ -143,11 +144,11 @@ class Gate:
 
     def _await_reported_steps(self, case: GateContext, steps: Steps) -> None:
         """The step that a call lacks may be in a stock span that is stored but not yet settled."""
-        if self._others_reported_at > self._call_builder.caught_up_at:
+        if self._others_reported_at > self._feed.watermark:
             with self._lock:
                 lacking = steps.refusal(case.call)
             if lacking:
-                self._call_builder.catch_up()
+                self._feed.wait()
 
     def _let_through(self, admission: Admission) -> GateAnswer:
         case, answer = admission.case, _allowed(admission)
@@ -190,15 +191,15 @@ class Gate:
         if is_relied_on:
             in_force.steps.record(case.call, vouched=bool(case.holder))
         if admission.slots and case.compiled is not in_force.compiled:
-            self._call_builder.catch_up()
+            self._feed.wait()
             in_force.meters.refresh()
 
     def _withdraw(self, key: str, receipt: str, in_force: _InForce) -> None:
         if (note := self._receipts.withdraw(key, receipt)) is None:
             return
         # Settled first, or the call's earlier note would use it all up again.
-        self._call_builder.catch_up()
-        with self._call_builder.paused():
+        self._feed.wait()
+        with self._feed.paused():
             if self._admissions.is_claimed(note):
                 self._admissions.end(key)
             else:
@@ -224,17 +225,12 @@ class Gate:
             yield self._in_force
 
     def _adopted(self, compiled: CompiledPolicy) -> _InForce:
-        self._call_builder.catch_up()
+        self._feed.wait()
         return _InForce(
             compiled,
-            BudgetCounters(compiled.policy, self._database, self._call_builder, self._lock),
+            BudgetCounters(compiled.policy, self._database, self._feed, self._lock),
             RunSteps(compiled.policy, self._database, self._lock),
         )
-
-    def _note_step(self, step: BuiltCalls) -> None:
-        self._in_force.steps.note_settled(step.calls)
-        self._in_force.meters.note_changes(step.touched)
-        self._admissions.note_settled(step.calls)
 
 
 def _allowed(admission: Admission) -> GateAnswer:

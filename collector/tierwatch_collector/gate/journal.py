@@ -42,7 +42,7 @@ class Journal:
         self._passing = threading.Lock()
         self.write = GroupCommit(self._commit).write
 
-    def pass_on(self) -> None:
+    def flush(self) -> None:
         """Returns when every note that was written before is among the spans."""
         with self._passing:
             if unsent := list(self._unsent.copy()):

@@ -14,8 +14,8 @@ from tierwatch_collector.common.errors import Refused, Unavailable
 from tierwatch_collector.ingest import losses
 from tierwatch_collector.ingest.batcher import MAX_WAITING_BYTES, Batcher, Export
 from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.policy.source import PolicySource
 from tierwatch_collector.receivers.memory_limiter import MemoryLimiter
 from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.receivers.otlp.size_check import check_size

@@ -1,10 +1,8 @@
 """Follows every writer's batches, and keeps `calls` and `usage` true to the spans."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +12,11 @@ from tierwatch.vocabulary import Outcome, Verdict
 from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.calls.derive import derive
 from tierwatch_collector.calls.trace_reader import TraceReader
-from tierwatch_collector.common.clock import Revisions
+from tierwatch_collector.common.clock import Revisions, monotonic
 from tierwatch_collector.common.columns import Columns, among, mask
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.common.loops import Loops
+from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.store.call_feed import BuiltCalls
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.damage import detached_parts
 from tierwatch_collector.store.database import Database, StaleRead
@@ -26,22 +26,17 @@ from tierwatch_collector.verdicts.revision import judge_in_context
 
 # Up to 512 spans each. This bounds the memory of one step.
 BATCHES_IN_A_STEP = 64
+_LONGEST_PAUSE_SECONDS = 0.75
 _OWNERS = ["agent_run_id", "agent", "user"]
-
-
-@dataclass(frozen=True)
-class BuiltCalls:
-    """What one step of settling wrote."""
-
-    revision: int
-    calls: pa.Table
-    # The agents, runs and users whose calls or usage changed.
-    touched: pa.Table
 
 
 class CallBuilder:
     def __init__(
-        self, database: Database, policies: PolicySource, approvals: ApprovalStore
+        self,
+        database: Database,
+        policies: PolicySource,
+        approvals: ApprovalStore,
+        flush_journal: Callable[[], None],
     ) -> None:
         self._database = database
         self._policies = policies
@@ -63,16 +58,15 @@ class CallBuilder:
         self._last_step_failed = True
         self._lock = threading.Lock()
         self._settled_version: int | None = None
-        # By the monotonic clock: all that was acknowledged before this is settled.
-        self.caught_up_at = time.monotonic()
-        # Each adds to `spans` whatever it has acknowledged but keeps elsewhere.
-        self.feeders: list[Callable[[], None]] = []
-        # Each is told of a step before it counts as done, so after a crash it may be told again.
+        self._flush_journal = flush_journal
+        self._requested = threading.Event()
+        self._subscribers: list[Callable[[], None]] = []
+        self.watermark = monotonic()
+        # These get each step's calls before its cursor moves, so a crash may repeat a step to them.
         self.listeners: list[Callable[[BuiltCalls], None]] = []
 
     @property
     def revision(self) -> int:
-        """Every row of `changes` up to this one is complete."""
         return self._cursors["revision"]
 
     @property
@@ -82,15 +76,22 @@ class CallBuilder:
 
     @contextmanager
     def paused(self) -> Iterator[int]:
-        """Keeps `calls` still, at the revision that it yields."""
         with self._lock:
             yield self.revision
 
-    def catch_up(self) -> None:
-        """Returns when all that was acknowledged before this call is in `calls` and `usage`."""
-        began = time.monotonic()
-        for feed in self.feeders:
-            feed()
+    def start(self, loops: Loops) -> None:
+        loops.start("calls", self._build_and_pause, every=0.5, wake=self._requested)
+
+    def request(self) -> None:
+        self._requested.set()
+
+    def subscribe(self, callback: Callable[[], None]) -> None:
+        self._subscribers.append(callback)
+
+    def wait(self) -> None:
+        """The waiting thread takes any steps that are due, so that it also sees their errors."""
+        began = monotonic()
+        self._flush_journal()
         version = self._database.version("spans")
         if version is None or version != self._settled_version:
             heads = self._heads()
@@ -101,10 +102,10 @@ class CallBuilder:
         for start in range(0, len(late), BATCHES_IN_A_STEP):
             with self._lock:
                 self._step(late[start : start + BATCHES_IN_A_STEP], are_late=True)
-        self.caught_up_at, self._settled_version = began, version
+        self.watermark, self._settled_version = began, version
+        self._notify_subscribers()
 
     def require_visible(self) -> None:
-        """Raises unless the store shows the last step. Call it before moving a cursor past that."""
         expected = self._last_change
         self._database.sync("changes", "runs", "call_revisions", "usage_revisions", "run_events")
         sql = "SELECT 1 FROM changes WHERE revision >= {expected:Int64} LIMIT 1"
@@ -123,6 +124,17 @@ class CallBuilder:
         self._store(calls, usage, revision)
         self._finish(BuiltCalls(revision, calls, touched))
         self._cursors.advance({"revision": revision})
+        self._notify_subscribers()
+
+    def _build_and_pause(self) -> None:
+        """Each step has a fixed cost, so under load a pause makes the steps fewer and larger."""
+        began = monotonic()
+        self.wait()
+        self._requested.wait(min(monotonic() - began, _LONGEST_PAUSE_SECONDS))
+
+    def _notify_subscribers(self) -> None:
+        for callback in self._subscribers:
+            callback()
 
     def _heads(self) -> dict[int, int]:
         """Each writer's last batch."""
@@ -160,6 +172,7 @@ class CallBuilder:
             {str(writer): last for writer, last in batches} | {"revision": revision}
         )
         self._last_step_failed = False
+        self._notify_subscribers()
 
     def _revise(
         self, traces: Columns, batches: list[Batch], revision: int, rewrite_all: bool

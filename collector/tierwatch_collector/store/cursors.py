@@ -1,9 +1,9 @@
 """Readers' places, kept across restarts."""
 
 import math
-import time
 from collections.abc import Mapping
 
+from tierwatch_collector.common.clock import monotonic
 from tierwatch_collector.store.database import Database
 
 
@@ -36,9 +36,9 @@ class Cursors:
 
     def advance(self, positions: Mapping[str, int]) -> None:
         moved = self._positions | {name: max(at, self[name]) for name, at in positions.items()}
-        if time.monotonic() - self._saved_at >= self._save_every:
+        if monotonic() - self._saved_at >= self._save_every:
             unsaved = moved.items() - self._saved.items()
             rows = ({"name": self._prefix + name, "position": at} for name, at in unsaved)
             self._database.insert_rows("cursors", rows)
-            self._saved, self._saved_at = moved, time.monotonic()
+            self._saved, self._saved_at = moved, monotonic()
         self._positions = moved

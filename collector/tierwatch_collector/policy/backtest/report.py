@@ -8,21 +8,28 @@ from tierwatch.decision.checks.limits import agent_refusals
 from tierwatch.plain_text import arguments_text
 from tierwatch.policy.model import Policy, policy_version
 from tierwatch.vocabulary import ApprovalMode, Basis, Decision, Operation, Tier, Verdict
-from tierwatch_collector.api.filters import ActivityFilter
-from tierwatch_collector.control import Control
+from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall
 from tierwatch_collector.ingest.payloads import parse_json
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.backtest.history import History, compare
 from tierwatch_collector.policy.backtest.rereading import Rereader, recorded_policies
+from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter
 
 MOST_DISTINCT_CALLS = 50_000
 _MOST_CHANGES = 200
 
 
-def backtest(control: Control, policy: Policy, scope: ActivityFilter) -> Backtest:
-    control.call_builder.catch_up()
-    in_force, (condition, parameters) = control.policies.current, scope.sql()
-    rereader = Rereader(control.database, recorded_policies(control), policy, tiers_only=False)
+def backtest(
+    database: Database,
+    ledger: Ledger,
+    policies: PolicySource,
+    policy: Policy,
+    scope: ActivityFilter,
+) -> Backtest:
+    in_force, (condition, parameters) = policies.current, scope.sql()
+    rereader = Rereader(database, recorded_policies(ledger, policies), policy, tiers_only=False)
     rereading = rereader.reread(condition, parameters, MOST_DISTINCT_CALLS)
 
     changes: dict[tuple[str, ...], Change] = {}
@@ -47,7 +54,7 @@ def backtest(control: Control, policy: Policy, scope: ActivityFilter) -> Backtes
             )
         changes[key].calls += stored["calls"]
 
-    history = History(control.database, condition, parameters)
+    history = History(database, condition, parameters)
     return Backtest(
         policy_version=policy_version(policy),
         calls=rereading.calls,

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from tierwatch.policy.model import Policy
-from tierwatch_collector.control import Control
+from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall, ReportedCall
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.payloads import parse_json
+from tierwatch_collector.ingest.policy_source import PolicyRecord, PolicySource
 from tierwatch_collector.policy.backtest import reach
-from tierwatch_collector.policy.source import PolicyRecord
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks
 from tierwatch_collector.store.samples import AT_TIMES, at_times
@@ -38,16 +38,16 @@ class Rereading:
     judged: list[Reread] = field(default_factory=list)
 
 
-def recorded_policies(control: Control) -> dict[str, Policy]:
+def recorded_policies(ledger: Ledger, policies: PolicySource) -> dict[str, Policy]:
     """Every policy that was in force, by version, except any that this release cannot read."""
-    in_force = control.policies.current
-    policies = {}
-    for entry in control.ledger.entries(PolicyRecord.KIND):
+    in_force = policies.current
+    recorded = {}
+    for entry in ledger.entries(PolicyRecord.KIND):
         try:
-            policies[entry.subject] = Policy.model_validate(entry.body)
+            recorded[entry.subject] = Policy.model_validate(entry.body)
         except ValidationError:
             continue
-    return policies | {in_force.version: in_force.policy}
+    return recorded | {in_force.version: in_force.policy}
 
 
 class Rereader:

@@ -5,9 +5,9 @@ from math import ceil
 
 from tierwatch.api.suggestions import BudgetSuggestion, Spread
 from tierwatch.policy.model import Budget, Policy
-from tierwatch_collector.api.filters import ActivityFilter
 from tierwatch_collector.budgets.spending import DECIMALS, charges, period_sql, sliding_window
 from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter
 
 _WARN_OVER_P99 = 1.5
 # A sliding minute lies within two clock minutes, so twice the busiest of those is never passed.

@@ -5,14 +5,13 @@ so this needs no token, and no route hands the whole store to the network.
 """
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
-from tierwatch_collector.control import Control
-from tierwatch_collector.store.backups import write_backup
-from tierwatch_collector.store.database import StoreUnavailable
+from tierwatch_collector.recovery.backups import write_backup
+from tierwatch_collector.store.database import Database, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -37,21 +36,17 @@ class BackupRequest(NamedTuple):
         return self.folder / "outcome"
 
 
-def answer_backup_requests(control: Control, data: Path) -> None:
+def answer_backup_requests(
+    database: Database, data: Path, paused: Callable[[], AbstractContextManager[None]]
+) -> None:
     for wanted in data.glob(f"{FOLDER_PREFIX}*/wanted"):
         request, draft = BackupRequest(wanted.parent), wanted.with_name("draft")
         wanted.rename(draft)
         try:
-            write_backup(control.database, data, request.backup, _paused(control))
+            write_backup(database, data, request.backup, paused())
         except (StoreUnavailable, OSError) as error:
             log.error("A backup failed: %s", error)
             # Frees the space first, in case a full disk was the cause.
             request.backup.unlink(missing_ok=True)
             draft.write_text(str(error))
         draft.rename(request.outcome)
-
-
-@contextmanager
-def _paused(control: Control) -> Iterator[None]:
-    with control.registrar.paused(), control.ledger.paused():
-        yield

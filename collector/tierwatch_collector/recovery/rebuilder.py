@@ -16,9 +16,9 @@ from tierwatch_collector.calls.derive import Derived, derive
 from tierwatch_collector.common.clock import EPOCH, now
 from tierwatch_collector.common.columns import among
 from tierwatch_collector.pipeline.call_builder import BATCHES_IN_A_STEP, CallBuilder
-from tierwatch_collector.pipeline.rebuild import indexes
-from tierwatch_collector.pipeline.rebuild.stored_rows import StoredRows
-from tierwatch_collector.pipeline.rebuild.watch import DamageWatch
+from tierwatch_collector.recovery import indexes
+from tierwatch_collector.recovery.damage_watch import DamageWatch
+from tierwatch_collector.recovery.stored_rows import StoredRows
 from tierwatch_collector.store import damage
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.database import Database, StoreUnavailable
@@ -67,14 +67,14 @@ class Rebuilder:
         ledger: Ledger,
         approvals: ApprovalStore,
         call_builder: CallBuilder,
-        registrar: AuditLogWriter,
+        audit_writer: AuditLogWriter,
         watch: DamageWatch,
     ) -> None:
         self._database = database
         self._ledger = ledger
         self._approvals = approvals
         self._call_builder = call_builder
-        self._registrar = registrar
+        self._audit_writer = audit_writer
         self._watch = watch
         self._cursors = Cursors(database, "rebuild")
 
@@ -87,10 +87,14 @@ class Rebuilder:
             except StoreUnavailable as error:
                 log.error("The rebuild failed: %s", error)
 
+    def detach_corrupt_parts(self, *, accept_loss: bool) -> None:
+        with self._call_builder.paused():
+            detach_corrupt_parts(self._database, accept_loss=accept_loss)
+
     def rebuild(self, *, accept_loss: bool = False) -> Rebuilt:
         """Settling and the rules wait meanwhile, since half a run can look like a violation."""
         self._watch.problems()
-        with self._registrar.paused():
+        with self._audit_writer.paused():
             parts = damage.detached_parts(self._database)
             self._cursors.advance({"begun": self._cursors["done"] + 1})
             rebuilt = self._restore_all(self._plan(parts))

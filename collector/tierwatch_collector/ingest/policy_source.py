@@ -1,7 +1,6 @@
 """Which policy is in force, as its file changes."""
 
 import logging
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from tierwatch.policy.loader import PolicyError, load_policy, policy_files
 from tierwatch.policy.model import Policy
 from tierwatch.trail.format import POLICY_CHANGED
 from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.common.clock import monotonic
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.store.database import Database
 
@@ -36,7 +36,7 @@ class PolicySource:
         self.error = ""
         # The files as they were when last loaded, last tried and last looked at.
         self._adopted = self._tried = self._latest = _contents(policy_files(path) if path else [])
-        self._changed_at = time.monotonic()
+        self._changed_at = monotonic()
         last = Ledger(database).latest(POLICY_CHANGED) if database else None
         try:
             self.current = CompiledPolicy(load_policy(path) if path else Policy())
@@ -53,7 +53,7 @@ class PolicySource:
             return
         contents = _contents(policy_files(self.path))
         if contents != self._latest:
-            self._latest, self._changed_at = contents, time.monotonic()
+            self._latest, self._changed_at = contents, monotonic()
             return
         edits = [(file, self._adopted.get(file), new) for file, new in contents.items()]
         if cut := [file for file, old, new in edits if _is_cut_mid_line(old, new)]:
@@ -61,7 +61,7 @@ class PolicySource:
                 f"{cut[0]}: the file was cut off in the middle of a line. "
                 "If it is meant to end there, end it with a line break"
             )
-        elif time.monotonic() - self._changed_at < UNFINISHED_WAIT_SECONDS and any(
+        elif monotonic() - self._changed_at < UNFINISHED_WAIT_SECONDS and any(
             _may_be_unfinished(old, new) for _, old, new in edits
         ):
             return

@@ -1,8 +1,8 @@
 """Says what the store has lost, for health, `tierwatch doctor` and the log."""
 
 import logging
-import time
 
+from tierwatch_collector.common.clock import monotonic
 from tierwatch_collector.store.damage import (
     ONLY_A_BACKUP,
     DetachedPart,
@@ -31,11 +31,11 @@ class DamageWatch:
         """As of the last look. Meanwhile, the absence of a call proves nothing."""
         return bool(self._last_seen)
 
-    def patrol(self) -> None:
+    def check(self) -> None:
         # A ClickHouse server has operators of its own, who choose when to read all its data.
-        if not self._database.shared and time.monotonic() >= self._checksums_due:
+        if not self._database.shared and monotonic() >= self._checksums_due:
             self._corrupt = corrupt_parts(self._database)
-            self._checksums_due = time.monotonic() + _CHECKSUMS_EVERY_SECONDS
+            self._checksums_due = monotonic() + _CHECKSUMS_EVERY_SECONDS
         self.problems()
 
     def problems(self) -> list[str]:

@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from tierwatch_collector.control import Control
-from tierwatch_collector.pipeline.rebuild.rebuilder import Rebuilt, detach_corrupt_parts
+from tierwatch_collector.recovery.rebuilder import Rebuilder, Rebuilt
 
 log = logging.getLogger(__name__)
 
@@ -16,14 +15,13 @@ FOLDER_PREFIX = "rebuild-"
 ACCEPT_LOSS = "accept-loss"
 
 
-def answer_rebuild_requests(control: Control, data: Path) -> None:
+def answer_rebuild_requests(rebuilder: Rebuilder, data: Path) -> None:
     for wanted in data.glob(f"{FOLDER_PREFIX}*/wanted"):
         accept_loss = wanted.with_name(ACCEPT_LOSS).exists()
         draft = wanted.rename(wanted.with_name("draft"))
         try:
-            with control.call_builder.paused():
-                detach_corrupt_parts(control.database, accept_loss=accept_loss)
-            rebuilt = control.rebuilder.rebuild(accept_loss=accept_loss)
+            rebuilder.detach_corrupt_parts(accept_loss=accept_loss)
+            rebuilt = rebuilder.rebuild(accept_loss=accept_loss)
         except Exception as error:
             # Whatever the cause, the command is waiting for an answer.
             log.exception("A rebuild failed")
