@@ -1,11 +1,17 @@
 import os
 import secrets
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.server import Server
+
+# Far from UTC, so that a test notices a time that was read in the machine's own zone.
+os.environ["TZ"] = "America/Denver"
+time.tzset()
 
 settings.register_profile(
     "seeded",
@@ -20,6 +26,7 @@ settings.load_profile("seeded")
 SLOW_FOLDERS = {
     Path(__file__).with_name(name) for name in ("adapters", "dashboard", "deploy", "soak")
 }
+SLOW_FIXTURES = {"start_process", "guarded"}
 # Servers that take long to start. The files that use one share a worker, which starts it once.
 COSTLY_FIXTURES = {"site", "guarded", "_target"}
 
@@ -33,7 +40,11 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def is_slow(item):
-    return item.path.parent in SLOW_FOLDERS or bool(item.get_closest_marker("slow"))
+    return bool(
+        item.path.parent in SLOW_FOLDERS
+        or item.get_closest_marker("slow")
+        or SLOW_FIXTURES.intersection(item.fixturenames)
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -41,9 +52,10 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=list(filter(is_slow, items)))
         items[:] = [item for item in items if not is_slow(item)]
-    # Slow tests go first, so that no worker is left alone with one at the end.
-    slow_files = {item.path for item in items if is_slow(item)}
-    items.sort(key=lambda item: item.path not in slow_files)
+    # Slow tests go first, so that no worker is left alone with one at the end. So do those that
+    # would have to stop the shared servers.
+    first = {item.path for item in items if is_slow(item) or "own_store" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in first)
     sharing = {item.path for item in items if COSTLY_FIXTURES.intersection(item.fixturenames)}
     for item in items:
         group = item.path.parent.name if item.path in sharing else item.path.stem
@@ -64,19 +76,24 @@ def _scratch_environment(tmp_path_factory):
         yield
 
 
+def in_process_server(folder, **options):
+    # Imported late, so that tests of the library alone do not wait for the server's modules.
+    from tests.support.in_process import InProcessServer
+
+    return InProcessServer(folder, **options)
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server with no policy file, shared by all. Keep to your own `agent` and `run`."""
-    running = Server(tmp_path_factory.mktemp("server")).start()
-    yield running
-    running.stop()
+    with in_process_server(tmp_path_factory.mktemp("server")) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")
 def _server_with_policy(tmp_path_factory):
-    running = Server(tmp_path_factory.mktemp("policed"), policy="{}").start()
-    yield running
-    running.stop()
+    with in_process_server(tmp_path_factory.mktemp("policed"), policy="{}") as running:
+        yield running
 
 
 @pytest.fixture
@@ -92,7 +109,25 @@ def policed(_server_with_policy):
 
 @pytest.fixture
 def start_server(tmp_path_factory):
-    """Starts a server of the test's own. That takes seconds, so prefer a shared one."""
+    """Starts an `InProcessServer` of the test's own: empty, and with a clock that it may move."""
+    with ExitStack() as started:
+        yield lambda **options: started.enter_context(
+            in_process_server(tmp_path_factory.mktemp("own"), **options)
+        )
+
+
+@pytest.fixture(scope="module")
+def own_store():
+    """For a module whose commands open a data folder's store in this process."""
+    from tests.support.embedded import released
+
+    with released():
+        yield
+
+
+@pytest.fixture
+def start_process(tmp_path_factory):
+    """Starts a real `tierwatch serve`, to kill or signal. That makes the test a slow one."""
     started = []
 
     def start(**options):

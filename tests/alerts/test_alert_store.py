@@ -1,17 +1,16 @@
 """An action reaches the alert even if the store fails straight after the ledger has it."""
 
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
+from tests.support.store import new_database
 from tierwatch.api.alerts import Disposition, Severity
 from tierwatch_alerts.engine.rule import Finding, RuleResult
 from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.store.database import Database, StoreUnavailable
-from tierwatch_collector.store.migrate import migrate
+from tierwatch_collector.store.database import StoreUnavailable
 
 ACTIONS = {
     "acknowledged": lambda book, id: book.acknowledge(id, "kim", ""),
@@ -21,9 +20,8 @@ ACTIONS = {
 
 
 @pytest.fixture(scope="module")
-def database(tmp_path_factory):
-    with closing(Database.embedded(tmp_path_factory.mktemp("store"))) as embedded:
-        migrate(embedded)
+def database():
+    with new_database() as embedded:
         yield embedded
 
 

@@ -1,11 +1,9 @@
-from contextlib import closing
 from datetime import UTC, datetime
 
+from tests.support.store import new_database
 from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.rules import tier_drift
-from tierwatch_collector.store.database import Database
-from tierwatch_collector.store.migrate import migrate
 
 # 50 runs of 10 calls a month. One call in each is T4 in February, and in March 1.8 are.
 CALLS = """
@@ -17,9 +15,8 @@ CALLS = """
 """
 
 
-def test_a_shift_too_faint_for_an_early_look_alerts_at_month_end_with_no_new_span(tmp_path):
-    with closing(Database.embedded(tmp_path)) as database:
-        migrate(database)
+def test_a_shift_too_faint_for_an_early_look_alerts_at_month_end_with_no_new_span():
+    with new_database() as database:
         database.execute(CALLS)
         database.execute(
             "INSERT INTO changes (revision, first_seen, last_seen) SELECT 1, min(time), max(time)"

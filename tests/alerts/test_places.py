@@ -1,7 +1,6 @@
 """Alerts, silences and notifications keep environments, repositories and users apart."""
 
 import json
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -9,14 +8,13 @@ import pytest
 from tests.support.cli import tierwatch
 from tests.support.server import eventually
 from tests.support.spans import bash_span, tool_span
+from tests.support.store import new_database
 from tierwatch.api.alerts import Severity
 from tierwatch.conventions import attributes
 from tierwatch_alerts.engine.rule import Finding, RuleResult
 from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.store.database import Database
-from tierwatch_collector.store.migrate import migrate
 
 HERE = {"environment": "staging", "repository": "acme/site", "user": "kim"}
 ELSEWHERE = [{"environment": "prod"}, {"repository": "acme/shop"}, {"user": "lee"}, {"user": ""}]
@@ -127,8 +125,7 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
         alerts = book.select("true")
         return {(a.agent_run_id, a.environment, a.user): (a.state, a.notice) for a in alerts}
 
-    with closing(Database.embedded(tmp_path)) as database:
-        migrate(database)
+    with new_database() as database:
         ledger = Ledger(database)
         book = AlertStore(database, ledger)
         # That release kept a run's calls in one alert, whatever their environments were.

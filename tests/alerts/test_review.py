@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.cli import tierwatch
+from tests.support.in_process import InProcessServer
 from tests.support.months import COMMIT, DEPLOY, READ, month_of_runs
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 from tests.support.spans import bash_span, model_span, span, tool_span
 from tierwatch.api.transport import ApiError
 
@@ -14,16 +15,15 @@ DECISION = {"owner": "web team", "reason": "seen in review", "due": "2199-01-01"
 
 
 @pytest.fixture(scope="module")
-def _far_from_utc(tmp_path_factory):
-    running = Server(tmp_path_factory.mktemp("review"), "", environment={"TZ": "America/Denver"})
-    yield running.start()
-    running.stop()
+def _own_server(tmp_path_factory):
+    with InProcessServer(tmp_path_factory.mktemp("review"), "") as running:
+        yield running
 
 
 @pytest.fixture
-def server(_far_from_utc):
-    _far_from_utc.set_policy("{}")
-    return _far_from_utc
+def server(_own_server):
+    _own_server.set_policy("{}")
+    return _own_server
 
 
 def review(server, month, **options):
@@ -189,7 +189,8 @@ def test_signing_needs_a_name_a_finished_month_and_the_figures_that_were_seen(se
     assert refusal(act, server, f"{this_month()}/sign-off", digest=unfinished) == 409
 
 
-def test_late_data_amends_a_signed_review_and_never_changes_it(server, agent):
+def test_late_data_amends_a_signed_review_and_never_changes_it(start_process, agent):
+    server = start_process(policy="{}")
     server.send(*month_of_runs("2008-01", agent, 2, [READ]))
     signed = act(server, "2008-01/sign-off", digest=review(server, "2008-01")["digest"])
     assert (signed["sign_off"]["by"], signed["amendments"]) == ("lead", [])

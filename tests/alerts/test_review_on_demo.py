@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.support.server import Server
+from tests.support.in_process import InProcessServer
 from tierwatch_cli.demo import POLICY_FILE
 from tierwatch_cli.demo.company import DRIFTING_AGENT
 from tierwatch_cli.demo.history import history, requests
@@ -64,13 +64,11 @@ def counted(month):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     policy = POLICY_FILE.read_text().replace("timezone: UTC", f"timezone: {ZONE}")
-    server = Server(tmp_path_factory.mktemp("demo"), policy, environment={"TZ": "America/Denver"})
-    server.start()
-    for body, _ in [*requests(SPANS), *requests(SPANS[::7])]:
-        server.send_bytes(body)
-    server.wait_for_rules()
-    yield server
-    server.stop()
+    with InProcessServer(tmp_path_factory.mktemp("demo"), policy) as server:
+        for body, _ in [*requests(SPANS), *requests(SPANS[::7])]:
+            server.send_bytes(body)
+        server.wait_for_rules()
+        yield server
 
 
 @pytest.fixture(scope="module")

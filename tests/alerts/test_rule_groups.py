@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.server import eventually
 from tests.support.spans import bash_span
-from tests.support.store import Store, opened
+from tests.support.store import Store, new_database
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import ORDERED, PROMPT
 from tierwatch_alerts.engine.rule_groups import RuleGroupRunner
@@ -18,8 +18,8 @@ BLOCKED = {"tierwatch.outcome": "blocked", "tierwatch.decision": "deny"}
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("lanes")) as database:
+def store():
+    with new_database() as database:
         yield Store(database)
 
 

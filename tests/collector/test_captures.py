@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.server import Server
+from tests.support.in_process import InProcessServer
 
 CAPTURES = Path(__file__).parents[1] / "captures"
 EXPECTED = json.loads((CAPTURES / "expected.json").read_text())
@@ -14,9 +14,8 @@ EXPECTED = json.loads((CAPTURES / "expected.json").read_text())
 
 @pytest.fixture(scope="module")
 def own_server(tmp_path_factory):
-    running = Server(tmp_path_factory.mktemp("captures")).start()
-    yield running
-    running.stop()
+    with InProcessServer(tmp_path_factory.mktemp("captures")) as running:
+        yield running
 
 
 def spans_of(request):

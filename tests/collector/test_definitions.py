@@ -1,7 +1,6 @@
 import secrets
 
 import pytest
-from mcp.types import Tool
 
 from tests.support.server import eventually
 from tests.support.spans import tool_span
@@ -36,7 +35,10 @@ def queued(server, agent):
     return {each["tool_name"] for each in server.listed("/api/v1/tools/unclassified", agent=agent)}
 
 
+@pytest.mark.slow
 def test_the_digest_is_the_same_from_json_and_from_the_sdks_model():
+    from mcp.types import Tool
+
     raw = tool("find") | {"annotations": {"readOnlyHint": True, "x": 1}, "vendor": 1, "_meta": {}}
     raw["inputSchema"]["properties"] = {"query": {"default": None}}
     model = Tool.model_validate(raw)
@@ -138,8 +140,8 @@ def test_a_server_id_with_a_dot_is_refused(server):
         server.post("/api/v1/definitions", listing)
 
 
-def test_definitions_survive_a_crash(policed, agent, report):
-    own = policed("{}")
+def test_definitions_survive_a_crash(start_process, report):
+    own = start_process()
     report(tool("find"), to=own)
     before = own.listed("/api/v1/definitions")
     own.kill()

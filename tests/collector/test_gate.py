@@ -57,8 +57,8 @@ def test_of_fifty_racing_for_a_limit_of_twenty_twenty_run(policed, ask, agent):
     ] == [("warning", 30)]
 
 
-def test_all_state_survives_a_kill(start_server, ask, agent, run):
-    server = start_server(
+def test_all_state_survives_a_kill(start_process, ask, agent, run):
+    server = start_process(
         policy="""
         rules: [{tool: get_order, tier: T0}, {tool: refund, tier: T3, approval: auto}]
         sequences: [{name: s, tool: refund, after: get_order, carry: {order_id: result.id}}]

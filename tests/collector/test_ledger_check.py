@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.store import opened
+from tests.support.store import new_database
 from tierwatch_collector.audit import chain_check
 from tierwatch_collector.audit import ledger as ledger_module
 from tierwatch_collector.audit.chain_check import ChainWatch
@@ -10,8 +10,8 @@ EDIT = "ALTER TABLE ledger UPDATE actor = 'lee' WHERE position = 3 SETTINGS muta
 
 
 @pytest.fixture(scope="module")
-def database(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("ledger")) as database:
+def database():
+    with new_database() as database:
         yield database
 
 

@@ -186,8 +186,8 @@ def test_a_command_cut_short_by_the_sender_is_never_a_read(server, agent):
     assert [call["risk_tier"] for call in server.calls(agent=agent)] == ["T3", "T4", "T4"]
 
 
-def test_what_was_acknowledged_survives_a_kill_and_counts_once(start_server, agent, run):
-    server = start_server()
+def test_what_was_acknowledged_survives_a_kill_and_counts_once(start_process, agent, run):
+    server = start_process()
     deploy, usage = (
         bash_span("wrangler deploy", agent=agent, run=run),
         model_span(300, 30, agent=agent),

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from tests.support.store import Store, opened
+from tests.support.store import Store, new_database
 from tierwatch.api.gate import GateOutcome, GateRequest
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Outcome
@@ -13,8 +13,8 @@ from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 
 
 @pytest.fixture(scope="module")
-def control(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("adoption")) as database:
+def control():
+    with new_database() as database:
         yield Store(database).control
 
 

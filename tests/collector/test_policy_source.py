@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.support.store import Store, empty, opened
+from tests.support.store import Store, empty, new_database
 from tierwatch.library.settings import _policy
 from tierwatch.policy import snapshot
 from tierwatch.policy.loader import PolicyError, load_policy
@@ -27,8 +27,8 @@ def file(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def _database(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("policies")) as database:
+def _database():
+    with new_database() as database:
         yield database
 
 

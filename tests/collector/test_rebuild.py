@@ -13,6 +13,8 @@ from tierwatch_collector.recovery import rebuilder
 from tierwatch_collector.recovery.rebuilder import detach_corrupt_parts
 from tierwatch_collector.store.database import StoreUnavailable
 
+pytestmark = pytest.mark.usefixtures("own_store")
+
 FIRST_POLICY = """
 agents: {intern: {max_tier: T1}}
 sequences: [{name: look-first, tool: refund, after: get_order}]

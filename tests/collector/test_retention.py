@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.months import DEPLOY, READ, month_of_runs
 from tests.support.spans import bash_span, model_span, span
-from tests.support.store import Store, contents, empty, opened
+from tests.support.store import Store, contents, empty, new_database
 from tierwatch.api.gate import GateRequest
 from tierwatch.api.reviews import Signature
 from tierwatch_alerts.drift.months import Month
@@ -22,8 +22,8 @@ NEVER_EXPIRE = {"ledger", "migrations", "leases"}
 
 
 @pytest.fixture(scope="module")
-def _opened(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("retention")) as database:
+def _opened():
+    with new_database() as database:
         yield database
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.spans import bash_span, export, span
-from tests.support.store import Store, empty, opened
+from tests.support.store import Store, empty, new_database
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.normalise import Sender, normalise
 from tierwatch_collector.ingest.writer import SpanWriter
@@ -25,8 +25,8 @@ READS = {
 
 
 @pytest.fixture(scope="module")
-def _database(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("stale")) as database:
+def _database():
+    with new_database() as database:
         yield database
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.spans import export, tool_span
-from tests.support.store import opened
+from tests.support.store import new_database
 from tierwatch_collector.calls import trace_reader
 from tierwatch_collector.calls.trace_reader import TraceReader
 from tierwatch_collector.common.clock import now
@@ -16,8 +16,8 @@ CAPTURES = sorted((Path(__file__).parents[1] / "captures").rglob("*.pb"))
 
 
 @pytest.fixture(scope="module")
-def database(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("traces")) as database:
+def database():
+    with new_database() as database:
         yield database
 
 

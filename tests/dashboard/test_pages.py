@@ -38,8 +38,8 @@ def test_every_page_shows_its_data_and_how_fresh_it_is(site, visit):
     assert "made up" not in visitor.main.inner_text()
 
 
-def test_an_empty_store_says_how_to_begin_and_fills_in_by_itself(start_server, visit):
-    empty = start_server(dashboard=True, policy="timezone: Asia/Tokyo")
+def test_an_empty_store_says_how_to_begin_and_fills_in_by_itself(start_process, visit):
+    empty = start_process(dashboard=True, policy="timezone: Asia/Tokyo")
     visitor = visit(empty.dashboard_url)
     for title, text in WITH_NONE.items():
         visitor.go_to(title)

@@ -29,10 +29,10 @@ def download(visitor, label):
     return started.value.path().read_text(encoding="utf-8")
 
 
-def test_a_whole_review_from_opening_it_to_the_signed_report(start_server, visit):
+def test_a_whole_review_from_opening_it_to_the_signed_report(start_process, visit):
     now = datetime.now(UTC)
     last_month = now.replace(day=1) - timedelta(days=15)
-    server = start_server(policy=POLICY_FILE.read_text(), dashboard=True)
+    server = start_process(policy=POLICY_FILE.read_text(), dashboard=True)
     for body, _ in requests([s for s in history(now) if s.start > last_month - timedelta(days=48)]):
         server.send_bytes(body)
     server.wait_for_rules()

@@ -12,8 +12,8 @@ def kept_token(visitor):
     return visitor.page.evaluate("localStorage.getItem('tierwatch.token')")
 
 
-def test_the_printed_link_signs_in_one_browser_for_good(start_server, browser, visit, agent):
-    server = start_server(dashboard=True)
+def test_the_printed_link_signs_in_one_browser_for_good(start_process, browser, visit, agent):
+    server = start_process(dashboard=True)
     server.send(bash_span("git status", agent=agent))
     wait_for_dashboard(server.dashboard_url)
     link = tierwatch("dashboard", "--url", server.url).out.strip()

@@ -20,12 +20,12 @@ def problems(server):
     return server.get("/api/v1/health")["problems"]
 
 
-def test_lost_calls_and_an_emptied_policy_are_reported_and_mended(start_server):
+def test_lost_calls_and_an_emptied_policy_are_reported_and_mended(start_process):
     with Receiver() as pager:
         receiver = {"kind": "webhook", "url": "env:PAGER", "secret": "env:KEY"}
         policy = json.dumps({"alerting": {"receivers": {"pager": receiver}}})
         environment = {"PAGER": pager.url, "KEY": "whsec_" + "A" * 32}
-        server = start_server(policy=policy, environment=environment, embedded=True)
+        server = start_process(policy=policy, environment=environment, embedded=True)
         who = {"agent": "release-bot", "run": "r1"}
         approval = server.grant("release-bot", "r1", "bash", {"command": "wrangler deploy"})
         server.send(

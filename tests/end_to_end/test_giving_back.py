@@ -1,9 +1,7 @@
 """A call that the gate allowed and that never ran uses up nothing, whenever the gate hears so."""
 
 import secrets
-import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import permutations
 
 import pytest
@@ -24,15 +22,6 @@ budgets:
   - {name: total, measure: calls, per: run, limit: 1}
   - {name: slots, measure: concurrent_calls, per: run, limit: 1}
 """
-
-
-@contextmanager
-def stalled(server):
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 @pytest.fixture
@@ -111,8 +100,8 @@ def test_an_agent_that_knows_a_hooks_span_ids_wins_nothing_back(
     assert check(server, deploy()) == "allow"
 
 
-def test_a_withdrawal_counts_after_a_restart(start_server, deploy, agent, run):
-    server, first = start_server(policy=ONE_OF_EACH), deploy()
+def test_a_withdrawal_counts_after_a_restart(start_process, deploy, agent, run):
+    server, first = start_process(policy=ONE_OF_EACH), deploy()
     server.grant(agent, run, "bash", DEPLOY)
     assert check(server, first) == "allow"
     server.kill()
@@ -126,7 +115,7 @@ def test_a_withdrawal_counts_after_a_restart(start_server, deploy, agent, run):
 def test_a_later_process_withdraws_before_its_retry(policed, deploy, agent, run, tmp_path):
     server, spool = policed(ONE_OF_EACH), tmp_path / "spool"
     server.grant(agent, run, "bash", DEPLOY)
-    with stalled(server), pytest.raises(Unreachable):
+    with server.stalled(), pytest.raises(Unreachable):
         GateClient(Transport(server.url, timeout=0.2), spool).check(GateRequest(**deploy()))
     eventually(lambda: ran(server, agent))
     assert GateClient(server.client(), spool).check(GateRequest(**deploy())).decision == "allow"
@@ -142,7 +131,7 @@ def test_the_library_loses_nothing_to_a_stall(
     current_runtime().policy_watch.await_first_answer()
     approval = f"/api/v1/approvals/{server.grant(agent, run, 'bash', DEPLOY)}"
     with tierwatch.run(run):
-        with stalled(server), monkeypatch.context() as patch:
+        with server.stalled(), monkeypatch.context() as patch:
             patch.setattr(current_runtime().gate._transport, "timeout", 0.2)
             with pytest.raises(tierwatch.Denied) as refusal:
                 tierwatch.call("bash", DEPLOY, request_id="r1").begin()

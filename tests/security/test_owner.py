@@ -50,8 +50,8 @@ def test_a_server_that_requires_named_tokens_has_no_owners(guarded):
     assert (guarded.owner_token, owned_server(guarded.url)) == (None, None)
 
 
-def test_the_token_is_private_and_does_not_go_to_whoever_takes_the_port(start_server):
-    server, sent = start_server(), []
+def test_the_token_is_private_and_does_not_go_to_whoever_takes_the_port(start_process):
+    server, sent = start_process(), []
     (published,) = owner_tokens_folder().glob(f"*-{server.port}.token")
     for path in (published, server.data / "owner.token"):
         assert stat.S_IMODE(path.stat().st_mode) == 0o600

@@ -13,6 +13,8 @@ from tests.support.server import Server, status_of
 from tests.support.spans import bash_span
 from tests.support.store import opened
 
+pytestmark = pytest.mark.usefixtures("own_store")
+
 RELEASES = sorted(path.parent.name for path in FOLDER.glob("*/backup.zip"))
 CALL_FACTS = ("span_id", "risk_tier", "approval_verdict", "outcome")
 

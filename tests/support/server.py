@@ -1,4 +1,4 @@
-"""A real `tierwatch serve` process for a test to talk to."""
+"""A real `tierwatch serve` process for a test to talk to. Most tests use an `InProcessServer`."""
 
 import os
 import socket
@@ -116,8 +116,11 @@ class Server:
         eventually(self._is_ready, 90)
         return self
 
-    def _is_ready(self):
+    def _require_running(self):
         assert self.process.poll() is None, self.log_file.read_text()
+
+    def _is_ready(self):
+        self._require_running()
         try:
             return self.get("/readyz")
         except TransportError:
@@ -138,7 +141,10 @@ class Server:
 
         self.policy_file.write_text(text)
         version = policy_version(load_policy(self.policy_file))
-        eventually(lambda: self.get("/api/v1/policy")["version"] == version)
+        eventually(lambda: self._has_policy(version))
+
+    def _has_policy(self, version):
+        return self.get("/api/v1/policy")["version"] == version
 
     @property
     def owner_token(self):
@@ -195,7 +201,10 @@ class Server:
 
     def wait_for_rules(self):
         """Returns when every rule has seen all that was sent, and stragglers' grace is over."""
-        eventually(lambda: not self.get("/api/v1/rules", hurry=True)["behind"])
+        eventually(self._rules_are_done)
+
+    def _rules_are_done(self):
+        return not self.get("/api/v1/rules", hurry=True)["behind"]
 
     def summary(self, **filters):
         return self.get("/api/v1/summary", **filters)

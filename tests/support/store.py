@@ -2,6 +2,7 @@
 
 from contextlib import closing, contextmanager
 
+from tests.support import embedded
 from tests.support.spans import export
 from tierwatch.trail.checking import check_trail
 from tierwatch_collector.audit.export import TrailExport
@@ -16,10 +17,18 @@ from tierwatch_collector.store.migrate import migrate
 
 
 @contextmanager
+def new_database():
+    """An empty one, with all its tables."""
+    with embedded.dropping(embedded.new_name()) as database:
+        migrate(database)
+        yield database
+
+
+@contextmanager
 def opened(data):
-    """A process can have one embedded store open at a time."""
+    """The store in a data folder. Prefer `new_database` where the files do not matter."""
     data.mkdir(exist_ok=True)
-    with closing(Database.embedded(data / "clickhouse")) as database:
+    with embedded.released(), closing(Database.embedded(data / "clickhouse")) as database:
         migrate(database)
         yield database
 
@@ -31,7 +40,9 @@ def empty(database):
 
 def contents(database):
     """Each table's rows, as its readers see them."""
-    engines = database.rows("SELECT name, engine FROM system.tables WHERE database = 'tierwatch'")
+    engines = database.rows(
+        "SELECT name, engine FROM system.tables WHERE database = currentDatabase()"
+    )
     final = {row["name"]: "FINAL" * (row["engine"] != "MergeTree") for row in engines}
     return {
         table: sorted(map(repr, database.rows(f"SELECT * FROM {table} {final[table]}")))

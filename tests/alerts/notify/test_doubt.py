@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.spans import bash_span, span
-from tests.support.store import Store, opened
+from tests.support.store import Store, new_database
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.links import Addresses
@@ -53,7 +53,7 @@ class Outgoing:
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("doubt")
     (folder / "policy.yaml").write_text(POLICY)
-    with opened(folder / "data") as database:
+    with new_database() as database:
         yield Store(database, folder / "policy.yaml")
 
 

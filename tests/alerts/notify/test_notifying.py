@@ -242,9 +242,9 @@ def test_the_command_sends_a_test_and_says_how_it_went(paging, answer, status):
     assert paging.pager.about("kim is checking")[0].json["event"] == "test"
 
 
-def test_alerts_arrive_whenever_the_server_is_killed(paging, start_server, agent):
+def test_alerts_arrive_whenever_the_server_is_killed(paging, start_process, agent):
     """One is being sent, one has been judged, and one has only been stored."""
-    pager, server = paging.pager, start_server(policy=paging.policy())
+    pager, server = paging.pager, start_process(policy=paging.policy())
     names = [f"{agent}-{stage}" for stage in ("sending", "judged", "stored")]
     late = [bash_span("npm publish", agent=name, run=name, at=-86_400) for name in names]
     pager.answering.clear()

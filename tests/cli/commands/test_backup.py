@@ -10,6 +10,8 @@ from tests.support.server import Server, eventually
 from tests.support.spans import bash_span, model_span, tool_span
 from tests.support.store import contents, opened
 
+pytestmark = pytest.mark.usefixtures("own_store")
+
 
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.spans import bash_span, tool_span
-from tests.support.store import Store, empty, opened
+from tests.support.store import Store, empty, new_database
 from tierwatch.trail.checking import check_trail
 from tierwatch_collector.store.database import StoreUnavailable
 
@@ -14,8 +14,8 @@ sequences: [{name: s, tool: refund, after: get_order}]
 
 
 @pytest.fixture(scope="module")
-def _opened(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("entering")) as database:
+def _opened():
+    with new_database() as database:
         yield database
 
 
