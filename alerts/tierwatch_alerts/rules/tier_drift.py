@@ -124,4 +124,11 @@ def _facts(agent: str, drifts: list[Drift]) -> dict[str, object]:
     }
 
 
-RULE = Rule(ID, LANE, _Watch().sweep, idle_every=lambda _: timedelta(minutes=1))
+# What a watch remembers is true only of one database.
+_WATCHES: dict[object, _Watch] = defaultdict(_Watch)
+RULE = Rule(
+    ID,
+    LANE,
+    lambda context: _WATCHES[context.database].sweep(context),
+    idle_every=lambda _: timedelta(minutes=1),
+)
