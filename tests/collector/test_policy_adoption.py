@@ -43,13 +43,13 @@ def test_a_call_that_is_being_let_through_counts_under_the_next_policy(
     adopt(control, measure)
     journal, racers = control.gate._journal, []
 
-    def write_after_an_edit(note):
+    def write_after_an_edit(entry):
         monkeypatch.undo()
         adopt(control, measure)
         racers.append(pool.submit(ask))
-        # The racer must wait for this note. The pause is its chance to do otherwise.
+        # The racer must wait for this entry. The pause is its chance to do otherwise.
         wait(racers, timeout=1)
-        journal.write(note)
+        journal.write(entry)
 
     monkeypatch.setattr(journal, "write", write_after_an_edit)
     with ThreadPoolExecutor(1) as pool:

@@ -11,7 +11,7 @@ from tierwatch_cli.server.settings import ServerSettings
 def start_dashboard(
     settings: ServerSettings, port: int, cleanup: ExitStack
 ) -> "subprocess.Popen[bytes]":
-    # The dashboard stops when its standard input closes, so it outlives not even a `kill -9`.
+    # The dashboard stops when its standard input closes, so it ends even after a `kill -9`.
     command = [
         sys.executable,
         "-m",

@@ -25,7 +25,7 @@ def claimed(data: Path) -> Iterator[None]:
 
 
 def fresh_scratch_folder(data: Path) -> Path:
-    """The embedded store's inserts pass through files, which a `kill -9` leaves behind."""
+    """Empties the folder for the store's temporary files, which a `kill -9` leaves behind."""
     scratch = data.absolute() / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()

@@ -1,4 +1,4 @@
-"""The token with which whoever runs a server on loopback reads from it."""
+"""The owner's token, with which the user who runs a loopback server reads from it."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ OWNER_TOKEN_FILE = "owner.token"
 
 
 def owner_token(settings: ServerSettings) -> str:
-    """It is kept in the data folder, so that a browser stays signed in through a restart."""
+    """The token is kept in the data folder, so a browser stays signed in after a restart."""
     path = settings.data / OWNER_TOKEN_FILE
     with suppress(FileNotFoundError):
         if re.fullmatch(rb"tw_[\w-]{43}", kept := path.read_bytes().strip()):

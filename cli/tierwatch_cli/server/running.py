@@ -33,7 +33,7 @@ def run_server(settings: ServerSettings, when_ready: Callable[[], None]) -> None
     logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
     # Everything that the server writes is for its own user alone.
     os.umask(0o077)
-    # A thread back from Arrow or ClickHouse waits this long for the GIL. The default is 5 ms.
+    # A thread that returns from Arrow or ClickHouse waits up to this long for the GIL.
     sys.setswitchinterval(0.0005)
     with ExitStack() as cleanup:
         listener = cleanup.enter_context(_listen(settings, settings.port, "--port"))
@@ -45,7 +45,7 @@ def run_server(settings: ServerSettings, when_ready: Callable[[], None]) -> None
         parts = wire(settings, cleanup)
         if dashboard_port is not None:
             start_dashboard(settings, dashboard_port, cleanup)
-        # What exists now lives for good, and the collector need not look at it on every pass.
+        # The objects that exist now are never freed, so the garbage collector can skip them.
         gc.freeze()
         uvloop.run(_serve_until_signal(parts, settings, listener, when_ready))
         if parts.lost_control:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def open_database(settings: ServerSettings, cleanup: ExitStack) -> tuple[Database, Lease | None]:
-    """With its schema up to date. The embedded store needs no lease: the folder's lock does."""
+    """Opens and migrates the database. An embedded store has a locked folder, and no lease."""
     with _explained():
         if not settings.clickhouse:
             database = cleanup.enter_context(
@@ -43,7 +43,7 @@ def _hold_lease(database: Database, cleanup: ExitStack) -> Lease:
     lease = Lease(database)
     lease.acquire()
     cleanup.callback(lease.release)
-    # A loop apart, since it must outlast all the work that writes.
+    # The lease has its own loop, which must stop only after all the loops that write.
     renewal = Loops()
     cleanup.callback(renewal.stop)
     renewal.start("lease", lease.renew, every=lease.renew_every)

@@ -72,7 +72,7 @@ def activity_routes(
 
     @router.get("/agents")
     def agents(query: Annotated[RankingQuery, Query()]) -> Page[AgentActivity]:
-        """Those that called a tool, the busiest first."""
+        """The agents that called a tool, the busiest first."""
         condition, parameters = query.sql()
         cost = spending.cost(policies.current.policy.prices)
         rows = database.rows(
@@ -93,7 +93,7 @@ def activity_routes(
 
     @router.get("/tools")
     def tools(query: Annotated[RankingQuery, Query()]) -> Page[ToolActivity]:
-        """The busiest first."""
+        """The tools that were called, the busiest first."""
         condition, parameters = query.sql()
         rows = database.rows(
             f"""

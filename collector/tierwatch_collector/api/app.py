@@ -51,7 +51,7 @@ def create_app(
 
     @app.get("/readyz", tags=["Health"])
     def readyz() -> dict[str, str]:
-        """ClickHouse answers too."""
+        """The process is alive, and ClickHouse answers."""
         database.rows("SELECT 1")
         return {"status": "ok"}
 
@@ -65,7 +65,7 @@ def create_app(
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        # The stock answer echoes the input, which may hold a secret.
+        # FastAPI's own answer echoes the input, which may hold a secret.
         faults = (
             f"{'.'.join(map(str, fault['loc'][1:] or fault['loc']))}: {fault['msg']}"
             for fault in error.errors()[:10]

@@ -62,7 +62,7 @@ def approval_routes(
     def list_approvals(
         query: Annotated[ApprovalQuery, Query()], caller: Annotated[Caller, reads_calls()]
     ) -> Page[Approval]:
-        """The newest first. A caller who may decide gets a waiting request's whole arguments."""
+        """Lists the newest first. An approver gets the whole arguments of a waiting request."""
         page = query.page(approvals.newest_first(), "approval_id")
         if query.redacted or not _may_decide(caller):
             return page

@@ -40,7 +40,7 @@ def budget_routes(database: Database, policies: PolicySource) -> APIRouter:
 
 def _use(database: Database, budget: Budget, policy: Policy) -> BudgetUse:
     start, end = spending.window_around(budget, now(), policy.timezone)
-    owners = _heaviest(database, budget, policy, start, end)
+    owners = _top_spenders(database, budget, policy, start, end)
     burns = _burns(database, budget, policy, owners) if owners else {}
     uncounted = owners[0]["sources"] if owners else []
     return BudgetUse(
@@ -55,7 +55,7 @@ def _use(database: Database, budget: Budget, policy: Policy) -> BudgetUse:
     )
 
 
-def _heaviest(
+def _top_spenders(
     database: Database, budget: Budget, policy: Policy, start: datetime, end: datetime
 ) -> list[dict[str, Any]]:
     condition = spending.in_window(budget)
@@ -81,7 +81,7 @@ def _heaviest(
 def _burns(
     database: Database, budget: Budget, policy: Policy, owners: list[dict[str, Any]]
 ) -> dict[str, Burn]:
-    """Reads only the stretch of time in which `_heaviest` found these owners' charges."""
+    """What each owner spent over time. This reads only the period of these owners' charges."""
     burns: dict[str, Burn] = {row["owner"]: [] for row in owners}
     charges = spending.charges(budget, policy, spending.in_window(budget))
     step = "{steps:Array(Int64)}[indexOf({owners:Array(String)}, owner)]"

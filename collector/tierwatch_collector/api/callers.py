@@ -1,4 +1,4 @@
-"""Route parameters that let in only those with a permission, and say who they are."""
+"""Route dependencies that check a caller's permission, and say who the caller is."""
 
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 from tierwatch_collector.auth.access import Access, Caller, Permission
 from tierwatch_collector.store.call_feed import CallFeed
 
-# Only so that the OpenAPI document shows how to authenticate.
+# This exists only so that the OpenAPI document shows how to authenticate.
 _BEARER = HTTPBearer(auto_error=False)
 
 

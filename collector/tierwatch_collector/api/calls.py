@@ -75,7 +75,7 @@ def list_calls(database: Database, query: CallQuery) -> Page[RecordedCall]:
 
 
 def rows_in_order(database: Database, view: str, query: CallQuery) -> list[dict[str, Any]]:
-    """From the cursor on, and one more than a page if there is one."""
+    """The rows from the cursor on, with one extra row if there is a further page."""
     condition, parameters = query.sql()
     direction, beyond = ("DESC", "<") if query.order == "newest" else ("ASC", ">")
     if position := query.position(int, str, str):
@@ -97,7 +97,8 @@ def rows_in_order(database: Database, view: str, query: CallQuery) -> list[dict[
         )
 
     if query.search and query.order == "newest":
-        # Reading in order stops early for a common word, but takes twice as long for a rare one.
+        # Reading in order stops early for a common word, but is slow for a rare one. So try the
+        # last day in order, and scan everything only if that does not fill the page.
         latest = position[0] if position else microseconds(query.until or now())
         rows = select(f"time > fromUnixTimestamp64Micro({latest}) - INTERVAL 1 DAY")
         if len(rows) <= query.limit:

@@ -25,12 +25,12 @@ def definition_routes(definitions: DefinitionStore, policies: PolicySource) -> A
     @router.post("")
     def report_listing(listing: Listing, caller: Reporter) -> dict[str, str]:
         listing.agent = caller.agent or listing.agent
-        definitions.record(listing, policies.current, vouched=bool(caller.agent))
+        definitions.record(listing, policies.current, authenticated=bool(caller.agent))
         return {}
 
     @router.get("", dependencies=[needs(Permission.READ)])
     def list_definitions(query: Annotated[DefinitionQuery, Query()]) -> Page[Definition]:
-        """Each tool's latest, the newest first."""
+        """The latest definition of each tool, the newest first."""
         return query.page(definitions.latest(), "tool_name")
 
     return router

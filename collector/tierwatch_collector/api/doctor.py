@@ -18,7 +18,7 @@ from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 
 _RECENT_RUNS = "(SELECT agent_run_id FROM changes ORDER BY revision DESC LIMIT 500)"
-# Only a tool's latest call counts, so that a fault is gone as soon as it is mended.
+# Only a tool's latest call counts, so that a blind spot disappears as soon as it is fixed.
 _BLIND_CALLS = f"""
     SELECT agent, tool_name,
            hex(argMax(trace_id, time)) AS trace, hex(argMax(span_id, time)) AS span
@@ -62,7 +62,7 @@ def doctor_routes(
 
     @router.get("/blind-spots")
     def blind_spots(caller: Annotated[Caller, reads_calls(Permission.READ_OWN)]) -> BlindSpots:
-        """Among the latest runs. An agent's token sees only that agent's."""
+        """Tools whose recent spans lack arguments. An agent's token sees only its own."""
         calls = database.rows(_BLIND_CALLS, agent=caller.agent)
         spans = database.rows(_SCOPES, traces=[call["trace"] for call in calls]) if calls else []
         scopes = {(span["trace"], span["span"]): span["scope"] for span in spans}

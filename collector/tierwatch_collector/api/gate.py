@@ -17,7 +17,7 @@ _THREADS = 64
 
 def gate_routes(gate: Gate, policies: PolicySource) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Gate"])
-    # Threads of its own, so that no call waits behind slow reports.
+    # The gate has its own threads, so that no agent waits behind a slow report.
     threads = ThreadPoolExecutor(_THREADS, "gate", initializer=CLOCK.set, initargs=(CLOCK.get(),))
 
     @router.post("/gate/check")

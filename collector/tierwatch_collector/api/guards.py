@@ -62,7 +62,7 @@ def limited_bodies(app: ASGIApp) -> ASGIApp:
 
 
 def checked_json(app: ASGIApp, access: Access) -> ASGIApp:
-    """FastAPI parses a body of any shape, and only then asks who sent it."""
+    """Checks the caller and the JSON's size first. FastAPI would parse any body before that."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method", "GET") == "GET" or not scope["path"].startswith("/api/"):

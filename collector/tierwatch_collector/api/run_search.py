@@ -1,4 +1,4 @@
-"""Runs found by their ids, for checking against cases."""
+"""Finds runs by their ids, so that they can be checked against test cases."""
 
 from typing import Annotated, Any
 
@@ -23,7 +23,7 @@ def run_search_routes(database: Database) -> APIRouter:
     def search_runs(
         search: RunSearch, scope: Annotated[ActivityFilter, Query()]
     ) -> Page[RecordedRun]:
-        """In the order of their ids. Even an empty page may have another after it."""
+        """Lists runs in the order of their ids. Even an empty page may have another after it."""
         ids = _matching_ids(database, search, scope)
         page = next(chunks(ids[:_PAGE_SIZE]), [])
         return Page(

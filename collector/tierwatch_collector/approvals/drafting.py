@@ -1,4 +1,4 @@
-"""Turns a request for approval into the record that an approver sees and a call is held to."""
+"""Turns a request for approval into the record that an approver reads and a call must match."""
 
 import json
 import secrets
@@ -31,7 +31,7 @@ DEFAULT_LIFETIME = timedelta(hours=24)
 
 
 class HeldCallRequest(ApprovalRequest):
-    """A request that the gate files. It knows all of the call, so an empty field means none."""
+    """A request that the gate files. It has the whole call, so an empty field is truly empty."""
 
     annotations: dict[str, Any] | None = None
 
@@ -42,7 +42,7 @@ def draft(
     compiled: CompiledPolicy,
     known_definition: Callable[[str, str], str],
 ) -> Approval:
-    """`known_definition` gives the digest of what an agent was last told that a tool is."""
+    """`known_definition(agent, tool)` gives the digest of the definition the agent last saw."""
     policy, redaction, arguments = compiled.policy, compiled.redaction, request.arguments
     tool = canonical_tool_name(request.requested_tool)
     shown = redaction.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
@@ -64,7 +64,7 @@ def draft(
     repository = request.repository if arguments is None or depends_on_repository(call) else ""
     computed = placed(call.target, repository)
     named = named_target(placed(request.target or "", repository), computed, arguments)
-    # A request with no arguments shows no effects, so it is for whatever is done to its target.
+    # A request with no arguments shows no effects, so it covers any effect on its target.
     effects = () if arguments is None else call.effects
     requested_at = now()
     approval = Approval(
@@ -100,7 +100,7 @@ def draft(
 
 
 def redacted(justification: Justification, compiled: CompiledPolicy) -> dict[str, Any]:
-    """The fields that were filled in."""
+    """The fields of the justification that were filled in, with secrets removed."""
     stated = justification.model_dump(include=set(Justification.model_fields))
     texts = {
         name: value if isinstance(value, str) else "\n".join(value)
@@ -113,7 +113,7 @@ def redacted(justification: Justification, compiled: CompiledPolicy) -> dict[str
 
 def missing_fields(approval: Approval, policy: Policy) -> list[str]:
     required = policy.tool_policy.tiers[approval.risk_tier].require
-    # Every approval is bound to a target. For a tool that has none, it is the empty one.
+    # `target` is never missing: a tool that has no target is approved for the empty one.
     return [name for name in required if name != "target" and not getattr(approval, name)]
 
 
@@ -138,7 +138,7 @@ def expiry_time(expiry: str, requested_at: datetime) -> datetime:
 
 
 def _digests(tool: str, arguments: Any) -> list[str]:
-    """Every digest that a span of this very call may have."""
+    """Every digest of the arguments that a span of this same call may have."""
     arguments = {} if arguments is None else arguments
     lone = list(arguments.values()) if isinstance(arguments, dict) and len(arguments) == 1 else []
     # Some instrumenters report a lone text argument without its name.

@@ -1,4 +1,8 @@
-"""All approvals, as the ledger's entries leave them."""
+"""The current state of every approval, kept in memory and restored from the ledger at a start.
+
+An approval is first `pending`, and then `approved` or `rejected`. An approval for a single call
+becomes `used`, and `approved` again if that call is withdrawn. Each change is one ledger entry.
+"""
 
 import json
 import threading
@@ -37,7 +41,7 @@ ARGUMENTS_GONE = (
 class ApprovalStore:
     def __init__(self, ledger: Ledger, whole: MutableMapping[str, bytes] | None = None) -> None:
         """`whole` keeps the whole arguments of waiting requests, by default in memory."""
-        # Each is told of an approval after it changed.
+        # Each listener is called with an approval after that approval has changed.
         self.listeners: list[Callable[[Approval], None]] = []
         self._ledger = ledger
         self._whole = {} if whole is None else whole
@@ -46,7 +50,7 @@ class ApprovalStore:
         self._ids_by_run: dict[str, list[str]] = defaultdict(list)
         for entry in ledger.entries(*KINDS):
             self._apply(entry)
-        self.tidy()
+        self.delete_unneeded_arguments()
         for approval in self.newest_first():
             self.in_full(approval.approval_id)
 
@@ -68,7 +72,7 @@ class ApprovalStore:
                 return self.get(approval_id)
             return approval.model_copy(update={"arguments": arguments})
 
-    def tidy(self) -> None:
+    def delete_unneeded_arguments(self) -> None:
         """Delete the whole arguments of every request that no longer waits."""
         with self._lock:
             for approval_id in list(self._whole):
@@ -102,7 +106,7 @@ class ApprovalStore:
             self.in_full(approval_id)
             approval = self._pending(approval_id)
             approver = compiled.redaction.identity(consent.decided_by) or actor
-            # A system that relays a person's answer may also have relayed the request.
+            # Check the person and not the token: a chat bot may relay both request and answer.
             _refuse_self_approval(approver, approval, compiled.policy)
             stated = redacted(consent, compiled)
             # The requester's words stay on record. The approver fills gaps, and may set the expiry.
@@ -137,16 +141,16 @@ class ApprovalStore:
             self._record(*(Entry(USED, a.approval_id, a.agent, {"state": "used"}) for a in spent))
 
     def mark_unused(self, approval_id: str) -> None:
-        """The call that took it did not run after all."""
+        """Makes a used approval valid again, because the call that used it did not run."""
         with self._lock:
             if (approval := self._by_id[approval_id]).state == "used":
                 self._record(Entry(RETURNED, approval_id, approval.agent, {"state": "approved"}))
 
     def void(self, approval_ids: Iterable[str], reason: str) -> None:
-        """They expire now, so that the calls which they have covered stay approved."""
+        """Makes the approvals expire now. The calls that they covered earlier stay approved."""
         with self._lock:
             body = {"expires_at": now().isoformat(), "voided_because": reason}
-            # A used one too, since it may yet be returned.
+            # Used approvals are included, because a withdrawal could make them valid again.
             live = (
                 each.approval_id
                 for each in map(self.get, approval_ids)

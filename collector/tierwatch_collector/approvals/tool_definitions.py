@@ -1,4 +1,4 @@
-"""The definitions of MCP tools, as the ledger's entries leave them."""
+"""The definitions of MCP tools, kept in memory and restored from the ledger at a start."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -12,13 +12,13 @@ from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.store.database import Database
 
-# The first is news. The second says that one more agent was shown the latest definition.
+# DEFINED records a new or changed definition. SEEN records that another agent saw the latest one.
 DEFINED, SEEN = KINDS = "tool.defined", "tool.seen"
 RULE_ID = "tool_changed"
 
 
 def notice_key(server_id: str, listing_id: str, change: str) -> str:
-    """Of the alert that tells of a definition. Like changes in one listing share it."""
+    """The key of a definition's alert. Changes of one kind in one listing share an alert."""
     return f"{server_id} {listing_id} {change}"
 
 
@@ -32,17 +32,17 @@ class DefinitionStore:
         self._latest: dict[str, Definition] = {}
         self._shown: dict[tuple[str, str], str] = {}
         self._first_listings: dict[str, str] = {}
-        # Each is called once the ledger has a definition that is new.
+        # Each listener is called after the ledger has recorded a new definition.
         self.listeners: list[Callable[[], None]] = []
         for entry in ledger.entries(*KINDS):
             self._apply(entry)
 
     def latest(self) -> list[Definition]:
-        """One for each tool, the newest first."""
+        """The latest definition of each tool, the newest first."""
         return sorted(self._latest.values(), key=lambda each: each.seen_at, reverse=True)
 
     def unreviewed(self, database: Database) -> list[Definition]:
-        """Those whose alert nobody has resolved."""
+        """The definitions whose alert nobody has resolved."""
         rows = database.rows(
             """
             SELECT key FROM alerts
@@ -57,16 +57,18 @@ class DefinitionStore:
         latest = self._latest.get(tool_name)
         return self._shown.get((agent, tool_name), latest.digest if latest else "")
 
-    def record(self, listing: Listing, compiled: CompiledPolicy, *, vouched: bool = False) -> None:
-        """The same listing again changes nothing. An agent's token voids only its own approvals."""
+    def record(
+        self, listing: Listing, compiled: CompiledPolicy, *, authenticated: bool = False
+    ) -> None:
+        """Records what changed in a listing. An agent's token voids only that agent's approvals."""
         agent = compiled.redaction.label(listing.agent)
         with self._lock:
             entries = list(self._entries(listing, agent, compiled))
             if not entries:
                 return
-            # First, so that a crash in between leaves no approval for a definition that is gone.
+            # Void first, so that a crash here leaves no valid approval for an old definition.
             outdated = self._outdated(
-                agent, {each.subject: each.body["digest"] for each in entries}, vouched
+                agent, {each.subject: each.body["digest"] for each in entries}, authenticated
             )
             self._approvals.void(outdated, "the tool's definition changed")
             self._ledger.append(*entries)
@@ -107,7 +109,7 @@ class DefinitionStore:
                 approval.agent != agent and (only_own or (approval.agent, tool) in self._shown)
             ):
                 return False
-            # One that was asked for before any listing stands for the first definition.
+            # An approval requested before any listing is for the first definition that was seen.
             approved = approval.definition_digest or self.digest_for(approval.agent, tool)
             return approved not in ("", digests[tool])
 

@@ -1,4 +1,4 @@
-"""All that a waiting call will send, for whoever may decide. The ledger never holds it."""
+"""The whole arguments of a waiting call, for its approver to read. The ledger never has them."""
 
 import json
 import os

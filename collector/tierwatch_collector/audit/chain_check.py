@@ -1,4 +1,4 @@
-"""The server's own watch on the hash chain, for the monthly review."""
+"""The server's own check of the ledger's hash chain, which the monthly review reports."""
 
 import threading
 
@@ -11,32 +11,31 @@ _REST_SECONDS = 24 * 3600
 
 
 class ChainWatch:
-    """Walks the whole chain at the start and daily, so that a review has only its end to check."""
+    """Checks the whole chain at the start and daily, so a review checks only the new entries."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._lock = threading.Lock()
-        self._known = self._walking = Chain()
-        self._rested_at = 0.0
+        self._checked = self._in_progress = Chain()
+        self._next_pass_at = 0.0
 
     def fault(self) -> Fault | None:
         head, _ = self._ledger.head()
         with self._lock:
-            while self._advance(self._known, head):
+            while self._advance(self._checked, head):
                 pass
-            return self._known.fault
+            return self._checked.fault
 
     def check_next_page(self) -> None:
-        """One page of the walk."""
-        if monotonic() < self._rested_at:
+        if monotonic() < self._next_pass_at:
             return
         with self._lock:
-            if not self._advance(self._walking, self._ledger.head()[0]):
-                self._known, self._walking = self._walking, Chain()
-                self._rested_at = monotonic() + _REST_SECONDS
+            if not self._advance(self._in_progress, self._ledger.head()[0]):
+                self._checked, self._in_progress = self._in_progress, Chain()
+                self._next_pass_at = monotonic() + _REST_SECONDS
 
     def _advance(self, chain: Chain, head: int) -> bool:
-        """Whether there is more to check."""
+        """Checks one page of entries, and returns whether there are more to check."""
         entries = [] if chain.fault else self._ledger.page(chain.position or BEFORE_ALL, head)
         for entry in entries:
             chain.add(entry)

@@ -1,8 +1,11 @@
-"""The trail in pages, which together show one instant, though ingest never stops for long.
+"""Exports the audit trail in pages that together show one instant, without stopping ingest.
 
-The first pass reads every call. Each further pass reads those revised during the one before,
-until a pass fits in one page. That page is read with the settler paused, along with the ledger's
-head, and the entries up to that head follow.
+For example, an export begins at revision 100:
+
+1. The first pass reads every call in the trail. Meanwhile the revision reaches 130.
+2. The second pass reads the calls of revisions 101 to 130. Passes repeat until one fits in a page.
+3. That last page is read while the call builder is paused, and so is the ledger's head.
+4. The ledger's entries follow, up to that head.
 """
 
 from typing import Annotated, Any
@@ -24,15 +27,15 @@ _LAST = 2**63 - 1
 _AFTER_ANY_ID = "g"
 
 
-class _Place(BaseModel):
-    # This pass reads the revisions from `since` to `upto`, and the next those after `settled`.
+class _Cursor(BaseModel):
+    # This pass reads the revisions from `since` to `upto`, and the next those after `entered`.
     since: Int64 = BEFORE_ALL
     upto: Int64 = _LAST
-    settled: Int64 = 0
-    # The last call read.
+    entered: Int64 = 0
+    # The key of the last call that was exported.
     time: Int64 = BEFORE_ALL
     id: Annotated[str, Field(pattern="^[0-9a-g]{0,48}$")] = ""
-    # Once the calls are done: the last entry to give, and the last given.
+    # These apply after the calls: the last ledger entry to export, and the last exported so far.
     head: Int64 | None = None
     position: Int64 = BEFORE_ALL
 
@@ -56,39 +59,39 @@ class TrailExport:
         self._feed = feed
         self._size = calls_in_a_page
 
-    def page(self, cursor: str | None) -> Page[TrailLine]:
-        lines, place = self._read(_place(cursor)) if cursor else self._begin()
-        following = place.model_dump_json().encode().hex() if place else None
+    def page(self, text: str | None) -> Page[TrailLine]:
+        lines, cursor = self._read(_parse_cursor(text)) if text else self._begin()
+        following = cursor.model_dump_json().encode().hex() if cursor else None
         return Page(items=lines, next_cursor=following)
 
-    def _begin(self) -> tuple[list[TrailLine], _Place]:
+    def _begin(self) -> tuple[list[TrailLine], _Cursor]:
         self._feed.wait()
-        return [TrailLine(format=FORMAT)], _Place(settled=self._writer.revision)
+        return [TrailLine(format=FORMAT)], _Cursor(entered=self._writer.revision)
 
-    def _read(self, place: _Place) -> tuple[list[TrailLine], _Place | None]:
-        if place.head is not None:
-            return self._entries(place, place.head)
-        if place.since == BEFORE_ALL or not place.begins_a_pass:
-            lines, following = self._calls(place)
-            return lines, following or _Place(since=min(place.settled + 1, _LAST))
+    def _read(self, cursor: _Cursor) -> tuple[list[TrailLine], _Cursor | None]:
+        if cursor.head is not None:
+            return self._entries(cursor, cursor.head)
+        if cursor.since == BEFORE_ALL or not cursor.begins_a_pass:
+            lines, following = self._calls(cursor)
+            return lines, following or _Cursor(since=min(cursor.entered + 1, _LAST))
         with self._writer.paused() as revision:
-            whole = _Place(since=place.since, upto=revision, settled=revision)
+            whole = _Cursor(since=cursor.since, upto=revision, entered=revision)
             lines, following = self._calls(whole)
-            return lines, following or _Place(head=self._ledger.head()[0])
+            return lines, following or _Cursor(head=self._ledger.head()[0])
 
-    def _calls(self, place: _Place) -> tuple[list[TrailLine], _Place | None]:
-        database, parameters = self._database, place.model_dump(exclude={"head"})
+    def _calls(self, cursor: _Cursor) -> tuple[list[TrailLine], _Cursor | None]:
+        database, parameters = self._database, cursor.model_dump(exclude={"head"})
         revised = "revision BETWEEN {since:Int64} AND {upto:Int64}"
         start = "fromUnixTimestamp64Micro({time:Int64}, 'UTC')"
-        # Where the page will end, so that its query reads only that stretch of time.
-        edges = database.rows(
+        # Find the time at which the page ends, so that the next query reads only that period.
+        ends_at = database.rows(
             f"""
             SELECT toUnixTimestamp64Micro(time) AS at FROM entered_calls
             WHERE {revised} AND time > {start} ORDER BY time LIMIT 1 OFFSET {self._size}
             """,
             **parameters,
         )
-        edge = edges[0]["at"] if edges else _LAST
+        edge = ends_at[0]["at"] if ends_at else _LAST
         within = f"time BETWEEN {start} AND fromUnixTimestamp64Micro({{edge:Int64}}, 'UTC')"
         rows = database.table(
             f"""
@@ -106,21 +109,21 @@ class TrailExport:
         if len(calls) == 2 * self._size:
             call = calls[-1]
             last = {"time": call.get("time", 0), "id": call["trace_id"] + call["span_id"]}
-        elif not edges:
+        elif not ends_at:
             return lines, None
-        return lines, place.model_copy(update=last)
+        return lines, cursor.model_copy(update=last)
 
-    def _entries(self, place: _Place, head: int) -> tuple[list[TrailLine], _Place | None]:
-        entries = self._ledger.page(place.position, head)
+    def _entries(self, cursor: _Cursor, head: int) -> tuple[list[TrailLine], _Cursor | None]:
+        entries = self._ledger.page(cursor.position, head)
         lines = [TrailLine(entry=entry) for entry in entries]
         if entries and entries[-1].position < head:
-            return lines, _Place(head=head, position=entries[-1].position)
+            return lines, _Cursor(head=head, position=entries[-1].position)
         ends = (Checkpoint(position=e.position, hash=e.hash) for e in entries[-1:])
         return [*lines, *(TrailLine(end=end) for end in ends)], None
 
 
-def _place(cursor: str) -> _Place:
+def _parse_cursor(text: str) -> _Cursor:
     try:
-        return _Place.model_validate_json(bytes.fromhex(cursor))
+        return _Cursor.model_validate_json(bytes.fromhex(text))
     except ValueError:
         raise Invalid("the cursor is not one that this route gave") from None

@@ -27,7 +27,7 @@ class Entry:
 
 
 class Ledger:
-    """Only the one `control` process appends."""
+    """Any process may read the ledger. Only the one `control` process appends to it."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -57,7 +57,7 @@ class Ledger:
             yield
 
     def page(self, after: int, upto: int) -> list[TrailEntry]:
-        """The next rows just as they are stored, with any that are out of place."""
+        """The next rows exactly as stored, with any repeated positions, for checking the chain."""
         rows = self._database.rows(
             f"""
             WITH position > {{after:Int64}} AND position <= {{upto:Int64}} AS wanted
@@ -81,7 +81,7 @@ class Ledger:
         return (rows[0]["position"], rows[0]["hash"]) if rows else (0, FIRST_PREVIOUS_HASH)
 
     def entries(self, *kinds: str) -> Iterator[Entry]:
-        """Oldest first."""
+        """The entries of these kinds, oldest first."""
         after = 0
         while rows := self._database.rows(
             f"""
@@ -96,7 +96,7 @@ class Ledger:
             after = rows[-1]["position"]
 
     def about(self, subject: str) -> list[Entry]:
-        """Oldest first."""
+        """The entries about this subject, oldest first."""
         rows = self._database.rows(
             "SELECT * FROM ledger WHERE subject = {subject:String} ORDER BY position",
             subject=subject,

@@ -8,9 +8,10 @@ KEY = "time, trace_id, span_id"
 
 
 def in_trail(known: str) -> str:
-    """SQL for the rows that the ledger vouches for. `known` narrows `entered_calls` to them.
+    """SQL for the calls that belong in the audit trail. `known` narrows `entered_calls`.
 
-    Once entered, a call stays in the trail: its merging, or its fall to a lower tier, is entered.
+    A call that was entered once stays in the trail, even if it is later merged into another call or
+    gets a lower tier. Such a change is entered too.
     """
     return f"""(
         (risk_tier >= 'T3' AND outermost AND NOT superseded)
@@ -20,7 +21,8 @@ def in_trail(known: str) -> str:
 
 def records(rows: pa.Table) -> list[dict[str, Any]]:
     """Empty values are left out, so a column that a later release adds changes no digest."""
-    # The arguments' digest covers the amounts, which older rows take from a column default.
+    # Older rows take `amounts` from a column default, so it would change their digests. The digest
+    # of the arguments covers the amounts anyway.
     rows = rows.drop_columns(["amounts"])
     names = rows.column_names
     return [

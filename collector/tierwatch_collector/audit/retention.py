@@ -1,7 +1,7 @@
-"""Deletes spans, and all that is derived from them, once they have been here long enough.
+"""Deletes spans, and all that is derived from them, when their retention period ends.
 
-Age is counted from arrival, so history that was just imported stays as long as anything else.
-Nothing here counts as a change to a run, so no rule looks again because of it.
+Age counts from arrival, so imported history stays as long as anything else. A deletion is not
+listed in `changes`, so it makes no rule run again.
 """
 
 import logging
@@ -32,7 +32,7 @@ _OLD_ROWS = {
     "losses": "time < {before:DateTime64(6)}",
     "trace_batches": "batch <= transform(writer, {writers:Array(Int64)}, {ends:Array(Int64)}, 0)",
 }
-# These have revisions, which must go all together. An alert that is still open stays.
+# All the revisions of one alert or delivery must be deleted together. An open alert stays.
 _OLD_ITEMS = {
     ("alert_revisions", "id"): """
         SELECT id FROM alerts
@@ -46,7 +46,7 @@ _OLD_ITEMS = {
 
 
 class Horizon(NamedTuple):
-    """What arrived `before` has expired, as the ledger said `at` that time."""
+    """Data that arrived before `before` has expired. The ledger recorded this at the time `at`."""
 
     before: datetime
     at: datetime
@@ -66,7 +66,7 @@ class Retention:
         self.done: datetime | None = None
 
     def expire(self) -> None:
-        """Safe to interrupt: the ledger says so first, and the next round finishes the work."""
+        """The ledger records the expiry first. If this is interrupted, the next round finishes."""
         history, time = RetentionHistory(), now()
         for entry in self._ledger.entries(POLICY_CHANGED):
             history.note(entry.time, entry.body)
@@ -92,7 +92,8 @@ class Retention:
 
     def _bounds(self, before: datetime) -> dict[str, Any]:
         database = self._database
-        # The checker goes by when a call was entered, which a crash can put off past the cutoff.
+        # `tierwatch verify` dates a call by its ledger entry. After a crash, that entry can be
+        # later than the cutoff although the call is older, and then the call must stay.
         entered = database.row(
             """
             SELECT minOrNull(toInt64OrNull(subject)) AS first FROM ledger
@@ -105,7 +106,7 @@ class Retention:
             f"SELECT writer, max(batch) AS last FROM spans WHERE {_ARRIVED} GROUP BY writer",
             before=before,
         )
-        # When an agent was last heard from still tells whether it keeps its schedule.
+        # Keep each agent's last change, which tells the rules whether the agent has gone silent.
         last_heard = database.rows(
             """
             SELECT DISTINCT max(revision) AS last FROM changes GROUP BY agent
@@ -148,7 +149,7 @@ class Retention:
             )
 
     def _forget_writers(self) -> None:
-        """Each start of a server leaves a cursor, which is of no use once its spans are gone."""
+        """Deletes the cursors of writers whose spans are gone. Each start makes new writers."""
         with self._feed.paused():
             gone = self._database.table(
                 """

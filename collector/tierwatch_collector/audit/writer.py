@@ -1,4 +1,4 @@
-"""Enters T3+ calls in the ledger, as they are stored."""
+"""Enters a digest of each T3+ call in the ledger, as soon as the call is stored."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,31 +23,31 @@ class AuditLogWriter:
         self._feed = feed
         # Every call written up to this revision is entered.
         self.revision = feed.revision
-        # No call that arrived after this has been entered yet.
+        # No call that arrived after this time is in the ledger yet.
         self._newest = database.row("SELECT max(received_at) AS at FROM spans")["at"]
 
     @contextmanager
     def paused(self) -> Iterator[int]:
-        """Keeps calls still, with all of them entered, at the revision that it yields."""
+        """Keeps the calls unchanged and all entered in the ledger, at the revision it yields."""
         with self._feed.paused():
-            self._enter_leftovers(before=2**63 - 1)
+            self._enter_failed_steps(before=2**63 - 1)
             yield self.revision
 
     def on_calls_built(self, step: BuiltCalls) -> None:
-        self._enter_leftovers(before=step.revision)
+        self._enter_failed_steps(before=step.revision)
         risky = pc.greater_equal(step.calls["risk_tier"], Tier.T3.value)
         perhaps_entered = pc.less_equal(step.calls["received_at"], self._newest)
         if candidates := step.calls["time"].filter(pc.or_(risky, perhaps_entered)):
             times = pc.min_max(candidates).as_py()
             within = "time BETWEEN {min:DateTime64(6)} AND {max:DateTime64(6)}"
-            standing = mask(step.calls["outermost"]) & ~mask(step.calls["superseded"])
-            due = step.calls.filter(mask(risky) & standing).num_rows
+            is_current = mask(step.calls["outermost"]) & ~mask(step.calls["superseded"])
+            due = step.calls.filter(mask(risky) & is_current).num_rows
             if self._enter(step.revision, within, **times) < due:
                 raise StaleRead("the store does not show the calls that were just written")
         self.revision = step.revision
 
-    def _enter_leftovers(self, before: int) -> None:
-        """A step that failed may have stored a verdict that its repeat finds no cause to write."""
+    def _enter_failed_steps(self, before: int) -> None:
+        """Enters the calls of failed steps. A retry does not rewrite rows that are right."""
         for row in self._database.rows(
             """
             SELECT DISTINCT revision FROM changes
@@ -60,8 +60,8 @@ class AuditLogWriter:
             self.revision = row["revision"]
 
     def _enter(self, revision: int, within: str, **parameters: object) -> int:
-        """Gives the number of calls entered."""
-        # Read back, so that the digest is of what the store holds and not of what it was sent.
+        """Returns the number of calls that were entered."""
+        # Read the calls back, so that the digest covers the values as the store holds them.
         written = f"FROM call_revisions WHERE revision = {{revision:Int64}} AND {within}"
         rows = self._database.table(
             f"SELECT * {written} AND {in_trail(f'time IN (SELECT time {written})')}",

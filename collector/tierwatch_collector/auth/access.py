@@ -20,11 +20,11 @@ class Local(Enum):
 
 
 class Permission(Enum):
-    """Each has a phrase for error messages, the roles that hold it, and who does on loopback."""
+    """Each has a phrase for errors, the roles that hold it, and who holds it on loopback."""
 
     REPORT = "report calls", (Role.AGENT, Role.ADMIN), Local.ANYONE
     REQUEST = "request an approval", (Role.AGENT, Role.APPROVER, Role.ADMIN), Local.ANYONE
-    # This is for what an agent needs to work: the policy, and what it names by a random id.
+    # This covers what an agent needs for its work: the policy, and records it knows the id of.
     FOLLOW = "read this", tuple(Role), Local.ANYONE
     # A route with this permission shows an agent's token only that agent's records.
     READ_OWN = "read this", tuple(Role), Local.OWNER
@@ -36,7 +36,7 @@ class Permission(Enum):
 
 @dataclass(frozen=True)
 class Caller:
-    # Both are empty for a caller on loopback who sent no token, or the owner's.
+    # The name and the role are empty for a loopback caller with no token or the owner's token.
     name: str = ""
     role: Role | None = None
     is_owner: bool = False
@@ -49,7 +49,7 @@ class Caller:
 
 class Access:
     def __init__(self, tokens: Tokens, owner_token: str | None) -> None:
-        """With no owner's token, every request needs a named one."""
+        """If `owner_token` is None, every request needs a named token."""
         self.trusts_loopback = owner_token is not None
         self._tokens, self._owner_token = tokens, owner_token
 

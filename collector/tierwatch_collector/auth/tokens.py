@@ -155,7 +155,7 @@ def _apply(event: object, contents: _Contents) -> None:
 
 
 def _apply_damaged(text: str, contents: _Contents) -> str:
-    """Text that may have been a revocation counts as one, for each name that it still holds."""
+    """Treats a damaged line as a revocation if it may be one, and says what effect it had."""
     if "revoked" not in text and ('"role' in text or '"sha256' in text):
         return "the token that it held does not work"
     if names := {h.name for h in contents.holders.values() if json.dumps(h.name) in text}:

@@ -1,4 +1,12 @@
-"""The running total of one budget, in memory, so racing calls cannot pass a limit together."""
+"""The running total of one budget, in memory, so that racing calls cannot pass a limit together.
+
+A total has two parts. For example, with a `cutoff` of 10:00:
+
+    stored      7 calls    read from the store, without those that the gate admitted since 10:00
+    admitted    2 calls    admitted by the gate since 10:00, which the store may not show yet
+
+The total is 9, and no call is in both parts. A read from the store moves the cutoff forward.
+"""
 
 import math
 import threading
@@ -17,7 +25,7 @@ from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import microseconds, now
 
 
-class Stored(NamedTuple):
+class StoredCharges(NamedTuple):
     """An owner's charges as the store has them. Times are in microseconds."""
 
     times: np.ndarray = np.zeros(0)
@@ -27,7 +35,7 @@ class Stored(NamedTuple):
 
 
 class WindowSum:
-    """Amounts that come in the order of their times, and their exact total."""
+    """The exact total of some amounts, which must be added in the order of their times."""
 
     def __init__(self) -> None:
         self._by_key: OrderedDict[str, tuple[datetime, Fraction]] = OrderedDict()
@@ -56,19 +64,20 @@ class BudgetCounter:
     timezone: str
     # Calls that the gate admitted from this time on are counted in `admitted`, not in `stored`.
     cutoff: datetime = field(default_factory=now)
-    stored: Stored | None = None
+    stored: StoredCharges | None = None
     admitted: WindowSum = field(default_factory=WindowSum)
-    # All usage that has come, and how much had when `stored` was read. Repeats make it a bound.
-    arrived: float = 0
-    taken_in: float = 0
+    # The tokens or dollars of all spans that have arrived, now and when `stored` was read. A resent
+    # span counts twice, so the difference is an upper bound on what `stored` lacks.
+    usage_arrived: float = 0
+    usage_at_read: float = 0
     stale: bool = False
-    # By the monotonic clock: when the read that gave `stored` began, how far the store was settled
-    # then, and when usage with no price last came, which `arrived` cannot bound.
+    # These are `monotonic()` times: when the read of `stored` began, the watermark at that read,
+    # and when usage with no price last arrived. `usage_arrived` cannot bound such usage.
     read_at: float = -math.inf
-    settled_at: float = -math.inf
+    watermark: float = -math.inf
     unpriced_at: float = -math.inf
     last_used: datetime = field(default_factory=now)
-    reading: threading.Lock = field(default_factory=threading.Lock)
+    read_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def total(self, time: datetime) -> float:
         start, _ = spending.window_around(self.budget, time, self.timezone)
@@ -97,9 +106,9 @@ class BudgetCounter:
         return Refusal(Code.BUDGET, reason, retryable=bool(can_wait))
 
     def _unpriced_refusal(self, time: datetime) -> Refusal | None:
-        """A total that leaves a model out may be over any limit."""
+        """Refuses if a model has no price, because the true total could then be over any limit."""
         start, _ = spending.window_around(self.budget, time, self.timezone)
-        for model, last_used in (self.stored or Stored()).unpriced.items():
+        for model, last_used in (self.stored or StoredCharges()).unpriced.items():
             if last_used >= microseconds(start):
                 reason = f"Budget {self.budget.name} cannot be checked, so stop and report this."
                 return Refusal(

@@ -1,4 +1,9 @@
-"""Keeps the meters that are in use true to the store."""
+"""Keeps the gate's budget counters in step with the store, with as few queries as possible.
+
+For example, a run may use 1,000 tokens and its counter has read 600. If spans with 100 more have
+arrived since, the gate decides from memory. If 500 more have arrived, the run may be over its
+limit, so the counter waits on the watermark and reads the exact total.
+"""
 
 import threading
 from datetime import datetime, timedelta
@@ -9,7 +14,7 @@ from tierwatch.decision.checks.call import CallFacts
 from tierwatch.decision.checks.routing import budget_covers
 from tierwatch.policy.model import Budget, Policy
 from tierwatch_collector.budgets import spending
-from tierwatch_collector.budgets.counter import BudgetCounter, Stored
+from tierwatch_collector.budgets.counter import BudgetCounter, StoredCharges
 from tierwatch_collector.common.clock import microseconds, monotonic, now
 from tierwatch_collector.common.columns import among
 from tierwatch_collector.ingest.conventions import TOKENS
@@ -17,14 +22,14 @@ from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 
-# By then the gate's record of an admitted call is surely in the store.
+# After this long, the decision span of an admitted call is certainly in the store.
 _IN_FLIGHT = timedelta(minutes=1)
 _IDLE = timedelta(minutes=10)
 _OF_USAGE = ("agent", "service", "agent_run_id", "session_id", "user")
 
 
 class BudgetCounters:
-    """`lock` is the gate's. Change a meter's charges only under it."""
+    """`lock` is the gate's. Change a counter's charges only under it."""
 
     def __init__(
         self, policy: Policy, database: Database, feed: CallFeed, lock: threading.Lock
@@ -34,20 +39,20 @@ class BudgetCounters:
         self._feed = feed
         self._lock = lock
         self._limited = [budget for budget in policy.budgets if budget.limit is not None]
-        self._meters: dict[tuple[str, str], BudgetCounter] = {}
+        self._counters: dict[tuple[str, str], BudgetCounter] = {}
         self._refreshing = threading.Lock()
 
     def ready_for(self, call: CallFacts) -> list[BudgetCounter]:
-        """The meters that cover a call, exact enough to decide on. May wait for the store."""
+        """Returns the counters that cover a call, exact enough to decide on. This may query."""
         return [
             self._ready(budget, spending.owner_of(budget, call.agent, call.agent_run_id, call.user))
             for budget in self._limited
             if budget_covers(budget, call.tool_name, call.risk_tier)
         ]
 
-    def note_arrivals(self, spans: pa.Table) -> None:
+    def on_spans_stored(self, spans: pa.Table) -> None:
         budgets = list(filter(spending.counts_usage, self._limited))
-        if not (budgets and self._meters):
+        if not (budgets and self._counters):
             return
         present = [name for name in (*_OF_USAGE, *TOKENS, "cost") if name in spans.column_names]
         for usage in spans.select(present).filter(among(spans["kind"], ["model"])).to_pylist():
@@ -58,76 +63,85 @@ class BudgetCounters:
                 owner = spending.owner_of(
                     budget, usage["agent"] or usage["service"], run, usage["user"]
                 )
-                if meter := self._meters.get((budget.name, owner)):
-                    meter.arrived += tokens if budget.measure == "tokens" else cost or 0
+                if counter := self._counters.get((budget.name, owner)):
+                    counter.usage_arrived += tokens if budget.measure == "tokens" else cost or 0
                     if budget.measure == "cost" and cost is None:
-                        meter.unpriced_at = monotonic()
+                        counter.unpriced_at = monotonic()
 
-    def note_changes(self, touched: pa.Table) -> None:
-        if self._meters:
+    def mark_stale(self, touched: pa.Table) -> None:
+        if self._counters:
             groups = touched.group_by(["agent", "agent_run_id", "user"], use_threads=False)
             for key in groups.aggregate([]).to_pylist():
                 for budget in self._limited:
-                    if meter := self._meters.get((budget.name, spending.owner_of(budget, **key))):
-                        meter.stale = True
+                    if counter := self._counters.get(
+                        (budget.name, spending.owner_of(budget, **key))
+                    ):
+                        counter.stale = True
 
     def refresh(self) -> None:
-        """Returns when the meters have taken in all that was settled before this call."""
+        """Returns when the counters include every call that was stored before this was called."""
         with self._refreshing:
             with self._lock:
                 idle = now() - _IDLE
-                self._meters = {key: m for key, m in self._meters.items() if m.last_used > idle}
-                stale = [meter for meter in self._meters.values() if meter.stale]
+                self._counters = {key: m for key, m in self._counters.items() if m.last_used > idle}
+                stale = [counter for counter in self._counters.values() if counter.stale]
             for budget in self._limited:
-                if meters := [meter for meter in stale if meter.budget is budget]:
-                    self._read(budget, meters)
+                if counters := [counter for counter in stale if counter.budget is budget]:
+                    self._read(budget, counters)
 
     def _ready(self, budget: Budget, owner: str) -> BudgetCounter:
         with self._lock:
-            meter = self._meters.setdefault(
+            counter = self._counters.setdefault(
                 (budget.name, owner), BudgetCounter(budget, owner, self._policy.timezone)
             )
-            meter.last_used = now()
-        with meter.reading:
+            counter.last_used = now()
+        with counter.read_lock:
             with self._lock:
-                total, unread = meter.total(now()), meter.arrived - meter.taken_in
+                total, unread = counter.total(now()), counter.usage_arrived - counter.usage_at_read
             is_over = spending.passes(total, budget.limit)
             may_be_over = (
                 spending.passes(total + unread, budget.limit)
-                or meter.unpriced_at > meter.settled_at
+                or counter.unpriced_at > counter.watermark
             )
             undecided = may_be_over and not is_over
-            # Usage that another process took in never reaches `note_arrivals`.
+            # Spans that another process stored never reach `on_spans_stored`.
             unseen = self._database.shared and spending.counts_usage(budget)
-            if meter.stored is None or undecided or unseen:
-                self._read(budget, [meter])
-        return meter
+            if counter.stored is None or undecided or unseen:
+                self._read(budget, [counter])
+        return counter
 
-    def _read(self, budget: Budget, meters: list[BudgetCounter]) -> None:
-        """One query serves them all."""
-        arrivals = [meter.arrived for meter in meters]
+    def _read(self, budget: Budget, counters: list[BudgetCounter]) -> None:
+        """Reads the stored charges of all these counters in one query."""
+        arrivals = [counter.usage_arrived for counter in counters]
         if spending.counts_usage(budget):
             self._feed.wait()
-        settled_at = self._feed.watermark
-        settled = now() - timedelta(seconds=monotonic() - settled_at)
+        watermark = self._feed.watermark
+        complete_until = now() - timedelta(seconds=monotonic() - watermark)
         # A running call stays in memory, where its end can release it at once.
         lease = spending.sliding_window(budget) if budget.measure == "concurrent_calls" else None
-        horizon = settled - _IN_FLIGHT - (lease or timedelta())
-        cutoffs = {meter.owner: max(meter.cutoff, horizon) for meter in meters}
-        for meter in meters:
-            meter.stale = False
+        horizon = complete_until - _IN_FLIGHT - (lease or timedelta())
+        cutoffs = {counter.owner: max(counter.cutoff, horizon) for counter in counters}
+        for counter in counters:
+            counter.stale = False
         began = monotonic()
         stored = self._stored(budget, cutoffs)
-        for meter, arrived in zip(meters, arrivals, strict=True):
+        for counter, usage_arrived in zip(counters, arrivals, strict=True):
             with self._lock:
                 # A later read may have overtaken this one.
-                if (cutoff := cutoffs[meter.owner]) >= meter.cutoff and began > meter.read_at:
-                    meter.stored, meter.cutoff = stored.get(meter.owner, Stored()), cutoff
-                    meter.taken_in, meter.read_at, meter.settled_at = arrived, began, settled_at
-                    meter.admitted.forget_before(cutoff)
+                if (cutoff := cutoffs[counter.owner]) >= counter.cutoff and began > counter.read_at:
+                    counter.stored, counter.cutoff = (
+                        stored.get(counter.owner, StoredCharges()),
+                        cutoff,
+                    )
+                    counter.usage_at_read, counter.read_at, counter.watermark = (
+                        usage_arrived,
+                        began,
+                        watermark,
+                    )
+                    counter.admitted.forget_before(cutoff)
 
-    def _stored(self, budget: Budget, cutoffs: dict[str, datetime]) -> dict[str, Stored]:
-        """Each owner's charges, but for the calls that the gate admitted from its cutoff on."""
+    def _stored(self, budget: Budget, cutoffs: dict[str, datetime]) -> dict[str, StoredCharges]:
+        """Each owner's charges, without the calls that the gate admitted since its cutoff."""
         conditions = ["owner IN {owners:Array(String)}", spending.in_window(budget)]
         if budget.per == "run":
             conditions.append(in_runs("{owners:Array(String)}"))
@@ -135,7 +149,8 @@ class BudgetCounters:
             cutoff = "transform(owner, {owners:Array(String)}, {cutoffs:Array(Int64)}, 0)"
             conditions.append(f"NOT (admitted AND toUnixTimestamp64Micro(began_at) >= {cutoff})")
         charges = spending.charges(budget, self._policy, " AND ".join(conditions))
-        # A call whose amount cannot be read raises an alert. No setting could lift a refusal.
+        # Only a missing price refuses calls, because adding the price ends that. An argument that
+        # cannot be read raises an alert instead, because no setting could end the refusals.
         unpriced = "uncounted" if budget.measure == "cost" else "false"
         start, end = spending.window_around(budget, now(), self._policy.timezone)
         grouping = "owner, toStartOfSecond(at)" if spending.sliding_window(budget) else "owner"
@@ -158,7 +173,7 @@ class BudgetCounters:
             end=end,
         )
         return {
-            owner.as_py(): Stored(
+            owner.as_py(): StoredCharges(
                 times.values.to_numpy(),
                 amounts.values.to_numpy(),
                 dict(zip(models.as_py(), last_used.as_py(), strict=True)),

@@ -1,6 +1,10 @@
 """What counts against a budget, for whom, in which window, and when it is too much.
 
-The gate, the alert rule, the API, the backtest and the suggestions all ask here.
+For example, take a budget of 100 in the argument `amount`, per user and day. Ann's calls
+`refund(amount=60)` and `refund(amount=50)` are two *charges*, whose *owner* is Ann. They take her
+total to the *levels* 60 and 110, so the second passes the limit.
+
+The gate, the alert rule, the API, the backtest and the suggestions all use this module.
 """
 
 import fnmatch
@@ -25,11 +29,13 @@ _OWNERS = {
     "agent": "CAST(agent, 'String')",
     "user": "if(user = '', concat('agent:', agent), user)",
 }
-# The input count should include cached tokens. Where it cannot, the sender left them out.
+# `input_tokens` should include cached tokens. If it is too small for that, the sender left them
+# out.
 _CACHED = "(cache_read_tokens + cache_write_tokens)"
 _FRESH = f"if({_CACHED} > input_tokens, input_tokens, input_tokens - {_CACHED})"
 TOKENS = f"({_FRESH} + {_CACHED} + output_tokens)"
-# One step along a path, as in `amount_at`: into JSON text, a list (counted from 1) or an object.
+# This SQL follows one step of a path, as `amount_at` does: into JSON text, a list or an object.
+# ClickHouse counts list items from 1.
 _PARSED = """if(startsWith(json, '"'), trimLeft(JSONExtractString(json)), json)"""
 _JSON_STEP = f"""if(
     startsWith({_PARSED}, '['),
@@ -44,7 +50,7 @@ def owner_of(budget: Budget, agent: str, agent_run_id: str, user: str) -> str:
 
 
 def owner_sql(budget: Budget) -> str:
-    """`owner_of`, for any table with those three columns."""
+    """The same as `owner_of`, in SQL, for a table with `agent`, `agent_run_id` and `user`."""
     return _OWNERS[budget.per]
 
 
@@ -92,7 +98,7 @@ def standing(budget: Budget, total: float) -> Literal["within", "warn", "over"]:
 
 
 def amount_of(budget: Budget, amounts: str) -> float | None:
-    """What a call with these `amounts` adds, as in `charges`. None if that cannot be read."""
+    """What a call adds to the budget, as in `charges`. None if the amount cannot be read."""
     if budget.argument is None:
         return 0 if counts_usage(budget) else 1
     amount = amount_at(amounts, budget.argument)
@@ -171,7 +177,7 @@ def period_sql(window: str | timedelta | None) -> str:
 
 
 def cost(prices: Mapping[str, Price]) -> Query:
-    """SQL for what a row of `usage` cost. A model that had no price then takes today's."""
+    """SQL for the cost of a row of `usage`. A row stored with no cost uses today's price."""
     counts = _FRESH, "output_tokens", "cache_read_tokens", "cache_write_tokens"
     by_name, by_pattern, parameters = [], [], dict[str, str]()
     for n, (name, price) in enumerate(prices.items()):
@@ -201,7 +207,7 @@ def as_re2(globs: tuple[str, ...], *, any_case: bool = True) -> str:
 
 
 def describe_uncounted(budget: Budget, source: str) -> str:
-    """Why some charges from a model or a tool could not be counted, and what mends that."""
+    """Says why some charges of a model or a tool could not be counted, and how to fix that."""
     if budget.measure != "cost":
         return (
             f"Calls of {source} did not show {budget.argument} as a number. Check the budget's "

@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 Rows = NDArray[np.int64]
 
 TIME = pa.timestamp("us", "UTC")
-# Built once: Arrow takes longer to convert a Python scalar than to compare a thousand rows with it.
+# This is built once, because Arrow is slow to convert a Python value for each comparison.
 EMPTY = pa.scalar("")
 
 
@@ -30,7 +30,7 @@ def among(column: pa.Array, values: Iterable[str]) -> Mask:
 
 
 def filled(column: pa.Array) -> Mask:
-    """Where the text is neither null nor empty."""
+    """A mask of the rows whose text is neither null nor empty."""
     return mask(pc.not_equal(column, EMPTY))
 
 
@@ -69,7 +69,7 @@ def map_distinct(column: pa.Array, change: Callable[[Any], Any], kind: Any = Non
 
 
 def joined(*columns: pa.Array) -> pa.Array:
-    """One key from several columns. All but the last must be of fixed width."""
+    """Joins several columns into one key. All but the last must have a fixed width."""
     return pc.binary_join_element_wise(*(column.cast(pa.binary()) for column in columns), b"")
 
 

@@ -42,7 +42,7 @@ class Invalid(Refused):
 
 
 class Unavailable(Refused):
-    """It could not be done now. OTLP senders retry this, and lose their spans on a 500."""
+    """The server cannot do it now. OTLP senders retry a 503, but drop their spans on a 500."""
 
     status = 503
     headers = {"Retry-After": "1"}

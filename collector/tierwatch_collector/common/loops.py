@@ -51,7 +51,7 @@ class Loops:
             try:
                 work()
             except Exception:
-                # Said once: an outage would otherwise fill the log several times a second.
+                # Log only the first failure, or an outage would fill the log.
                 if not failing:
                     log.exception("The %s loop failed, and will keep trying", name)
                 failing = True

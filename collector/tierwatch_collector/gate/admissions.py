@@ -1,4 +1,4 @@
-"""The calls that the gate has let through, and what each of them uses up."""
+"""The calls that the gate has allowed, and the approvals, budgets and request ids they use."""
 
 import threading
 from collections import OrderedDict
@@ -17,26 +17,27 @@ from tierwatch_collector.budgets.spending import amount_of
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.columns import among, filled
 from tierwatch_collector.gate.context import GateContext
-from tierwatch_collector.gate.journal import PRIVATE, Note
+from tierwatch_collector.gate.journal import PRIVATE, JournalEntry
 from tierwatch_collector.store.database import Database
 
-_KEPT = 10_000
+_ADMISSIONS_KEPT = 10_000
 _RAN_LATELY = "FROM calls WHERE time > {since:DateTime64(6)} AND outcome != 'blocked'"
 
 
 @dataclass
 class Admission:
-    case: GateContext
+    context: GateContext
     approval: Judgement
     charged: list[BudgetCounter]
 
     @property
     def slots(self) -> list[BudgetCounter]:
-        return [meter for meter in self.charged if meter.budget.measure == "concurrent_calls"]
+        """The concurrency budgets in which the call holds a place until it ends."""
+        return [counter for counter in self.charged if counter.budget.measure == "concurrent_calls"]
 
     @property
-    def must_be_noted(self) -> bool:
-        call = self.case.call
+    def must_be_recorded(self) -> bool:
+        call = self.context.call
         return bool(self.charged or call.request_id or call.approval_mode is not ApprovalMode.AUTO)
 
     @property
@@ -53,7 +54,7 @@ class Admissions:
         self._lock = lock
         self._recent: OrderedDict[str, Admission] = OrderedDict()
         self.used_approvals = {a.approval_id for a in approvals.newest_first() if a.state == "used"}
-        approvals.listeners.append(self._note_approval)
+        approvals.listeners.append(self._on_approval_changed)
         self._request_ids = RequestIds()
         for row in database.rows(
             f"SELECT agent, request_id, time {_RAN_LATELY} AND request_id != '' ORDER BY time",
@@ -62,48 +63,53 @@ class Admissions:
             self._request_ids.record(**row)
 
     def admit(
-        self, case: GateContext, steps: Steps | None, meters: list[BudgetCounter]
+        self, context: GateContext, steps: Steps | None, counters: list[BudgetCounter]
     ) -> Admission | Refusal | Judgement:
-        """If a call with these span ids was admitted before, the result is that admission."""
-        call = case.call
-        amounts = [(meter, amount_of(meter.budget, case.reading.amounts)) for meter in meters]
+        """Allows the call and charges it, or says why not. A Judgement means it lacks approval.
+
+        If a call with the same span ids was admitted before, this returns that admission.
+        """
+        call = context.call
+        amounts = [
+            (counter, amount_of(counter.budget, context.classified.amounts)) for counter in counters
+        ]
         with self._lock:
-            if earlier := self._recent.get(case.key):
+            if earlier := self._recent.get(context.key):
                 return earlier
             call.time = call.began_at = call.ended_at = now()
             refusals = [
                 self._request_ids.refusal(call),
                 steps.refusal(call) if steps else None,
-                *(meter.refusal(amount, call.time) for meter, amount in amounts),
+                *(counter.refusal(amount, call.time) for counter, amount in amounts),
             ]
             if refusal := next(filter(None, refusals), None):
                 return refusal
-            approval = self._approvals.judge(call, case.compiled.policy, self.used_approvals)
+            approval = self._approvals.judge(call, context.compiled.policy, self.used_approvals)
             if not approval.approved:
                 return approval
 
-            admission = self._recent[case.key] = Admission(case, approval, charged=[])
+            admission = self._recent[context.key] = Admission(context, approval, charged=[])
             self._request_ids.record(call.agent, call.request_id, call.time)
             if approval.verdict is Verdict.VERIFIED:
                 self.used_approvals.add(approval.approval_id)
-            for meter, amount in amounts:
+            for counter, amount in amounts:
                 if amount:
-                    meter.admitted.add(case.key, call.time, amount)
-                    admission.charged.append(meter)
-            if len(self._recent) > _KEPT:
+                    counter.admitted.add(context.key, call.time, amount)
+                    admission.charged.append(counter)
+            if len(self._recent) > _ADMISSIONS_KEPT:
                 self._recent.popitem(last=False)
             return admission
 
     def end(self, key: str) -> Admission | None:
         with self._lock:
             if admission := self._recent.pop(key, None):
-                for meter in admission.slots:
-                    meter.admitted.remove(key)
+                for counter in admission.slots:
+                    counter.admitted.remove(key)
             return admission
 
-    def is_claimed(self, note: Note) -> bool:
-        """Whether the noted call ran after all, or another has its approval or its request id."""
-        approval_id = note[PRIVATE]["spent_approval"]
+    def is_claimed(self, entry: JournalEntry) -> bool:
+        """Whether the withdrawn call ran anyway, or another used its approval or request id."""
+        approval_id = entry[PRIVATE]["spent_approval"]
         single_use = approval_id and self._approvals.get(approval_id).single_use
         rows = self._database.rows(
             f"""
@@ -114,24 +120,24 @@ class Admissions:
             ) LIMIT 1
             """,
             since=now() - REQUEST_ID_LIFETIME,
-            agent=note["agent"],
+            agent=entry["agent"],
             approval_id=approval_id if single_use else "",
-            request_id=note["request_id"],
-            trace=note["trace_id"],
-            span=note["parent_span_id"],
+            request_id=entry["request_id"],
+            trace=entry["trace_id"],
+            span=entry["parent_span_id"],
         )
         return bool(rows)
 
     def give_back(self, key: str, agent: str, request_id: str, approval_id: str) -> None:
-        """The call does not run after all, so it uses up nothing."""
+        """Returns what the call had used, because it will not run."""
         with self._lock:
             self._request_ids.give_back(agent, request_id)
             self.used_approvals.discard(approval_id)
             if admission := self._recent.pop(key, None):
-                for meter in admission.charged:
-                    meter.admitted.remove(key)
+                for counter in admission.charged:
+                    counter.admitted.remove(key)
 
-    def note_settled(self, calls: pa.Table) -> None:
+    def on_calls_built(self, calls: pa.Table) -> None:
         spent = filled(calls["request_id"]) & ~among(calls["outcome"], [Outcome.BLOCKED])
         rows = calls.select(["agent", "request_id", "time"]).filter(spent)
         for batch in rows.to_batches(max_chunksize=64):
@@ -139,10 +145,10 @@ class Admissions:
                 with self._lock:
                     self._request_ids.record(**row)
 
-    def tidy(self) -> None:
+    def forget_old_request_ids(self) -> None:
         with self._lock:
             self._request_ids.forget_before(now() - REQUEST_ID_LIFETIME)
 
-    def _note_approval(self, approval: Approval) -> None:
+    def _on_approval_changed(self, approval: Approval) -> None:
         if approval.state == "used":
             self.used_approvals.add(approval.approval_id)

@@ -1,4 +1,4 @@
-"""A call that lacks its approval waits for one, and files the request itself."""
+"""Answers a call that lacks an approval, and files a request for one where that can help."""
 
 import threading
 from collections.abc import Container
@@ -25,21 +25,21 @@ class ApprovalRequester:
         self._used = used
         self._filing = threading.Lock()
 
-    def answer(self, case: GateContext, judgement: Judgement) -> GateAnswer:
+    def answer(self, context: GateContext, judgement: Judgement) -> GateAnswer:
         try:
             with self._filing:
-                approval_id = self._request_for(case, judgement)
+                approval_id = self._request_for(context, judgement)
         except TooLarge as error:
-            reason = f"This {case.call.risk_tier} call needs a person's approval, but {error}."
-            return case.refusal(Refusal(Code.APPROVAL, reason))
+            reason = f"This {context.call.risk_tier} call needs a person's approval, but {error}."
+            return context.refusal(Refusal(Code.APPROVAL, reason))
         if not approval_id:
             reason = f"The approval does not let this call run: {self._why_not(judgement)}."
-            return case.refusal(Refusal(Code.APPROVAL, reason))
+            return context.refusal(Refusal(Code.APPROVAL, reason))
         reason = (
-            f"This {case.call.risk_tier} call needs a person's approval. Once request "
+            f"This {context.call.risk_tier} call needs a person's approval. Once request "
             f"{approval_id} is approved, make exactly the same call again."
         )
-        return case.refusal(Refusal(Code.APPROVAL, reason, retryable=True), held_for=approval_id)
+        return context.refusal(Refusal(Code.APPROVAL, reason, retryable=True), held_for=approval_id)
 
     def _why_not(self, judgement: Judgement) -> str:
         if judgement.verdict is Verdict.MISSING and judgement.approval_id:
@@ -48,18 +48,20 @@ class ApprovalRequester:
                 return f"it was voided, as {cited.voided_because}. Try again without its id"
         return judgement.reason
 
-    def _request_for(self, case: GateContext, judgement: Judgement) -> str:
-        """The id of the request that the call waits for. Empty if waiting cannot help."""
-        # Judged again: a racing call may just have filed the same request.
-        # A framework's yes was not enough, and must not hide the request that is waiting.
-        unattested = replace(case.call, attested=False)
-        latest = self._approvals.judge(unattested, case.compiled.policy, self._used)
+    def _request_for(self, context: GateContext, judgement: Judgement) -> str:
+        """Returns the id of the request that the call waits for, or "" if waiting cannot help."""
+        # Judge the call again, because a racing call may just have filed the same request. The
+        # framework's own approval was not enough, so leave it out: it would hide that request.
+        unattested = replace(context.call, attested=False)
+        latest = self._approvals.judge(unattested, context.compiled.policy, self._used)
         waiting = latest.approval_id if latest.verdict is Verdict.MISSING else ""
         if waiting and self._approvals.get(waiting).state in LIVE:
             return waiting
-        if case.call.approval_id or judgement.verdict is Verdict.REJECTED:
+        if context.call.approval_id or judgement.verdict is Verdict.REJECTED:
             return ""
-        request = case.approval_request()
-        whole = whole_arguments(request, case.compiled)
-        approval = draft(request, case.call.agent, case.compiled, self._definitions.digest_for)
+        request = context.approval_request()
+        whole = whole_arguments(request, context.compiled)
+        approval = draft(
+            request, context.call.agent, context.compiled, self._definitions.digest_for
+        )
         return self._approvals.file(approval, whole).approval_id

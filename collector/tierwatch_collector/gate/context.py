@@ -1,4 +1,4 @@
-"""One call that is put to the gate, read the way a received span would be."""
+"""One call that the gate is asked about, classified and redacted as a received span is."""
 
 import secrets
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
 from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, HeldCallRequest
 from tierwatch_collector.common.clock import microseconds, now
 from tierwatch_collector.common.errors import Invalid
-from tierwatch_collector.gate.journal import Note
+from tierwatch_collector.gate.journal import JournalEntry
 from tierwatch_collector.ingest.classification import ClassifiedCall
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 
@@ -29,14 +29,14 @@ class GateContext:
     request: GateRequest
     compiled: CompiledPolicy
     classification: Classification
-    reading: ClassifiedCall
+    classified: ClassifiedCall
     call: CallFacts
-    # The agent whose token came with the request, if one did.
-    holder: str
+    # The agent whose token came with the request. It is empty if there was no such token.
+    token_agent: str
 
     @classmethod
-    def of(cls, request: GateRequest, compiled: CompiledPolicy, holder: str) -> Self:
-        request = replace(request, agent=holder or request.agent)
+    def of(cls, request: GateRequest, compiled: CompiledPolicy, token_agent: str) -> Self:
+        request = replace(request, agent=token_agent or request.agent)
         _check_ids(request)
         redaction, arguments = compiled.redaction, request.arguments
         found = compiled.reader.classifier.classify(
@@ -48,9 +48,9 @@ class GateContext:
         )
         found = with_paths(found, request.real_reads, request.real_writes)
         weighed = weigh_claim(found, request.declared_tier)
-        reading = compiled.reader.describe(
+        classified = compiled.reader.describe(
             request.tool_name,
-            # At the gate, no arguments means none. An approval must not take them for unseen.
+            # The gate always sees the whole call, so None means "no arguments", not "unknown".
             {} if arguments is None else arguments,
             found,
             weighed,
@@ -68,27 +68,27 @@ class GateContext:
             agent_run_id=redaction.identity(request.agent_run_id),
             user=redaction.identity(request.user),
             environment=redaction.label(request.environment),
-            repository=reading.repository,
-            tool_name=reading.tool_name,
+            repository=classified.repository,
+            tool_name=classified.tool_name,
             risk_tier=weighed.risk_tier,
-            approval_mode=ApprovalMode(reading.approval_mode),
-            target=reading.target,
-            computed_target=reading.computed_target,
-            target_digest=reading.target_digest,
-            effect_digests=reading.effect_digests,
-            arguments_digest=reading.arguments_digest,
+            approval_mode=ApprovalMode(classified.approval_mode),
+            target=classified.target,
+            computed_target=classified.computed_target,
+            target_digest=classified.target_digest,
+            effect_digests=classified.effect_digests,
+            arguments_digest=classified.arguments_digest,
             definition_digest=redaction.label(request.definition_digest),
             approval_id=redaction.label(request.approval_id),
             request_id=redaction.identity(request.request_id),
-            carried=carried_values(carried_paths(reading.tool_name, compiled.policy), arguments),
+            carried=carried_values(carried_paths(classified.tool_name, compiled.policy), arguments),
             attested=request.attested,
             outcome=Outcome.UNKNOWN,
         )
-        return cls(request, compiled, weighed, reading, call, holder)
+        return cls(request, compiled, weighed, classified, call, token_agent)
 
     @property
     def key(self) -> str:
-        return span_key(self.request.trace_id, self.request.span_id, self.holder)
+        return span_key(self.request.trace_id, self.request.span_id, self.token_agent)
 
     def answer(self, decision: Decision, approval_id: str = "") -> GateAnswer:
         return GateAnswer(
@@ -100,9 +100,9 @@ class GateContext:
         )
 
     def refusal(self, refusal: Refusal, held_for: str = "") -> GateAnswer:
-        reading = self.reading
+        classified = self.classified
         quote = self.compiled.redaction.quoting(
-            self.request.arguments, reading.arguments, reading.tool_name
+            self.request.arguments, classified.arguments, classified.tool_name
         )
         return replace(
             self.answer(Decision.NEEDS_APPROVAL if held_for else Decision.DENY, held_for),
@@ -119,7 +119,7 @@ class GateContext:
         )
 
     def approval_request(self) -> ApprovalRequest:
-        """Filled in from the call and the policy. The approver supplies the rest."""
+        """Fills in a request from the call and the policy. The approver supplies the rest."""
         request, call = self.request, self.call
         catalog = self.compiled.policy.catalog
         owners = (
@@ -138,17 +138,17 @@ class GateContext:
             target=request.declared_target,
             risk_tier=call.risk_tier,
             definition_digest=request.definition_digest,
-            reason=self.reading.reason,
-            payload_summary=f"{call.tool_name} {self.reading.arguments}"[:500],
+            reason=self.classified.reason,
+            payload_summary=f"{call.tool_name} {self.classified.arguments}"[:500],
             business_owner=next(owners, ""),
             expiry=THIS_CALL_ONLY if call.approval_mode is ApprovalMode.PER_CALL else "24h",
         )
 
-    def note(self, answer: GateAnswer, time: datetime) -> Note:
-        """The gate's record, as a child of the span that the caller will send."""
+    def decision_span(self, answer: GateAnswer, time: datetime) -> JournalEntry:
+        """The gate's record of its answer, as a child of the span that the caller will send."""
         call = self.call
         refused = answer.decision is not Decision.ALLOW
-        return self.reading._asdict() | {
+        return self.classified._asdict() | {
             "name": "tierwatch.gate",
             "kind": "tool",
             "layer": Source.GATE.value,
@@ -163,7 +163,7 @@ class GateContext:
             "carried": canonical_json(call.carried),
             "approval_id": answer.approval_id or call.approval_id,
             "attested": call.attested,
-            "vouched": bool(self.holder),
+            "vouched": bool(self.token_agent),
             "outcome": Outcome.BLOCKED.value if refused else call.outcome.value,
             "refusal_decision": answer.decision.value if refused else "",
             "refusal_code": answer.code,
@@ -177,8 +177,8 @@ class GateContext:
         }
 
 
-def span_key(trace_id: str, span_id: str, holder: str) -> str:
-    return f"{trace_id}{span_id}".lower() + holder
+def span_key(trace_id: str, span_id: str, token_agent: str) -> str:
+    return f"{trace_id}{span_id}".lower() + token_agent
 
 
 def _check_ids(request: GateRequest) -> None:

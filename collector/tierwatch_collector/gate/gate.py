@@ -1,7 +1,17 @@
-"""The gate: input, target, caller, environment, history, budget and approval, in that order.
+"""Decides whether a call may run.
 
-It decides from memory, under one lock. Its durable state is the notes that it leaves among the
-spans, so after a restart it starts from the settled calls like any other reader.
+The checks run in this order: input, target, caller, environment, history, budget and approval.
+For example, an agent asks to run `refund(amount=25)`, a T4 call with a daily budget:
+
+1. `GateContext.of` classifies and redacts the call, in the same way as ingest does with a span.
+2. `limit_refusals` applies the checks that need no history.
+3. `Admissions.admit` checks the request id, the sequence, the budget and the approval. It holds one
+   lock and reads only memory, so two racing calls cannot both take the last $25 of the budget.
+4. There is no approval yet, so `ApprovalRequester` files a request, and the answer says to wait.
+5. Before the gate answers, it writes a decision span to the journal.
+
+Decision spans become calls like any other span. They are the gate's only durable state: after a
+restart or a change of policy, it waits on the watermark and reads its totals from `calls`.
 """
 
 import secrets
@@ -48,7 +58,7 @@ class _InForce(NamedTuple):
     """A policy, with the totals and steps that depend on it."""
 
     compiled: CompiledPolicy
-    meters: BudgetCounters
+    counters: BudgetCounters
     steps: RunSteps
 
 
@@ -69,37 +79,37 @@ class Gate:
         self._journal = journal
         self._lock = threading.Lock()
         self._policy_lock = SharedLock()
-        # A request, its repeats and its withdrawal may come at once, and are taken in turn.
+        # A request, its retries and its withdrawal may arrive together. They must take turns.
         self._call_locks = KeyedLocks()
         self._receipts = Receipts(self._journal)
-        self._others_reported_at = 0.0
+        self._stock_span_stored_at = 0.0
 
-        self._in_force = self._adopted(policies.current)
+        self._in_force = self._adopt(policies.current)
         self._admissions = Admissions(database, approvals, self._lock)
-        self._holding = ApprovalRequester(approvals, definitions, self._admissions.used_approvals)
+        self._requester = ApprovalRequester(approvals, definitions, self._admissions.used_approvals)
 
     def check(self, request: GateRequest, agent: str = "") -> GateAnswer:
         """`agent` is the name of an agent's token, which outranks what the request says."""
         key = span_key(request.trace_id, request.span_id, agent)
         with self._current() as in_force, self._call_locks[key]:
-            case = GateContext.of(request, in_force.compiled, agent)
+            context = GateContext.of(request, in_force.compiled, agent)
             if self._receipts.is_withdrawn(key, request.receipt):
-                # No note: a retry with the same span ids may have been let through since.
-                return case.refusal(_WITHDRAWN)
-            match self._decide(case, in_force):
-                case Admission() as admission if admission.case is case:
-                    return self._let_through(admission)
+                # Nothing is recorded, because a retry with the same span ids may have been allowed.
+                return context.refusal(_WITHDRAWN)
+            match self._decide(context, in_force):
+                case Admission() as admission if admission.context is context:
+                    return self._allow(admission)
                 case Admission() as earlier:
-                    return self._let_through_again(earlier, case)
+                    return self._allow_again(earlier, context)
                 case Judgement() as judgement:
-                    answer = self._holding.answer(case, judgement)
+                    answer = self._requester.answer(context, judgement)
                 case Refusal() as refusal:
-                    answer = case.refusal(refusal)
-            self._journal.write(case.note(answer, case.call.time))
+                    answer = context.refusal(refusal)
+            self._journal.write(context.decision_span(answer, context.call.time))
             return answer
 
     def finish(self, report: GateOutcome, agent: str = "") -> None:
-        """An unknown call is no error: after a restart its own span tells the same."""
+        """A call from before a restart is unknown here. Its own span reports the outcome."""
         key = span_key(report.trace_id, report.span_id, agent)
         with self._current() as in_force, self._call_locks[key]:
             if report.outcome is Outcome.BLOCKED and report.receipt:
@@ -108,123 +118,125 @@ class Gate:
                 self._end(admission, report, in_force)
 
     def on_spans_stored(self, spans: pa.Table) -> None:
-        self._in_force.meters.note_arrivals(spans)
-        # Not the policy in force: the one that is being adopted has already caught up.
+        self._in_force.counters.on_spans_stored(spans)
+        # This uses the newest policy, which may have read its steps but not be in force yet.
         if self._policies.current.policy.sequences and "outcome" in spans.column_names:
-            by_others = among(spans["outcome"], [Outcome.OK]) & ~filled(spans["layer"])
-            if by_others.any():
-                self._others_reported_at = monotonic()
+            from_instrumenters = among(spans["outcome"], [Outcome.OK]) & ~filled(spans["layer"])
+            if from_instrumenters.any():
+                self._stock_span_stored_at = monotonic()
 
     def on_calls_built(self, step: BuiltCalls) -> None:
-        self._in_force.steps.note_settled(step.calls)
-        self._in_force.meters.note_changes(step.touched)
-        self._admissions.note_settled(step.calls)
+        self._in_force.steps.on_calls_built(step.calls)
+        self._in_force.counters.mark_stale(step.touched)
+        self._admissions.on_calls_built(step.calls)
 
-    def tidy(self) -> None:
+    def refresh(self) -> None:
         with self._current() as in_force:
-            in_force.meters.refresh()
-        self._admissions.tidy()
+            in_force.counters.refresh()
+        self._admissions.forget_old_request_ids()
 
-    def _decide(self, case: GateContext, in_force: _InForce) -> Admission | Refusal | Judgement:
-        call, request, policy = case.call, case.request, case.compiled.policy
+    def _decide(self, context: GateContext, in_force: _InForce) -> Admission | Refusal | Judgement:
+        call, request, policy = context.call, context.request, context.compiled.policy
         if refusals := limit_refusals(
-            case.classification,
+            context.classification,
             policy,
             agent=call.agent,
             environment=request.environment,
             workspace=request.workspace,
         ):
             return refusals[0]
-        # Whatever needs the store is fetched before the lock is taken.
+        # Read from the store now, so that no query runs under the gate's lock.
         steps = None
         if in_sequence(call.tool_name, policy):
-            steps = in_force.steps.ready(call.agent_run_id, case.holder)
-            self._await_reported_steps(case, steps)
-        return self._admissions.admit(case, steps, in_force.meters.ready_for(call))
+            steps = in_force.steps.ready(call.agent_run_id, context.token_agent)
+            self._await_reported_steps(context, steps)
+        return self._admissions.admit(context, steps, in_force.counters.ready_for(call))
 
-    def _await_reported_steps(self, case: GateContext, steps: Steps) -> None:
-        """The step that a call lacks may be in a stock span that is stored but not yet settled."""
-        if self._others_reported_at > self._feed.watermark:
+    def _await_reported_steps(self, context: GateContext, steps: Steps) -> None:
+        """The missing step may be in an instrumenter's span that has not become a call yet."""
+        if self._stock_span_stored_at > self._feed.watermark:
             with self._lock:
-                lacking = steps.refusal(case.call)
+                lacking = steps.refusal(context.call)
             if lacking:
                 self._feed.wait()
 
-    def _let_through(self, admission: Admission) -> GateAnswer:
-        case, answer = admission.case, _allowed(admission)
+    def _allow(self, admission: Admission) -> GateAnswer:
+        context, answer = admission.context, _allowed(admission)
         # Thousands of admissions are kept, and arguments can be whole files.
-        case.request = replace(case.request, arguments=None, annotations=None)
-        if admission.must_be_noted:
-            answer.receipt, call = case.request.receipt or secrets.token_hex(16), case.call
+        context.request = replace(context.request, arguments=None, annotations=None)
+        if admission.must_be_recorded:
+            answer.receipt, call = context.request.receipt or secrets.token_hex(16), context.call
             try:
-                note = case.note(answer, call.time)
-                self._receipts.issue(case.key, answer.receipt, note, admission.spent_approval)
+                entry = context.decision_span(answer, call.time)
+                self._receipts.issue(context.key, answer.receipt, entry, admission.spent_approval)
             except Exception:
                 self._admissions.give_back(
-                    case.key, call.agent, call.request_id, admission.spent_approval
+                    context.key, call.agent, call.request_id, admission.spent_approval
                 )
                 raise
         return answer
 
-    def _let_through_again(self, earlier: Admission, case: GateContext) -> GateAnswer:
-        if earlier.case.reading != case.reading:
+    def _allow_again(self, earlier: Admission, context: GateContext) -> GateAnswer:
+        if earlier.context.classified != context.classified:
             raise Conflict("these span ids belong to another call")
         answer = _allowed(earlier)
-        if earlier.must_be_noted:
-            answer.receipt = case.request.receipt
-            # An asker with no receipt cannot withdraw, and so neither can the first.
-            self._receipts.issue(case.key, answer.receipt or secrets.token_hex(16), note={})
+        if earlier.must_be_recorded:
+            answer.receipt = context.request.receipt
+            # A caller that sent no receipt gets one that nobody knows. Then nobody can withdraw the
+            # call, which is right, because this caller may have run it.
+            self._receipts.issue(context.key, answer.receipt or secrets.token_hex(16), entry={})
         return answer
 
     def _end(self, admission: Admission, report: GateOutcome, in_force: _InForce) -> None:
-        case = admission.case
-        case.end(report)
-        # Without a receipt, `blocked` is not believed, and only frees the call's slots.
+        context = admission.context
+        context.end(report)
+        # Without a receipt, the gate does not believe `blocked`. It only frees the call's slots.
         if report.outcome not in (Outcome.OK, Outcome.ERROR):
             return
         ok = report.outcome is Outcome.OK
-        is_relied_on = ok and is_step(case.call.tool_name, case.compiled.policy)
-        if is_relied_on or admission.slots:
-            # The next policy, or the next process, learns of the end from the store.
-            time = case.call.time + timedelta.resolution
-            self._journal.write(case.note(_allowed(admission), time))
-        if is_relied_on:
-            in_force.steps.record(case.call, vouched=bool(case.holder))
-        if admission.slots and case.compiled is not in_force.compiled:
+        is_sequence_step = ok and is_step(context.call.tool_name, context.compiled.policy)
+        if is_sequence_step or admission.slots:
+            # After a restart or a change of policy, only the store can tell that the call ended.
+            time = context.call.time + timedelta.resolution
+            self._journal.write(context.decision_span(_allowed(admission), time))
+        if is_sequence_step:
+            in_force.steps.record(context.call, authenticated=bool(context.token_agent))
+        if admission.slots and context.compiled is not in_force.compiled:
             self._feed.wait()
-            in_force.meters.refresh()
+            in_force.counters.refresh()
 
     def _withdraw(self, key: str, receipt: str, in_force: _InForce) -> None:
-        if (note := self._receipts.withdraw(key, receipt)) is None:
+        if (entry := self._receipts.withdraw(key, receipt)) is None:
             return
-        # Settled first, or the call's earlier note would use it all up again.
+        # Wait first. Otherwise the span that allowed the call could be processed after this refund,
+        # and would use up the approval and the request id again.
         self._feed.wait()
         with self._feed.paused():
-            if self._admissions.is_claimed(note):
+            if self._admissions.is_claimed(entry):
                 self._admissions.end(key)
             else:
-                if approval_id := note[PRIVATE]["spent_approval"]:
+                if approval_id := entry[PRIVATE]["spent_approval"]:
                     self._approvals.mark_unused(approval_id)
-                self._admissions.give_back(key, note["agent"], note["request_id"], approval_id)
+                self._admissions.give_back(key, entry["agent"], entry["request_id"], approval_id)
         self._receipts.close(key, receipt)
         # A call from before a restart or a change of policy is counted from the store.
-        in_force.meters.refresh()
+        in_force.counters.refresh()
 
     @contextmanager
     def _current(self) -> Iterator[_InForce]:
-        """Yields the policy in force, and keeps it so.
+        """Yields the policy in force, which cannot change until the block ends.
 
-        A new policy starts from the store. It waits until every decision under the old one is
-        noted there, or the calls that were being let through would count for nothing.
+        A new policy reads its totals from the store. It first waits until every decision under the
+        old policy is in the journal, because the new totals would miss those calls.
         """
         if self._policies.current is not self._in_force.compiled:
-            with self._policy_lock.alone():
+            with self._policy_lock.exclusive():
                 if (compiled := self._policies.current) is not self._in_force.compiled:
-                    self._in_force = self._adopted(compiled)
+                    self._in_force = self._adopt(compiled)
         with self._policy_lock.shared():
             yield self._in_force
 
-    def _adopted(self, compiled: CompiledPolicy) -> _InForce:
+    def _adopt(self, compiled: CompiledPolicy) -> _InForce:
         self._feed.wait()
         return _InForce(
             compiled,
@@ -234,8 +246,8 @@ class Gate:
 
 
 def _allowed(admission: Admission) -> GateAnswer:
-    case = admission.case
-    answer = case.answer(Decision.ALLOW, admission.approval.approval_id)
-    is_relied_on = is_step(case.call.tool_name, case.compiled.policy)
-    answer.report_outcome = is_relied_on or bool(admission.slots)
+    context = admission.context
+    answer = context.answer(Decision.ALLOW, admission.approval.approval_id)
+    is_sequence_step = is_step(context.call.tool_name, context.compiled.policy)
+    answer.report_outcome = is_sequence_step or bool(admission.slots)
     return answer

@@ -1,6 +1,7 @@
-"""Makes the gate's notes durable in a narrow table, and passes them on as spans.
+"""Stores the gate's decision spans durably, and copies them to `spans` later.
 
-An insert into `spans` takes over twice as long, and an agent is waiting.
+An agent waits for each write, and an insert into the narrow table `gate_notes` is quicker than one
+into `spans`. The call builder flushes the journal before it looks for new spans.
 """
 
 import json
@@ -19,12 +20,13 @@ from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.group_commit import GroupCommit
 
-# Columns of `spans`, with ids in hex and times in microseconds.
-Note = dict[str, Any]
-# What a note has under this key stays in the journal. A note may have nothing else.
+# A decision span as columns of `spans`, with ids in hex and times in microseconds.
+JournalEntry = dict[str, Any]
+# The value under this key is never copied to `spans`. An entry may hold only this key.
 PRIVATE = "private"
 _ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
-# A backup may hold a cursor that is a moment ahead of its spans. A repeated note counts once.
+# A backup's cursor may be slightly ahead of its spans, so a start flushes recent entries again.
+# That is safe, because a repeated span counts once.
 _OVERLAP_MICROSECONDS = 60_000_000
 
 
@@ -37,23 +39,23 @@ class Journal:
             "SELECT * FROM gate_notes WHERE revision > {after:Int64} ORDER BY revision",
             after=self._cursors["passed on"] - _OVERLAP_MICROSECONDS,
         )
-        self._unsent = deque((row["revision"], json.loads(row["note"])) for row in rows)
+        self._unflushed = deque((row["revision"], json.loads(row["note"])) for row in rows)
         self._revisions = Revisions(rows[-1]["revision"] if rows else self._cursors["passed on"])
-        self._passing = threading.Lock()
+        self._flushing = threading.Lock()
         self.write = GroupCommit(self._commit).write
 
     def flush(self) -> None:
-        """Returns when every note that was written before is among the spans."""
-        with self._passing:
-            if unsent := list(self._unsent.copy()):
-                if notes := [note for _, note in unsent if note.keys() - {PRIVATE}]:
-                    self._writer.write(_as_spans(notes))
-                for _ in unsent:
-                    self._unsent.popleft()
-                self._cursors.advance({"passed on": unsent[-1][0]})
+        """Returns when every entry that was written before this call is in `spans`."""
+        with self._flushing:
+            if unflushed := list(self._unflushed.copy()):
+                if entries := [entry for _, entry in unflushed if entry.keys() - {PRIVATE}]:
+                    self._writer.write(_as_spans(entries))
+                for _ in unflushed:
+                    self._unflushed.popleft()
+                self._cursors.advance({"passed on": unflushed[-1][0]})
 
-    def find(self, call: str, since: datetime) -> list[Note]:
-        """The notes whose private part names this call, oldest first."""
+    def find(self, call: str, since: datetime) -> list[JournalEntry]:
+        """The entries whose private part names this call, oldest first."""
         rows = self._database.rows(
             f"""
             SELECT note FROM gate_notes
@@ -66,19 +68,19 @@ class Journal:
         )
         return [json.loads(row["note"]) for row in rows]
 
-    def _commit(self, notes: list[Note]) -> None:
+    def _commit(self, entries: list[JournalEntry]) -> None:
         revision = self._revisions.next()
-        rows = ({"revision": revision, "note": json.dumps(note)} for note in notes)
+        rows = ({"revision": revision, "note": json.dumps(entry)} for entry in entries)
         self._database.insert_rows("gate_notes", rows)
-        self._unsent.extend((revision, note) for note in notes)
+        self._unflushed.extend((revision, entry) for entry in entries)
 
 
-def _as_spans(notes: list[Note]) -> pa.Table:
+def _as_spans(entries: list[JournalEntry]) -> pa.Table:
     columns = call_columns(
-        [ClassifiedCall._make(map(note.get, ClassifiedCall._fields)) for note in notes]
+        [ClassifiedCall._make(map(entry.get, ClassifiedCall._fields)) for entry in entries]
     )
-    for name in notes[0].keys() - columns.keys() - {PRIVATE}:
-        values = [note.get(name) for note in notes]
+    for name in entries[0].keys() - columns.keys() - {PRIVATE}:
+        values = [entry.get(name) for entry in entries]
         if name in _ID_SIZES:
             columns[name] = pa.array(
                 map(bytes.fromhex, map(str, values)), pa.binary(_ID_SIZES[name])

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 
 class SharedLock:
-    """Many may share it, or one may have it alone. One who waits to be alone goes first."""
+    """A readers-writer lock. A thread that waits for exclusive use goes before new sharers."""
 
     def __init__(self) -> None:
         self._entry = threading.Lock()
@@ -26,7 +26,7 @@ class SharedLock:
                 self._changed.notify()
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
         with self._entry:
             with self._changed:
                 self._changed.wait_for(lambda: not self._sharers)

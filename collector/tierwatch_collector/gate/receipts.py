@@ -1,8 +1,11 @@
-"""Who was told that a call may run, and who has since said that it did not.
+"""Lets a caller withdraw an allowed call that it did not run, and lets nobody else do so.
 
-An agent behind a hook or a proxy may know a call's span ids, and may even ask the gate with them.
-So a call counts as not run only when everyone who was told yes has shown their secret receipt.
-The journal keeps the receipts' digests, so that this holds after a restart.
+For example, the gate allows a call and gives a hook the secret receipt R. Another check then stops
+the call, so the hook reports `blocked` with R, and the call's approval and budget are returned.
+
+The agent behind the hook may know the call's span ids, and may even ask the gate with them. So a
+call is withdrawn only when every caller that was allowed to run it has shown its own receipt. The
+journal keeps the receipts' digests, so this also holds after a restart.
 """
 
 import secrets
@@ -12,7 +15,7 @@ from datetime import timedelta
 from tierwatch.digests import digest
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.gate.journal import PRIVATE, Journal, Note
+from tierwatch_collector.gate.journal import PRIVATE, Journal, JournalEntry
 
 _VALID_FOR = timedelta(hours=24)
 _WITHDRAWALS_KEPT = 10_000
@@ -25,36 +28,38 @@ class Receipts:
         self._journal = journal
         self._withdrawn: OrderedDict[str, None] = OrderedDict()
 
-    def issue(self, key: str, receipt: str, note: Note, spent_approval: str = "") -> None:
-        """Writes `note` along with the receipt. It is empty if the call already has its note."""
+    def issue(self, key: str, receipt: str, entry: JournalEntry, spent_approval: str = "") -> None:
+        """Stores the receipt with `entry`, which is empty if the decision span exists already."""
         issued = {"issued": digest(receipt), "spent_approval": spent_approval}
-        self._journal.write(note | {PRIVATE: {"call": digest(key)} | issued})
+        self._journal.write(entry | {PRIVATE: {"call": digest(key)} | issued})
 
     def is_withdrawn(self, key: str, receipt: str) -> bool:
         return digest([key, receipt]) in self._withdrawn
 
-    def withdraw(self, key: str, receipt: str) -> Note | None:
-        """If nobody else was told yes, notes the call as blocked, and returns that note.
+    def withdraw(self, key: str, receipt: str) -> JournalEntry | None:
+        """If this is the call's last open receipt, records the call as blocked and returns that.
 
-        Call `close` once the call has got back what it used up. Until then this can be repeated.
+        Call `close` once the call's approval and budget are returned. Until then this can be
+        repeated.
         """
         # The request itself may still be on its way, and must then be refused.
         self._withdrawn[digest([key, receipt])] = None
         if len(self._withdrawn) > _WITHDRAWALS_KEPT:
             self._withdrawn.popitem(last=False)
 
-        notes = self._journal.find(digest(key), since=now() - _VALID_FOR)
+        entries = self._journal.find(digest(key), since=now() - _VALID_FOR)
         issued, closed = (
-            {note[PRIVATE][event] for note in notes if event in note[PRIVATE]}
+            {entry[PRIVATE][event] for entry in entries if event in entry[PRIVATE]}
             for event in ("issued", "closed")
         )
-        holders, admitted = issued - closed, [note for note in notes if "span_id" in note]
+        holders, admitted = issued - closed, [entry for entry in entries if "span_id" in entry]
         if digest(receipt) not in holders or not admitted:
             return None
         if len(holders) > 1:
             self.close(key, receipt)
             return None
-        # A call's latest note decides its outcome, and a note of its end is one microsecond late.
+        # A call's latest decision span gives its outcome. The span for the call's end is dated one
+        # microsecond after the first, so this one is dated two after.
         time = admitted[-1]["time"] + 2
         blocked = admitted[-1] | {
             "outcome": Outcome.BLOCKED.value,
@@ -66,5 +71,5 @@ class Receipts:
         return blocked
 
     def close(self, key: str, receipt: str) -> None:
-        """The receipt is of no further use, so it cannot free what a later call has taken."""
+        """Ends the receipt, so that it cannot free an approval that a later call has taken."""
         self._journal.write({PRIVATE: {"call": digest(key), "closed": digest(receipt)}})

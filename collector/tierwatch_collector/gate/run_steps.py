@@ -1,4 +1,4 @@
-"""The steps that recent runs have taken, ready for the gate."""
+"""Keeps in memory which steps of the policy's sequences each recent run has taken."""
 
 import threading
 from collections import OrderedDict
@@ -30,20 +30,21 @@ class _Run:
 
 
 class RunSteps:
-    """Steps only add up, so the store, the settler and the gate may each report the same one."""
+    """Recording a step twice is harmless, so the store and the gate may both report it."""
 
     def __init__(self, policy: Policy, database: Database, lock: threading.Lock) -> None:
         self._policy = policy
         self._database = database
         self._lock = lock
-        # By run, and then by the agent whose token asks. With no such token, by "".
+        # The keys are the run and then the agent whose token asks, or "" without such a token. One
+        # agent's steps must not unlock another agent's calls.
         self._runs: OrderedDict[str, dict[str, _Run]] = OrderedDict()
 
-    def ready(self, agent_run_id: str, holder: str) -> Steps:
-        """May wait for the store. Use the result only under the gate's lock."""
+    def ready(self, agent_run_id: str, token_agent: str) -> Steps:
+        """Returns the run's steps, which may need a query. Use them only under the gate's lock."""
         with self._lock:
             run = self._runs.setdefault(agent_run_id, {}).setdefault(
-                holder, _Run(Steps(self._policy))
+                token_agent, _Run(Steps(self._policy))
             )
             self._runs.move_to_end(agent_run_id)
             if len(self._runs) > _RUNS_KEPT:
@@ -51,26 +52,26 @@ class RunSteps:
         with run.loading:
             if not run.loaded:
                 if self._is_stored(agent_run_id):
-                    self.note_settled(self._database.table(_STORED, runs=[agent_run_id]))
+                    self.on_calls_built(self._database.table(_STORED, runs=[agent_run_id]))
                 run.loaded = True
         return run.steps
 
-    def note_settled(self, calls: pa.Table) -> None:
+    def on_calls_built(self, calls: pa.Table) -> None:
         if self._runs and self._policy.sequences:
             runs = filter(self._runs.__contains__, calls["agent_run_id"].unique().to_pylist())
             tools = (t for t in calls["tool_name"].unique().to_pylist() if is_step(t, self._policy))
             steps = among(calls["tool_name"], tools) & among(calls["outcome"], [Outcome.OK])
             steps &= among(calls["agent_run_id"], runs) & mask(calls["outermost"])
             for call in stored_calls(calls.filter(steps)):
-                self.record(call, vouched=call.vouched)
+                self.record(call, authenticated=call.vouched)
 
-    def record(self, call: CallFacts, *, vouched: bool) -> None:
+    def record(self, call: CallFacts, *, authenticated: bool) -> None:
         with self._lock:
-            for holder, run in self._runs.get(call.agent_run_id, {}).items():
-                if holder == call.agent or not (holder or vouched):
+            for token_agent, run in self._runs.get(call.agent_run_id, {}).items():
+                if token_agent == call.agent or not (token_agent or authenticated):
                     run.steps.record(call)
 
     def _is_stored(self, agent_run_id: str) -> bool:
-        """Most runs are new, and this answers much sooner than a search for their calls."""
+        """Most runs are new, and this lookup is much cheaper than a search for their calls."""
         sql = "SELECT 1 FROM runs WHERE agent_run_id = {run:String} LIMIT 1"
         return bool(self._database.rows(sql, run=agent_run_id))

@@ -34,7 +34,7 @@ class PolicySource:
         """The ledger in `database` has the policy that was in force before this start."""
         self.path = path
         self.error = ""
-        # The files as they were when last loaded, last tried and last looked at.
+        # The contents of the files when they were last adopted, last parsed and last read.
         self._adopted = self._tried = self._latest = _contents(policy_files(path) if path else [])
         self._changed_at = monotonic()
         last = Ledger(database).latest(POLICY_CHANGED) if database else None
@@ -48,7 +48,7 @@ class PolicySource:
             self._resume(last, _NO_FILE)
 
     def refresh(self) -> None:
-        # Only a change can name other files, and finding their names means parsing the policy.
+        # Return early if nothing changed, because listing the included files parses the policy.
         if self.path is None or _contents(self._tried) == self._tried == self._latest:
             return
         contents = _contents(policy_files(self.path))
@@ -67,7 +67,7 @@ class PolicySource:
             return
         else:
             loaded = _policy_or_problem(self.path)
-            # A write may have begun since the files were seen to be still.
+            # An editor may have begun to write while the policy was being loaded.
             if _contents(contents) != contents:
                 return
             if isinstance(loaded, str):

@@ -1,4 +1,14 @@
-"""Follows every writer's batches, and keeps `calls` and `usage` true to the spans."""
+"""Follows new spans, and keeps `calls` and `usage` up to date with them. This is the `CallFeed`.
+
+Each writer of spans numbers its batches, and the builder keeps one cursor for each writer. For
+example, writer 7 has stored batches 1 to 12, and its cursor is at 10. One *step* then:
+
+1. reads every trace that has a span in batch 11 or 12, with the trace's older spans;
+2. derives the calls that changed (`calls/`), and lists their runs in `changes`;
+3. judges approvals, sequences and request ids in those runs (`verdicts/`);
+4. stores the calls and usage under one new revision, and passes the calls to the listeners;
+5. moves the cursor to 12. This comes last, so a crash repeats the step and never skips it.
+"""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +34,7 @@ from tierwatch_collector.store.missing_batches import IN_BATCHES, Batch, Missing
 from tierwatch_collector.verdicts.replay import depends_on_history
 from tierwatch_collector.verdicts.revision import judge_in_context
 
-# Up to 512 spans each. This bounds the memory of one step.
+# A batch has up to 512 spans, so this bounds the memory of one step.
 BATCHES_IN_A_STEP = 64
 _LONGEST_PAUSE_SECONDS = 0.75
 _OWNERS = ["agent_run_id", "agent", "user"]
@@ -42,9 +52,11 @@ class CallBuilder:
         self._policies = policies
         self._approvals = approvals
         self.traces = TraceReader(database)
+        # "settle" is the name under which existing stores keep these cursors.
         self._cursors = Cursors(database, "settle")
         if any(part.table == "cursors" for part in detached_parts(database)):
-            # Settling old spans again would judge them by today's policy, and could page people.
+            # Cursors were lost, so skip the batches that were read before. Deriving them again
+            # would judge them by today's policy, and could page people.
             rows = database.rows(
                 "SELECT writer, max(batch) AS last FROM trace_batches GROUP BY ALL"
             )
@@ -54,10 +66,10 @@ class CallBuilder:
         self._last_change = 0
         latest = database.row("SELECT max(revision) AS latest FROM changes")["latest"]
         self._revisions = Revisions(latest)
-        # A step that failed may have left some of its rows, which the next must not build upon.
+        # A failed step may have stored some of its rows, so the next step rewrites all of its own.
         self._last_step_failed = True
         self._lock = threading.Lock()
-        self._settled_version: int | None = None
+        self._built_version: int | None = None
         self._flush_journal = flush_journal
         self._requested = threading.Event()
         self._subscribers: list[Callable[[], None]] = []
@@ -70,8 +82,8 @@ class CallBuilder:
         return self._cursors["revision"]
 
     @property
-    def settled(self) -> dict[int, int]:
-        """Each writer's last settled batch."""
+    def positions(self) -> dict[int, int]:
+        """The last batch of each writer that the builder has processed."""
         return {int(name): at for name, at in self._cursors.positions.items() if name.isdecimal()}
 
     @contextmanager
@@ -93,7 +105,7 @@ class CallBuilder:
         began = monotonic()
         self._flush_journal()
         version = self._database.version("spans")
-        if version is None or version != self._settled_version:
+        if version is None or version != self._built_version:
             heads = self._heads()
             while self._next_batches(heads):
                 with self._lock:
@@ -102,7 +114,7 @@ class CallBuilder:
         for start in range(0, len(late), BATCHES_IN_A_STEP):
             with self._lock:
                 self._step(late[start : start + BATCHES_IN_A_STEP], are_late=True)
-        self.watermark, self._settled_version = began, version
+        self.watermark, self._built_version = began, version
         self._notify_subscribers()
 
     def require_visible(self) -> None:
@@ -113,14 +125,16 @@ class CallBuilder:
             raise StaleRead("the store does not show the calls that were just written")
 
     def restore(self, calls: pa.Table, usage: pa.Table) -> None:
-        """Writes rows that were derived again. The caller must have `paused` the settler."""
+        """Stores rows that a rebuild derived again. The caller must hold `paused()`."""
         revision = self._revisions.next()
         touched = pa.concat_tables(
             [rows.select([*_OWNERS, "time"]) for rows in (calls, usage)], promote_options="default"
         )
-        # The change names no agent, which tells the rules that it is no sign of life.
-        nobody = touched.drop_columns("agent").append_column("agent", pa.repeat("", len(touched)))
-        self.note_changes(nobody, revision, set())
+        # The change names no agent, so the rules do not take it as a sign that the agent is active.
+        anonymous = touched.drop_columns("agent").append_column(
+            "agent", pa.repeat("", len(touched))
+        )
+        self.record_changes(anonymous, revision, set())
         self._store(calls, usage, revision)
         self._finish(BuiltCalls(revision, calls, touched))
         self._cursors.advance({"revision": revision})
@@ -137,35 +151,35 @@ class CallBuilder:
             callback()
 
     def _heads(self) -> dict[int, int]:
-        """Each writer's last batch."""
+        """The last batch that each writer has stored."""
         heads = self.traces.heads()
         self._database.sync("spans")
         rows = self._database.rows("SELECT writer, max(batch) AS batch FROM spans GROUP BY writer")
-        # Again, since a replica may fetch a writer's batch before the one ahead of it.
+        # Sync again, because a replica may have fetched a later batch before an earlier one.
         self._database.sync("spans")
         return heads | {r["writer"]: max(r["batch"], heads.get(r["writer"], 0)) for r in rows}
 
     def _next_batches(self, heads: Mapping[int, int]) -> list[Batch]:
-        settled = {writer: self._cursors[str(writer)] for writer in heads}
-        behind = [writer for writer in heads if heads[writer] > settled[writer]]
+        positions = {writer: self._cursors[str(writer)] for writer in heads}
+        behind = [writer for writer in heads if heads[writer] > positions[writer]]
         batches: list[Batch] = []
         for writer in behind:
             share = max(BATCHES_IN_A_STEP // len(behind), 1)
-            reach = min(heads[writer], settled[writer] + share)
-            batches += [(writer, batch) for batch in range(settled[writer] + 1, reach + 1)]
+            reach = min(heads[writer], positions[writer] + share)
+            batches += [(writer, batch) for batch in range(positions[writer] + 1, reach + 1)]
         return batches
 
     def _step(self, batches: list[Batch], *, are_late: bool = False) -> None:
         if not batches:
             return
-        # What is stored of a late batch's traces may have been derived with it or without it.
+        # The stored calls of a late batch's traces may or may not include that batch.
         rewrite_all, self._last_step_failed = self._last_step_failed or are_late, True
         revision = self._revisions.next()
         unread: set[Batch] = set()
-        traces = self.traces.whole_traces(batches, self.settled, unread.update)
+        traces = self.traces.whole_traces(batches, self.positions, unread.update)
         if len(traces["is_new"]):
             self._finish(self._revise(traces, batches, revision, rewrite_all))
-        # Before the cursor moves, so that a crash cannot forget a batch that was passed over.
+        # Record unread batches before the cursor moves, so that a crash cannot forget them.
         self.missing.add(unread)
         self.missing.remove(set(batches) - unread)
         self._cursors.advance(
@@ -180,11 +194,11 @@ class CallBuilder:
         policy = self._policies.current.policy
         derived = derive(traces, policy, rewrite_all=rewrite_all)
         calls, touched = derived.calls, derived.touched
-        self.note_changes(touched, revision, self.runs_with_history(calls, policy))
+        self.record_changes(touched, revision, self.runs_with_history(calls, policy))
 
         if runs := self._runs_to_replay(revision, len(touched["agent_run_id"].unique())):
             calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
-            self.note_changes(moved.filter(~among(moved["agent_run_id"], runs)), revision, set())
+            self.record_changes(moved.filter(~among(moved["agent_run_id"], runs)), revision, set())
             calls = pa.concat_tables([calls, moved])
         self._store(calls, derived.usage, revision)
         if derived.has_run_events:
@@ -192,9 +206,9 @@ class CallBuilder:
         return BuiltCalls(revision, calls, touched)
 
     def _store(self, calls: pa.Table, usage: pa.Table, revision: int) -> None:
-        # In one insert, so that no reader sees a call before its judgement.
-        self._database.insert("call_revisions", _stamped(calls, revision))
-        self._database.insert("usage_revisions", _stamped(usage, revision))
+        # Calls and verdicts go in one insert, so that no reader sees a call without its verdict.
+        self._database.insert("call_revisions", _with_revision(calls, revision))
+        self._database.insert("usage_revisions", _with_revision(usage, revision))
         ran = ~among(calls["outcome"], [Outcome.BLOCKED]) & ~mask(calls["superseded"])
         spent = ran & among(calls["approval_verdict"], [Verdict.VERIFIED])
         self._approvals.mark_used(calls["approval_id"].filter(spent).unique().to_pylist())
@@ -224,14 +238,14 @@ class CallBuilder:
             *runs.filter(depends_on_history(calls, policy)).unique().to_pylist(),
         }
 
-    def note_changes(self, touched: pa.Table, revision: int, with_history: set[str]) -> None:
+    def record_changes(self, touched: pa.Table, revision: int, with_history: set[str]) -> None:
         changes = touched.group_by(_OWNERS, use_threads=False).aggregate(
             [("time", "min"), ("time", "max")]
         )
         changes = changes.rename_columns([*_OWNERS, "first_seen", "last_seen"])
         has_history = pa.array(among(changes["agent_run_id"], with_history))
         self._database.insert(
-            "changes", _stamped(changes.append_column("has_history", has_history), revision)
+            "changes", _with_revision(changes.append_column("has_history", has_history), revision)
         )
 
     def _runs_to_replay(self, revision: int, changed_runs: int) -> set[str]:
@@ -250,5 +264,5 @@ class CallBuilder:
         return set(row["with_history"])
 
 
-def _stamped(rows: pa.Table, revision: int) -> pa.Table:
+def _with_revision(rows: pa.Table, revision: int) -> pa.Table:
     return rows.append_column("revision", pa.array(np.full(rows.num_rows, revision)))

@@ -1,1 +1,1 @@
-"""Loads the policy, tries a new one on stored calls, and suggests one."""
+"""Tries a new policy on stored calls, and suggests one from recorded traffic."""

@@ -20,14 +20,14 @@ from tierwatch_collector.store.migrate import migrate
 STORE_FOLDER = "clickhouse"
 _MANIFEST = "manifest.json"
 _COPIES = "backup_copies"
-# Each of these is written after what it speaks of, so it is copied before: as after a crash,
-# a restored server may repeat some work, and skips none.
+# These tables record finished work, so they are copied before the tables that hold the work. A
+# restored server may then repeat some work, as after a crash, but it skips none.
 _COPIED_FIRST = ["cursors", "delivery_revisions"]
 _FILE = "file({path:String}, Parquet)"
 
 
 class BadBackup(Exception):
-    """The file is no backup, or is damaged."""
+    """The file is not a backup, or is damaged."""
 
 
 class Manifest(BaseModel):
@@ -41,7 +41,7 @@ class Manifest(BaseModel):
 def write_backup(
     database: Database, data: Path, file: Path, paused: AbstractContextManager[object]
 ) -> None:
-    """`paused` holds settling and the ledger still, only while the tables are hard-linked."""
+    """`paused` keeps calls and the ledger unchanged, only while the tables are hard-linked."""
     migration = database.row("SELECT max(number) AS last FROM migrations")["last"]
     rows = {}
     with (
@@ -75,7 +75,7 @@ def restore_backup(file: Path, data: Path) -> None:
     with _opened(file) as archive, TemporaryDirectory(prefix="restore-", dir=data) as name:
         scratch = Path(name).absolute()
         with closing(Database.embedded(scratch / STORE_FOLDER)) as database:
-            # Into the tables as they were, so that later migrations do to them what they must.
+            # Restore into the backup's own schema, so that later migrations convert its rows.
             migrate(database, upto=manifest.migration)
             for table in filter(manifest.rows.get, manifest.rows):
                 dump = Path(archive.extract(f"{table}.parquet", scratch))

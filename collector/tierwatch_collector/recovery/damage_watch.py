@@ -28,11 +28,11 @@ class DamageWatch:
 
     @property
     def found(self) -> bool:
-        """As of the last look. Meanwhile, the absence of a call proves nothing."""
+        """Whether the last check found damage. If it did, a missing call proves nothing."""
         return bool(self._last_seen)
 
     def check(self) -> None:
-        # A ClickHouse server has operators of its own, who choose when to read all its data.
+        # Checksums read all the data. On a ClickHouse server, its operators decide when to do that.
         if not self._database.shared and monotonic() >= self._checksums_due:
             self._corrupt = corrupt_parts(self._database)
             self._checksums_due = monotonic() + _CHECKSUMS_EVERY_SECONDS
@@ -40,7 +40,7 @@ class DamageWatch:
 
     def problems(self) -> list[str]:
         detached = detached_parts(self._database)
-        # A rebuild detaches a corrupt part before it mends the table.
+        # A rebuild detaches a corrupt part first, and that part must not be reported twice.
         gone = {(part.table, part.name) for part in detached}
         self._corrupt = [part for part in self._corrupt if (part.table, part.name) not in gone]
         problems = describe(detached + self._corrupt)

@@ -41,7 +41,7 @@ def refill_trace_batches(database: Database, batches: list[Batch]) -> None:
 
 
 def forget_lost_batches(database: Database) -> None:
-    """Or each new span of their traces would find them missing again."""
+    """Removes lost batches from the index, so that new spans do not find them missing again."""
     rows = database.rows(
         """
         SELECT DISTINCT writer, batch FROM trace_batches

@@ -1,4 +1,9 @@
-"""Derives calls and usage from all the spans again, and writes those that the store lacks."""
+"""Derives calls and usage from all the spans again, and writes those that the store lacks.
+
+For example, a disk fault breaks a part of `call_revisions` with 300 calls. A rebuild refills the
+index tables, derives every trace again under the policy of its time, finds that 300 rows differ
+from the stored ones, and writes only those. Then it drops the broken part.
+"""
 
 import logging
 from dataclasses import dataclass, field
@@ -43,7 +48,7 @@ class Rebuilt:
 
 @dataclass(frozen=True)
 class _Plan:
-    # By version. The one in force is also under "".
+    # Each recorded policy by its version. The latest is also under "".
     policies: dict[str, Policy]
     # When spans or ledger entries were last lost.
     lost_at: datetime
@@ -52,7 +57,7 @@ class _Plan:
 
 
 def detach_corrupt_parts(database: Database, *, accept_loss: bool) -> None:
-    """Every query that touches such a part fails, so nothing can be rebuilt while it is in use."""
+    """Takes corrupt parts out of use, because every query that reads one of them fails."""
     parts = damage.corrupt_parts(database)
     if not accept_loss and (irreplaceable := [part for part in parts if not part.is_derived]):
         raise StoreUnavailable(" ".join(damage.describe(irreplaceable)))
@@ -92,7 +97,7 @@ class Rebuilder:
             detach_corrupt_parts(self._database, accept_loss=accept_loss)
 
     def rebuild(self, *, accept_loss: bool = False) -> Rebuilt:
-        """Settling and the rules wait meanwhile, since half a run can look like a violation."""
+        """The call builder and the rules wait meanwhile: half a run can look like a violation."""
         self._watch.problems()
         with self._audit_writer.paused():
             parts = damage.detached_parts(self._database)
@@ -101,7 +106,7 @@ class Rebuilder:
             if accept_loss:
                 self._accept_loss([part for part in parts if not part.is_derived])
             self._cursors.advance({"done": self._cursors["begun"]})
-            # Last of all, so that the damage is reported until it is mended.
+            # Drop the parts last, so that the damage is reported until it is repaired.
             for part in parts:
                 if part.is_derived or accept_loss:
                     damage.drop(self._database, part)
@@ -120,12 +125,12 @@ class Rebuilder:
         return _Plan(policies, max(losses, default=EPOCH), damaged)
 
     def _restore_all(self, plan: _Plan) -> Rebuilt:
-        settled, rebuilt = self._call_builder.settled, Rebuilt()
+        positions, rebuilt = self._call_builder.positions, Rebuilt()
         rows = self._database.rows(
             "SELECT writer, batch FROM spans GROUP BY ALL ORDER BY min(received_at), batch"
         )
         batches = [
-            (r["writer"], r["batch"]) for r in rows if r["batch"] <= settled.get(r["writer"], 0)
+            (r["writer"], r["batch"]) for r in rows if r["batch"] <= positions.get(r["writer"], 0)
         ]
         steps = [
             batches[at : at + BATCHES_IN_A_STEP] for at in range(0, len(batches), BATCHES_IN_A_STEP)
@@ -141,7 +146,7 @@ class Rebuilder:
     def _restore(self, batches: list[Batch], plan: _Plan, rebuilt: Rebuilt) -> None:
         call_builder = self._call_builder
         traces = call_builder.traces.whole_traces(
-            batches, call_builder.settled, call_builder.missing.add
+            batches, call_builder.positions, call_builder.missing.add
         )
         if not (count := len(traces["is_new"])):
             return
@@ -159,8 +164,8 @@ class Rebuilder:
             )
             usage = stored.differing(stored.replaceable(derived.usage))
             if calls.num_rows or usage.num_rows or "changes" in plan.damaged:
-                # Under the spans' time of arrival, so that no agent seems to be active now.
-                call_builder.note_changes(derived.touched, arrival, runs)
+                # The revision is the spans' time of arrival, so that no agent seems active now.
+                call_builder.record_changes(derived.touched, arrival, runs)
             if calls.num_rows or usage.num_rows:
                 call_builder.restore(calls, usage)
                 rebuilt.calls += calls.num_rows
@@ -179,10 +184,10 @@ class Rebuilder:
     def _lacking_calls(
         self, calls: pa.Table, runs: set[str], policy: Policy, batches: list[Batch], plan: _Plan
     ) -> pa.Table:
-        """The calls that are not stored as they should be, and those whose verdicts they change."""
+        """The calls that are missing or stored wrongly, and those whose verdicts they change."""
         stored = StoredRows(self._database, "call_revisions", batches, calls, plan.lost_at)
         calls = stored.replaceable(calls)
-        # Where calls were lost, a stored verdict may be an old one whose successor is gone.
+        # If calls were lost, a stored verdict may be out of date, so then verdicts count too.
         if "call_revisions" not in plan.damaged:
             calls = stored.differing(calls, ignored=JUDGED)
         if not (runs := runs.intersection(calls["agent_run_id"].to_pylist())):

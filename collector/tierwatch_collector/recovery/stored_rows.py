@@ -19,7 +19,7 @@ _WANTED = f"""
     time BETWEEN {{min:DateTime64(6)}} AND {{max:DateTime64(6)}}
     AND trace_id IN (SELECT trace_id FROM spans WHERE {IN_BATCHES})
 """
-# A row is left out if the ledger has a later revision of it, since that revision was lost.
+# A stored row counts as missing if the ledger lists a later revision, which must have been lost.
 _STORED = f"""
     SELECT stored.* FROM (SELECT * FROM {{table:Identifier}} FINAL WHERE {_WANTED}) AS stored
     LEFT JOIN (
@@ -39,7 +39,7 @@ class StoredRows:
         derived: pa.Table,
         lost_at: datetime,
     ) -> None:
-        """A row written before spans were lost, at `lost_at`, knows more than they now tell."""
+        """`lost_at` is the last time at which spans or ledger entries were lost."""
         times = (
             pc.min_max(derived["time"]).as_py() if len(derived) else {"min": EPOCH, "max": EPOCH}
         )
@@ -48,12 +48,13 @@ class StoredRows:
         self._is_final = np.asarray(self._rows["revision"]) < microseconds(lost_at)
 
     def replaceable(self, rows: pa.Table) -> pa.Table:
+        """Leaves out rows stored before `lost_at`, which came from more spans than remain."""
         places = row_of(_keys(rows), self._keys)
-        # The place -1, of a row that is not stored, picks the appended value.
+        # A row that is not stored has the place -1, which picks the appended False.
         return rows.filter(~np.append(self._is_final, False)[places])
 
     def differing(self, rows: pa.Table, ignored: Collection[str] = ()) -> pa.Table:
-        """Those of the rows that are not stored as they are."""
+        """The rows that the store lacks, or holds with other values."""
         places = row_of(_keys(rows), self._keys)
         known = places >= 0
         ours, stored = columns_of(rows.filter(known)), self._rows.take(places[known])

@@ -1,4 +1,4 @@
-"""Readers' places, kept across restarts."""
+"""How far each reader has read, kept across restarts."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ class Cursors:
     """The cursors of one reader. They only move forward."""
 
     def __init__(self, database: Database, reader: str, save_every: float = 0) -> None:
-        """A reader that can safely repeat its work may save its place only every few seconds."""
+        """A reader that can safely repeat work may save only every `save_every` seconds."""
         self._save_every = save_every
         self._saved_at = -math.inf
         self._database = database

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tierwatch_collector.store.database import Database
 
-# What each table holds. These can be made again, and a table in neither list cannot.
+# These say what each table holds. Only the derived tables can be rebuilt.
 _DERIVED = {
     "call_revisions": "calls",
     "usage_revisions": "token usage",
@@ -47,7 +47,7 @@ class DetachedPart(NamedTuple):
 
 
 def detached_parts(database: Database) -> list[DetachedPart]:
-    # A replica fetches a sound copy of a broken part, and keeps the broken one too.
+    # A replica repairs itself from the others, so a broken part that it keeps is no loss.
     if database.replicated:
         return []
     rows = database.rows(
@@ -61,7 +61,7 @@ def detached_parts(database: Database) -> list[DetachedPart]:
 
 
 def corrupt_parts(database: Database) -> list[DetachedPart]:
-    """Those still in use that fail their checksums. A start compares only the sizes of files."""
+    """The parts in use that fail their checksums. At a start, ClickHouse checks only sizes."""
     return [
         DetachedPart(table, row["part_path"])
         for table in database.tables()

@@ -1,4 +1,4 @@
-"""The one door to ClickHouse, embedded or remote."""
+"""The connection to ClickHouse, embedded or remote. Every query goes through it."""
 
 import copy
 import itertools
@@ -20,7 +20,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 from tierwatch_collector.store.address import DEFAULT_DATABASE, Address
 from tierwatch_collector.store.runs import chunks
 
-# Until early 2026 a Date reached Arrow as a bare number. This is the first LTS release since.
+# This is the first LTS release that gives a Date to Arrow as a date, and not as a number.
 OLDEST_SERVER = "26.3"
 _SETTINGS = {
     "session_timezone": "UTC",
@@ -32,7 +32,7 @@ _SETTINGS = {
     # Compressing a result only to unpack it in the same process, or on a fast link, wastes time.
     "output_format_arrow_compression_method": "none",
 }
-# ClickHouse's own defaults, which a server's profile may have changed and our results depend on.
+# Our results depend on these ClickHouse defaults, which a server's profile may have changed.
 SERVER_SETTINGS = {
     "input_format_arrow_allow_missing_columns": 1,
     "input_format_defaults_for_omitted_fields": 1,
@@ -53,7 +53,7 @@ _EMBEDDED_SETTINGS = {
 }
 # An insert returns once most replicas have it.
 REPLICA_SETTINGS = {"insert_quorum": "auto", "insert_quorum_timeout": 20_000}
-# A server at work on a long query sends progress, so only one that hangs is silent for this long.
+# A server reports progress during a long query, so this much silence means that it hangs.
 _SILENCE_SECONDS = 30
 
 
@@ -72,7 +72,7 @@ class Database:
         self, connect: Callable[..., Client], name: str, *, shared: bool, cluster: str = ""
     ) -> None:
         self.name = name
-        # Whether other processes may write to it too.
+        # Whether other processes may write to the database too.
         self.shared = shared
         self._connect = connect
         self._idle: LifoQueue[Client] = LifoQueue()
@@ -123,7 +123,7 @@ class Database:
         return fenced
 
     def tables(self) -> list[str]:
-        """Those that hold rows, so no view."""
+        """The names of the tables that hold rows. Views are left out."""
         rows = self.rows(
             """
             SELECT name FROM system.tables
@@ -133,7 +133,7 @@ class Database:
         return [row["name"] for row in rows]
 
     def version(self, table: str) -> int | None:
-        """Changes with each `insert` into the table. None where others may write to it unseen."""
+        """A number that changes with each `insert`. None if other processes may write too."""
         return None if self.shared else self._versions.get(table, 0)
 
     def sync(self, *tables: str) -> None:
@@ -168,7 +168,7 @@ class Database:
                 with self._client() as client:
                     client.insert_arrow(table, rows)
             finally:
-                # One that failed may have stored its rows all the same.
+                # An insert that failed may still have stored its rows.
                 self._versions[table] = next(self._ticks)
 
     def insert_rows(self, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -245,7 +245,7 @@ def _bound(sql: str, parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]
     bound: dict[str, Any] = {}
     for name, value in parameters.items():
         if isinstance(value, list) and len(pieces := list(chunks(value))) > 1:
-            # Too long for one HTTP parameter, so it goes in several, which ClickHouse joins.
+            # The list is too long for one HTTP parameter, so ClickHouse joins it from pieces.
             named = {f"{name}_piece_{number}": piece for number, piece in enumerate(pieces)}
             joined = ", ".join(rf"{{{piece}:\1}}" for piece in named)
             sql = re.sub(rf"\{{{name}:([^}}]+)\}}", f"arrayConcat({joined})", sql)

@@ -16,7 +16,7 @@ from tierwatch_collector.store.runs import in_runs
 Item = TypeVar("Item", bound=BaseModel)
 
 
-# Where redaction hid one of these, the stored value is its pseudonym.
+# If redaction hid the value of one of these columns, the store holds its pseudonym.
 _IDENTITIES = {"agent_run_id", "user", "request_id", "repository"}
 
 
@@ -61,7 +61,7 @@ class Paging(_Query):
     cursor: Text | None = None
 
     def position(self, *shape: type[int] | type[str]) -> list[Any] | None:
-        """The parts of a cursor that an earlier page gave."""
+        """Splits the cursor from an earlier page into values of the types in `shape`."""
         if not self.cursor:
             return None
         try:
@@ -76,7 +76,7 @@ class Paging(_Query):
 
 
 class MemoryQuery(Paging):
-    """For a list that is kept in memory. A field matches the attribute of its name."""
+    """Filters and pages a list in memory. Each field matches the attribute of its name."""
 
     def page(self, listed: Iterable[Item], key: str) -> Page[Item]:
         """A cursor is the attribute `key` of the item that begins its page."""

@@ -22,15 +22,13 @@ class GroupCommit(Generic[Item]):
         self._waiting.append((item, stored))
         with self._lock:
             if not stored.done():
-                self._settle([self._waiting.popleft() for _ in range(len(self._waiting))])
+                group = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                try:
+                    self._commit([each for each, _ in group])
+                except Exception as error:
+                    for _, future in group:
+                        future.set_exception(error)
+                else:
+                    for _, future in group:
+                        future.set_result(None)
         stored.result()
-
-    def _settle(self, group: list[tuple[Item, Future[None]]]) -> None:
-        try:
-            self._commit([item for item, _ in group])
-        except Exception as error:
-            for _, stored in group:
-                stored.set_exception(error)
-        else:
-            for _, stored in group:
-                stored.set_result(None)

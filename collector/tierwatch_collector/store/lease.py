@@ -38,7 +38,7 @@ class ControlledElsewhere(Exception):
 
 class Lease:
     def __init__(self, database: Database, seconds: float = LEASE_SECONDS) -> None:
-        # For good: what this process has in memory is out of date.
+        # A lost lease is never regained, because this process's memory is then out of date.
         self.lost = False
         self.renew_every = seconds / 15
         self._database = database
@@ -48,7 +48,7 @@ class Lease:
         self._usable_until = 0.0
 
     def acquire(self) -> None:
-        """Waits out the lease of a holder that has died, and is refused by one that lives."""
+        """Waits until a dead holder's lease ends. Raises ControlledElsewhere if it is alive."""
         self._database.execute(adapted(_TABLE, replicated=self._database.replicated))
         while True:
             self._term = self._wait_for_vacancy() + 1
@@ -60,7 +60,7 @@ class Lease:
             time.sleep(random.uniform(0, self.renew_every))
 
     def renew(self) -> None:
-        """A lease that lapsed in an outage is good again, unless somebody else has had one."""
+        """Extends the lease, even after an outage, unless another process has held it since."""
         if self.lost:
             return
         began = self._write(self._seconds)
@@ -82,7 +82,7 @@ class Lease:
             raise StoreUnavailable("this process does not hold the database's lease now")
 
     def _wait_for_vacancy(self) -> int:
-        """Gives the latest term."""
+        """Waits until no other process holds the lease, and returns the latest term."""
         first_seen: dict[str, Any] = {}
         while True:
             rivals = self._rivals()
@@ -110,7 +110,7 @@ class Lease:
         )
 
     def _write(self, seconds: float) -> float:
-        """Gives a time, by our own clock, from which the claim surely lasts that long."""
+        """Writes a claim, and returns a local time from which it lasts at least `seconds`."""
         began = time.monotonic()
         claim = {"term": self._term, "holder": self._holder, "host": socket.gethostname()}
         self._database.insert_rows("leases", [claim | {"milliseconds": round(seconds * 1000)}])

@@ -11,7 +11,7 @@ _APPLIED = """
 CREATE TABLE IF NOT EXISTS migrations (number Int32, name String, applied_at DateTime DEFAULT now())
 ENGINE = ReplacingMergeTree ORDER BY number
 """
-# Given to every table.
+# Every table gets these settings.
 _TABLE_SETTINGS = {
     "fsync_after_insert": 1,
     "fsync_part_directory": 1,
@@ -25,7 +25,7 @@ _TABLE_SETTINGS = {
     "min_bytes_for_wide_part": 50_000_000,
     # Merging many parts at a time rewrites each row less often.
     "min_parts_to_merge_at_once": 10,
-    # Together these take a third off the disk: ids and digests in hex are beyond LZ4.
+    # These two save disk space, because the default LZ4 hardly compresses ids and digests in hex.
     "default_compression_codec": "'ZSTD(1)'",
     "string_serialization_version": "'single_stream'",
 }
@@ -77,7 +77,7 @@ def statements(sql: str) -> list[str]:
 
 
 def adapted(statement: str, *, replicated: bool) -> str:
-    """Gives a new table the settings that it lacks and, if replicated, its engine's twin."""
+    """Adds our settings to a CREATE TABLE and, if `replicated`, picks the Replicated engine."""
     if "\nENGINE = " not in statement:
         return statement
     if replicated:

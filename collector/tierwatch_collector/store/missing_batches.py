@@ -1,4 +1,4 @@
-"""Batches of spans that the settler expected and could not read."""
+"""Batches of spans that the call builder expected and could not read."""
 
 from collections.abc import Iterable
 
@@ -12,9 +12,10 @@ IN_BATCHES = "(writer, batch) IN {batches:Array(Tuple(Int64, Int64))}"
 
 
 class MissingBatches:
-    """A stale read and a lost part look alike, so the settler goes on and looks again later.
+    """A stale read and a lost part look alike, so the builder goes on and looks again later.
 
-    Each batch has a cursor, which is odd while the batch is missing, since cursors only rise.
+    Cursors can only rise, so each batch has a counter: odd while it is missing, and even once
+    found.
     """
 
     def __init__(self, database: Database) -> None:

@@ -1,4 +1,4 @@
-"""Finding the rows of given runs without reading all of time."""
+"""Finds the rows of given runs without a scan of the whole table."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -19,7 +19,7 @@ def in_runs(runs: str = "{runs:Array(String)}") -> str:
 
 
 def chunks(values: Iterable[T]) -> Iterator[list[T]]:
-    """Lists that each fit in one query parameter."""
+    """Splits the values into lists that each fit in one query parameter."""
     chunk: list[T] = []
     size = 0
     for value in values:

@@ -1,11 +1,11 @@
-"""Fetches a few calls whole, after a query that added up many from their narrow columns."""
+"""Fetches a few whole calls as examples, by the times that an aggregate query found."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 from tierwatch_collector.common.clock import microseconds
 
-# A condition for `calls`, whose key begins with the time, so that little else is read.
+# The key of `calls` begins with the time, so this condition reads few other rows.
 AT_TIMES = "time IN (SELECT fromUnixTimestamp64Micro(arrayJoin({times:Array(Int64)}), 'UTC'))"
 
 

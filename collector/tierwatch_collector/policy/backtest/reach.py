@@ -1,4 +1,4 @@
-"""Which calls a difference between two policies can reach. The rest need no second reading."""
+"""Finds the calls that a change of policy can affect. The backtest skips all other calls."""
 
 from typing import Any
 
@@ -37,16 +37,16 @@ def stated_for(tool_name: str, policy: Policy) -> TierRule | CatalogTool | None:
 
 
 def may_differ(tool_name: str, old: Policy, new: Policy, *, tiers_only: bool) -> bool:
-    def bearing(policy: Policy) -> list[object]:
+    def relevant_parts(policy: Policy) -> list[object]:
         own = [rules_for(tool_name, policy), catalog_tool(tool_name, policy)]
         limits = [] if tiers_only else [policy.tool_policy, policy.zones, policy.agents]
         return [*own, policy.production, policy.personal_data, *limits]
 
-    return bearing(old) != bearing(new)
+    return relevant_parts(old) != relevant_parts(new)
 
 
 def ignores_arguments(tool_name: str, policy: Policy, *, tiers_only: bool) -> bool:
-    """Whether one of the tool's calls can stand for all."""
+    """Whether the policy treats all of the tool's calls alike, whatever their arguments."""
     stated = stated_for(tool_name, policy)
     if stated is None or policy.personal_data:
         return False

@@ -1,4 +1,9 @@
-"""Reads stored calls again under another policy, each distinct call once."""
+"""Classifies stored calls again under another policy, and each distinct call only once.
+
+For example, a new rule makes `git push` T4. Only shell calls can be affected, so other tools are
+skipped. 5,000 stored calls of `git push origin main` form one group, and one of them is classified.
+If redaction removed text that the rule tests, the group counts as not judged.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,9 +22,9 @@ from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks
 from tierwatch_collector.store.samples import AT_TIMES, at_times
 
-# The tier on a span of our own library is its finding under the policy of the day, and no claim.
+# Our own library's tier came from the policy of that time, so it is not treated as a claim.
 _CLAIM = "if(layer = '' OR basis = 'claimed', claimed_tier, '')"
-# What two calls must share, beside their arguments, for one to stand for both.
+# Calls form one group if they have the same arguments and the same values in these columns.
 _ALIKE = "policy_version, agent, environment, tool_name, risk_tier, claim"
 _JUDGED_ALIKE = f"{_ALIKE}, approval_mode, approval_verdict, approved, attested, denied"
 
@@ -34,7 +39,7 @@ class Reread(NamedTuple):
 class Rereading:
     calls: int = 0
     not_judged: int = 0
-    # Leaves out the calls that the new policy cannot reach.
+    # This leaves out the calls that the new policy cannot affect.
     judged: list[Reread] = field(default_factory=list)
 
 
@@ -110,7 +115,7 @@ class Rereader:
         )"""
         uniform = [t for t in tools if reach.ignores_arguments(t, policy, tiers_only=tiers_only)]
         parameters = {**parameters, "version": version, "tools": tools, "uniform": uniform}
-        # There may be millions of kinds, so only the commonest have their text fetched.
+        # There may be millions of groups, so only the largest have their arguments fetched.
         commonest = self._database.rows(
             f"""
             SELECT kind, count() AS calls, min(time) AS first FROM {calls}
@@ -130,7 +135,7 @@ class Rereader:
         return [by_kind[row["kind"]] | row for row in commonest if row["kind"] in by_kind]
 
     def _read(self, row: dict[str, Any]) -> ClassifiedCall | None:
-        """None unless what is stored is enough to be sure."""
+        """Classifies one call again. Returns None if too little of it is stored to be sure."""
         tool, version, new = row["tool_name"], row["policy_version"], self._new.policy
         report = ReportedCall._make([None] * len(ReportedCall._fields))._replace(
             tool=tool,
@@ -152,8 +157,8 @@ class Rereader:
         ):
             return None
 
-        # The workspace, a server's hints and redacted text are gone. If the policy of the day
-        # still gives the stored answer without them, they did not matter.
+        # The workspace, a server's hints and redacted text are not stored. If the old policy still
+        # gives the stored tier without them, they did not matter.
         if version not in self._compiled:
             self._compiled[version] = CompiledPolicy(old)
         again = self._compiled[version].reader.read_report(report)

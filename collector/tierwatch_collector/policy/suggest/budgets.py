@@ -1,4 +1,4 @@
-"""Budgets that leave room for everything that was recorded."""
+"""Suggests budgets that are high enough for all the recorded traffic."""
 
 from decimal import ROUND_UP, Context
 from math import ceil
@@ -10,7 +10,7 @@ from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter
 
 _WARN_OVER_P99 = 1.5
-# A sliding minute lies within two clock minutes, so twice the busiest of those is never passed.
+# Any sliding minute lies within two clock minutes, so it never holds over twice the busiest one.
 _LIMIT_OVER_PEAK = 2
 
 _CANDIDATES = [
@@ -65,7 +65,7 @@ def _overlap(one: Budget, other: Budget) -> bool:
 
 
 def _rounded_up(amount: float, budget: Budget) -> float:
-    """To two figures, and to whole calls, tokens or cents."""
+    """Rounds up to two significant figures, and to whole calls, tokens or cents."""
     rough = Context(prec=2, rounding=ROUND_UP).create_decimal(f"{amount:.{DECIMALS}f}")
     parts = 100 if budget.measure == "cost" else 1
     return ceil(rough * parts) / parts

@@ -1,7 +1,8 @@
-"""Tiers for the tools that a policy has yet to name.
+"""Suggests tiers for the tools that the policy does not name yet.
 
-A rule or a catalog entry replaces whatever the classifier would find. So each tool gets the highest
-tier that it ever showed, and one whose arguments could show a higher still gets none.
+A rule or a catalog entry replaces the classifier's own finding. So a tool gets the highest tier
+that it ever had. A tool such as `bash`, whose arguments could give a higher tier, gets no
+suggestion.
 """
 
 from collections import defaultdict
@@ -22,7 +23,7 @@ from tierwatch_collector.store.samples import AT_TIMES, at_times
 
 MOST_TOOLS = 1_000
 _LONGEST_NAME = 200
-# Classified in place of a tool's text arguments, to learn whether those bear on its tier.
+# These replace a tool's text arguments in a trial, to learn whether arguments affect its tier.
 _RISKY_TEXTS = (
     "cat .env",
     ".env",
@@ -53,7 +54,7 @@ class UsedTool(NamedTuple):
 
 
 def used_tools(database: Database, scope: ActivityFilter) -> list[UsedTool]:
-    """The busiest first."""
+    """The tools that were called, the busiest first."""
     condition, parameters = scope.sql()
     rows = database.rows(
         f"""
@@ -128,7 +129,7 @@ def _is_covered(tool: UsedTool, examples: list[_Example], classifier: Classifier
 
 
 def _weigh(tool: UsedTool, examples: list[_Example]) -> ToolSuggestion:
-    # Without the policy, whose rules may have lowered these calls, and may be gone by now.
+    # Classify without the policy, whose rules may have lowered these calls and may since be gone.
     shipped = Classifier()
     tier, reason = Tier(max(tool.by_tier)), examples[0].reason if examples else ""
     for example in examples:
