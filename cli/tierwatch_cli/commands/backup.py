@@ -15,13 +15,13 @@ from tierwatch_cli.private_files import private_file
 from tierwatch_cli.server.data_folder import FolderInUse, claimed
 from tierwatch_cli.store_access import ask_server, require_owner, working
 from tierwatch_collector.auth.tokens import TOKENS_FILE
-from tierwatch_collector.recovery.backup_requests import FOLDER_PREFIX, BackupRequest
 from tierwatch_collector.recovery.backups import (
     STORE_FOLDER,
     read_manifest,
     restore_backup,
     write_backup,
 )
+from tierwatch_collector.recovery.requests import BACKUP_FILE
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import pending_migrations
 
@@ -61,10 +61,10 @@ def restore(file: File, data: Data = DEFAULT_DATA) -> None:
 
 
 def _ask_server(data: Path, draft: Path) -> None:
-    with TemporaryDirectory(prefix=FOLDER_PREFIX, dir=data, ignore_cleanup_errors=True) as folder:
+    with TemporaryDirectory(prefix="backup-", dir=data, ignore_cleanup_errors=True) as folder:
         if error := ask_server(Path(folder), "backup"):
             raise Failed(f"the server could not back up: {error}")
-        shutil.move(BackupRequest(Path(folder)).backup, draft)
+        shutil.move(Path(folder, BACKUP_FILE), draft)
 
 
 def _contents(file: Path) -> str:

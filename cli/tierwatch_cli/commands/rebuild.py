@@ -18,8 +18,8 @@ from tierwatch_collector.approvals.whole_arguments import PrivateFiles
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.recovery.backups import STORE_FOLDER
-from tierwatch_collector.recovery.rebuild_requests import ACCEPT_LOSS, FOLDER_PREFIX
 from tierwatch_collector.recovery.rebuilder import Rebuilt, detach_corrupt_parts
+from tierwatch_collector.recovery.requests import ACCEPT_LOSS
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
 
@@ -69,7 +69,7 @@ def _rebuild_here(data: Path, accept_loss: bool) -> Rebuilt:
 
 
 def _rebuild_in_server(data: Path, accept_loss: bool) -> Rebuilt:
-    with TemporaryDirectory(prefix=FOLDER_PREFIX, dir=data, ignore_cleanup_errors=True) as folder:
+    with TemporaryDirectory(prefix="rebuild-", dir=data, ignore_cleanup_errors=True) as folder:
         if accept_loss:
             Path(folder, ACCEPT_LOSS).touch()
         return Rebuilt(**json.loads(ask_server(Path(folder), "rebuild")))

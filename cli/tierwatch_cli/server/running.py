@@ -91,9 +91,9 @@ async def serve(
 ) -> None:
     """Answers HTTP and gRPC until `stopping` is set, or control of the database is lost."""
     grpc = None
-    if parts.pipeline is not None:
+    if parts.ingester is not None:
         _listen(settings, settings.grpc_port, "--grpc-port").close()
-        grpc = grpc_server(parts.pipeline, parts.access)
+        grpc = grpc_server(parts.ingester, parts.access)
         grpc.add_insecure_port(settings.address(settings.grpc_port))
         await grpc.start()
     config = uvicorn.Config(

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from fastapi import APIRouter, FastAPI
 from prometheus_client import REGISTRY, CollectorRegistry
@@ -22,17 +23,14 @@ from tierwatch_cli.server.store import open_database
 from tierwatch_collector.api.activity import activity_routes
 from tierwatch_collector.api.app import create_app
 from tierwatch_collector.api.approvals import approval_routes
-from tierwatch_collector.api.backtest import backtest_routes
 from tierwatch_collector.api.budgets import budget_routes
 from tierwatch_collector.api.calls import call_routes
 from tierwatch_collector.api.definitions import definition_routes
-from tierwatch_collector.api.doctor import doctor_routes
 from tierwatch_collector.api.gate import gate_routes
 from tierwatch_collector.api.otlp import otlp_routes
-from tierwatch_collector.api.run_search import run_search_routes
+from tierwatch_collector.api.policy import policy_routes
+from tierwatch_collector.api.runs import run_routes
 from tierwatch_collector.api.status import status_routes
-from tierwatch_collector.api.suggestions import suggestion_routes
-from tierwatch_collector.api.timeline import timeline_routes
 from tierwatch_collector.api.trail import trail_routes
 from tierwatch_collector.approvals.whole_arguments import PrivateFiles
 from tierwatch_collector.audit.export import TrailExport
@@ -43,9 +41,8 @@ from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.ingester import Ingester
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.recovery.backup_requests import answer_backup_requests
+from tierwatch_collector.recovery import requests
 from tierwatch_collector.recovery.backups import drop_copies
-from tierwatch_collector.recovery.rebuild_requests import answer_rebuild_requests
 from tierwatch_collector.store.lease import Lease
 
 
@@ -55,7 +52,7 @@ class Parts:
     access: Access
     loops: Loops
     # None in a `control` process.
-    pipeline: Ingester | None
+    ingester: Ingester | None
     # Held by whichever process controls a shared database.
     lease: Lease | None
 
@@ -80,30 +77,27 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     routers: list[APIRouter] = []
     feed = None
     if settings.controls:
-        control = Control(database, policies, PrivateFiles(settings.data / "waiting"))
+        data = settings.data
+        control = Control(database, policies, PrivateFiles(data / "waiting"))
         writer.listeners += [control.call_builder.traces.remember, control.gate.on_spans_stored]
         control.start(loops)
-        loops.start(
-            "rebuild", lambda: answer_rebuild_requests(control.rebuilder, settings.data), every=0.5
-        )
+        rebuild = partial(requests.rebuild, control.rebuilder)
+        loops.start("rebuild", partial(requests.answer, data, "rebuild", rebuild), every=0.5)
         if not settings.clickhouse:
             drop_copies(database)
-            loops.start(
-                "backup",
-                lambda: answer_backup_requests(database, settings.data, control.paused),
-                every=0.5,
-            )
+            back_up = partial(requests.back_up, database, control.paused)
+            loops.start("backup", partial(requests.answer, data, "backup", back_up), every=0.5)
         feed = control.call_builder
         routers += _collector_routes(control, settings, tokens)
         routers += _control_routes(control, settings, loops, registry)
 
-    pipeline = None
+    ingester = None
     if settings.ingests:
-        pipeline = Ingester(database, writer, policies)
-        cleanup.callback(pipeline.close)
-        routers.insert(0, otlp_routes(pipeline, access))
+        ingester = Ingester(database, writer, policies)
+        cleanup.callback(ingester.close)
+        routers.insert(0, otlp_routes(ingester, access))
     return Parts(
-        create_app(database, access, feed, routers, registry), access, loops, pipeline, lease
+        create_app(database, access, feed, routers, registry), access, loops, ingester, lease
     )
 
 
@@ -113,18 +107,17 @@ def _collector_routes(
     database, policies, ledger = control.database, control.policies, control.ledger
     return [
         gate_routes(control.gate, policies),
-        doctor_routes(database, control.damage, settings.data, tokens),
         call_routes(database, policies),
         activity_routes(database, policies, control.definitions),
-        timeline_routes(database),
+        run_routes(database),
         budget_routes(database, policies),
         approval_routes(control.approvals, control.definitions, policies),
         definition_routes(control.definitions, policies),
-        status_routes(database, policies, demo=settings.demo),
-        backtest_routes(database, ledger, policies),
+        status_routes(
+            database, policies, control.damage, tokens, settings.data, demo=settings.demo
+        ),
+        policy_routes(database, ledger, policies),
         trail_routes(TrailExport(database, ledger, control.audit_writer, control.call_builder)),
-        suggestion_routes(database, policies),
-        run_search_routes(database),
     ]
 
 

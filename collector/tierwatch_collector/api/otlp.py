@@ -29,7 +29,7 @@ from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
 
-def otlp_routes(pipeline: Ingester, access: Access) -> APIRouter:
+def otlp_routes(ingester: Ingester, access: Access) -> APIRouter:
     router = APIRouter(tags=["OTLP"])
 
     async def export(
@@ -37,9 +37,9 @@ def otlp_routes(pipeline: Ingester, access: Access) -> APIRouter:
     ) -> Response:
         try:
             caller = access.check(request.headers, permission)
-            with pipeline.allowance.share() as hold:
+            with ingester.allowance.share() as hold:
                 body = await _protobuf_body(request, signal.request_type, hold)
-                response = await signal.export(body, pipeline, Sender(caller.agent, history))
+                response = await signal.export(body, ingester, Sender(caller.agent, history))
         except Refused as error:
             return _refusal(request, error)
         except ClientDisconnect:

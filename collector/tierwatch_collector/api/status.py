@@ -1,21 +1,84 @@
-"""What a client needs to know about the server before it shows anything."""
+"""The server's state, for the dashboard and for `tierwatch doctor`."""
 
+from collections import defaultdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter
+from fastapi import Path as InPath
 
+from tierwatch.api.doctor import BlindSpot, BlindSpots, Checkup, Receipt
 from tierwatch.api.status import Status
-from tierwatch_collector.api.callers import needs
+from tierwatch_collector.api.callers import Follower, needs, reads_calls
 from tierwatch_collector.auth.access import Caller, Permission
+from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.recovery.damage_watch import DamageWatch
 from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.runs import in_runs
+
+_RECENT_RUNS = "(SELECT agent_run_id FROM changes ORDER BY revision DESC LIMIT 500)"
+# Only a tool's latest call counts, so that a blind spot disappears as soon as it is fixed.
+_BLIND_CALLS = f"""
+    SELECT agent, tool_name,
+           hex(argMax(trace_id, time)) AS trace, hex(argMax(span_id, time)) AS span
+    FROM calls
+    WHERE {in_runs(_RECENT_RUNS)} AND NOT imported AND outcome IN ('ok', 'error')
+      AND {{agent:String}} IN ('', agent)
+    GROUP BY agent, tool_name
+    HAVING argMax(arguments_digest = '' AND basis != 'claimed', time)
+    ORDER BY agent, tool_name LIMIT 200
+"""
+_TRACES = "(SELECT toFixedString(unhex(arrayJoin({traces:Array(String)})), 16))"
+_SCOPES = f"""
+    SELECT hex(trace_id) AS trace, hex(span_id) AS span, scope FROM spans
+    WHERE (writer, batch) IN (SELECT writer, batch FROM trace_batches WHERE trace_id IN {_TRACES})
+      AND trace_id IN {_TRACES}
+"""
 
 
-def status_routes(database: Database, policies: PolicySource, *, demo: bool) -> APIRouter:
+def status_routes(
+    database: Database,
+    policies: PolicySource,
+    damage: DamageWatch,
+    tokens: Tokens,
+    data_folder: Path,
+    *,
+    demo: bool,
+) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Health"])
     release = version("tierwatch")
+
+    @router.get("/doctor")
+    def checkup(caller: Follower) -> Checkup:
+        return Checkup(
+            version=release,
+            time=now(),
+            token_name=caller.name,
+            token_role=caller.role or "",
+            data_folder=str(data_folder.absolute()),
+            token_damage=tokens.damage(),
+            store_problems=damage.problems(),
+        )
+
+    @router.get("/doctor/traces/{trace_id}", dependencies=[reads_calls(Permission.FOLLOW)])
+    def receipt(trace_id: Annotated[str, InPath(pattern="^[0-9a-f]{32}$")]) -> Receipt:
+        """Whether any span of this trace is in the store."""
+        return Receipt(stored=bool(database.rows(f"{_SCOPES} LIMIT 1", traces=[trace_id])))
+
+    @router.get("/doctor/blind-spots")
+    def blind_spots(caller: Annotated[Caller, reads_calls(Permission.READ_OWN)]) -> BlindSpots:
+        """Tools whose recent spans lack arguments. An agent's token sees only its own."""
+        calls = database.rows(_BLIND_CALLS, agent=caller.agent)
+        spans = database.rows(_SCOPES, traces=[call["trace"] for call in calls]) if calls else []
+        scopes = {(span["trace"], span["span"]): span["scope"] for span in spans}
+        tools = defaultdict(list)
+        for call in calls:
+            scope = scopes.get((call["trace"], call["span"]), "")
+            tools[call["agent"], scope].append(call["tool_name"])
+        return BlindSpots(items=[BlindSpot(agent=a, scope=s, tools=tools[a, s]) for a, s in tools])
 
     @router.get("/status")
     def status(caller: Annotated[Caller, needs(Permission.READ)]) -> Status:

@@ -73,9 +73,8 @@ class BudgetCounters:
             groups = touched.group_by(["agent", "agent_run_id", "user"], use_threads=False)
             for key in groups.aggregate([]).to_pylist():
                 for budget in self._limited:
-                    if counter := self._counters.get(
-                        (budget.name, spending.owner_of(budget, **key))
-                    ):
+                    owner = spending.owner_of(budget, **key)
+                    if counter := self._counters.get((budget.name, owner)):
                         counter.stale = True
 
     def refresh(self) -> None:
@@ -83,7 +82,7 @@ class BudgetCounters:
         with self._refreshing:
             with self._lock:
                 idle = now() - _IDLE
-                self._counters = {key: m for key, m in self._counters.items() if m.last_used > idle}
+                self._counters = {key: c for key, c in self._counters.items() if c.last_used > idle}
                 stale = [counter for counter in self._counters.values() if counter.stale]
             for budget in self._limited:
                 if counters := [counter for counter in stale if counter.budget is budget]:
@@ -129,15 +128,9 @@ class BudgetCounters:
             with self._lock:
                 # A later read may have overtaken this one.
                 if (cutoff := cutoffs[counter.owner]) >= counter.cutoff and began > counter.read_at:
-                    counter.stored, counter.cutoff = (
-                        stored.get(counter.owner, StoredCharges()),
-                        cutoff,
-                    )
-                    counter.usage_at_read, counter.read_at, counter.watermark = (
-                        usage_arrived,
-                        began,
-                        watermark,
-                    )
+                    counter.stored = stored.get(counter.owner, StoredCharges())
+                    counter.cutoff, counter.usage_at_read = cutoff, usage_arrived
+                    counter.read_at, counter.watermark = began, watermark
                     counter.admitted.forget_before(cutoff)
 
     def _stored(self, budget: Budget, cutoffs: dict[str, datetime]) -> dict[str, StoredCharges]:

@@ -194,12 +194,12 @@ class Gate:
         if report.outcome not in (Outcome.OK, Outcome.ERROR):
             return
         ok = report.outcome is Outcome.OK
-        is_sequence_step = ok and is_step(context.call.tool_name, context.compiled.policy)
-        if is_sequence_step or admission.slots:
+        completes_step = ok and is_step(context.call.tool_name, context.compiled.policy)
+        if completes_step or admission.slots:
             # After a restart or a change of policy, only the store can tell that the call ended.
             time = context.call.time + timedelta.resolution
             self._journal.write(context.decision_span(_allowed(admission), time))
-        if is_sequence_step:
+        if completes_step:
             in_force.steps.record(context.call, authenticated=bool(context.token_agent))
         if admission.slots and context.compiled is not in_force.compiled:
             self._feed.wait()
@@ -208,7 +208,7 @@ class Gate:
     def _withdraw(self, key: str, receipt: str, in_force: _InForce) -> None:
         if (entry := self._receipts.withdraw(key, receipt)) is None:
             return
-        # Wait first. Otherwise the span that allowed the call could be processed after this refund,
+        # Wait first. Otherwise the span that allowed the call could be processed afterwards,
         # and would use up the approval and the request id again.
         self._feed.wait()
         with self._feed.paused():

@@ -24,6 +24,8 @@ from tierwatch_collector.store.group_commit import GroupCommit
 JournalEntry = dict[str, Any]
 # The value under this key is never copied to `spans`. An entry may hold only this key.
 PRIVATE = "private"
+# The stored name of the cursor that says how far the journal was flushed.
+_FLUSHED = "passed on"
 _ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
 # A backup's cursor may be slightly ahead of its spans, so a start flushes recent entries again.
 # That is safe, because a repeated span counts once.
@@ -37,10 +39,10 @@ class Journal:
         self._cursors = Cursors(database, "gate", save_every=10)
         rows = database.rows(
             "SELECT * FROM gate_notes WHERE revision > {after:Int64} ORDER BY revision",
-            after=self._cursors["passed on"] - _OVERLAP_MICROSECONDS,
+            after=self._cursors[_FLUSHED] - _OVERLAP_MICROSECONDS,
         )
         self._unflushed = deque((row["revision"], json.loads(row["note"])) for row in rows)
-        self._revisions = Revisions(rows[-1]["revision"] if rows else self._cursors["passed on"])
+        self._revisions = Revisions(rows[-1]["revision"] if rows else self._cursors[_FLUSHED])
         self._flushing = threading.Lock()
         self.write = GroupCommit(self._commit).write
 
@@ -52,7 +54,7 @@ class Journal:
                     self._writer.write(_as_spans(entries))
                 for _ in unflushed:
                     self._unflushed.popleft()
-                self._cursors.advance({"passed on": unflushed[-1][0]})
+                self._cursors.advance({_FLUSHED: unflushed[-1][0]})
 
     def find(self, call: str, since: datetime) -> list[JournalEntry]:
         """The entries whose private part names this call, oldest first."""

@@ -1,20 +1,29 @@
-"""What recorded traffic suggests adding to the policy."""
+"""Tries a policy on stored calls, and suggests additions from recorded traffic."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from tierwatch.api.backtest import Backtest
 from tierwatch.api.suggestions import Suggestions
+from tierwatch.policy.model import Policy
 from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.policy.backtest.report import backtest
 from tierwatch_collector.policy.suggest.budgets import suggest_budgets
 from tierwatch_collector.policy.suggest.tools import MOST_TOOLS, suggest_tools, used_tools
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter
 
 
-def suggestion_routes(database: Database, policies: PolicySource) -> APIRouter:
+def policy_routes(database: Database, ledger: Ledger, policies: PolicySource) -> APIRouter:
     router = reading_router("Policy")
+
+    @router.post("/policy/backtest")
+    def try_policy(policy: Policy, scope: Annotated[ActivityFilter, Query()]) -> Backtest:
+        """What this policy would have changed. Nothing is stored, and nothing comes into force."""
+        return backtest(database, ledger, policies, policy, scope)
 
     @router.get("/policy/suggestions")
     def suggestions(scope: Annotated[ActivityFilter, Query()]) -> Suggestions:
