@@ -13,7 +13,7 @@ from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.audit.retention import Horizon, Retention, horizon
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.budgets import spending
-from tierwatch_collector.calls.trust_domains import run_circles
+from tierwatch_collector.calls.trust_domains import run_domains
 from tierwatch_collector.ingest.policy_source import PolicyRecord, PolicySource
 from tierwatch_collector.policy.backtest.reach import is_unconditional, rules_for, stated_for
 from tierwatch_collector.policy.backtest.report import backtest
@@ -40,7 +40,7 @@ from tierwatch_collector.store.runs import chunks, in_runs
 # fmt: off
 __all__ = [  # noqa: RUF022
     # Reading calls.
-    "CallFeed", "Cursors", "Database", "StoreUnavailable", "chunks", "in_runs", "run_circles",
+    "CallFeed", "Cursors", "Database", "StoreUnavailable", "chunks", "in_runs", "run_domains",
     "spending",
     # The ledger and what it records.
     "Entry", "Ledger", "ApprovalStore", "THIS_CALL_ONLY", "expiry_time", "tool_definitions",

@@ -1,4 +1,4 @@
-"""Judging only what a change bears on gives the verdicts of judging whole runs."""
+"""Judging only the calls that a change affects gives the verdicts of judging whole runs."""
 
 import random
 from datetime import timedelta
@@ -12,9 +12,13 @@ from tierwatch.api.approvals import Approval
 from tierwatch.digests import canonical_json
 from tierwatch.policy.model import Policy
 from tierwatch_collector.approvals.store import ApprovalStore
+from tierwatch_collector.calls.duplicates import unlinked
+from tierwatch_collector.calls.groups import group_numbers
+from tierwatch_collector.calls.stored_calls import RevisedRuns
 from tierwatch_collector.common.clock import EPOCH
+from tierwatch_collector.common.columns import columns_of
 from tierwatch_collector.verdicts import revision
-from tierwatch_collector.verdicts.replay import find_repeats, replay
+from tierwatch_collector.verdicts.replay import replay
 from tierwatch_collector.verdicts.revision import Revision
 
 RUNS = {"one", "two"}
@@ -147,10 +151,15 @@ def revise(stored, changed, approvals):
 
 
 def judged_whole(calls, approvals):
-    rows = table(calls)
-    repeats = find_repeats(rows).tolist()
+    columns, everything = columns_of(table(calls)), np.ones(len(calls), bool)
+    runs, repeats = RevisedRuns(columns, everything, ~everything), ~everything
+    for pattern in unlinked._patterns(columns):
+        group = group_numbers(*pattern.key, within=runs.run)
+        sides = pattern.may_be_duplicate, pattern.may_be_original
+        repeats[unlinked._matches(runs, pattern, group, *sides)] = True
+    repeats = repeats.tolist()
     rows = table(each | {"superseded": flag} for each, flag in zip(calls, repeats, strict=True))
-    verdicts = replay(rows, np.ones(len(calls), bool), POLICY, approvals).to_pylist()
+    verdicts = replay(rows, everything, POLICY, approvals).to_pylist()
     return [each | judged for each, judged in zip(rows.to_pylist(), verdicts, strict=True)]
 
 
@@ -187,13 +196,13 @@ def test_one_more_call_replays_a_handful_however_long_the_run(approvals, monkeyp
     held = call(10**6, -1, outcome="blocked", refusal_decision="needs_approval")
     stored = revise({}, [held, *(each for n in range(300) for each in turn(n))], approvals)
     sizes = []
-    for name in ("find_repeats", "replay"):
+    for module, name in ((unlinked, "stored_calls"), (revision, "replay")):
 
-        def counted(rows, *more, original=getattr(revision, name)):  # noqa: B008
+        def counted(rows, *more, original=getattr(module, name)):  # noqa: B008
             sizes.append(rows.num_rows)
             return original(rows, *more)
 
-        monkeypatch.setattr(revision, name, counted)
+        monkeypatch.setattr(module, name, counted)
     stored = revise(stored, turn(300), approvals)
     assert stored[b"%08d" % 902]["history_breach"] == ""
     assert sum(sizes) < 20

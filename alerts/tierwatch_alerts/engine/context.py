@@ -11,7 +11,7 @@ from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine import call_groups
 from tierwatch_alerts.engine.call_groups import CallGroup
 from tierwatch_alerts.engine.rule import Rule, RuleGroup
-from tierwatch_collector.calls.trust_domains import run_circles
+from tierwatch_collector.calls.trust_domains import run_domains
 from tierwatch_collector.common.clock import microseconds
 from tierwatch_collector.store.database import Database
 
@@ -111,7 +111,7 @@ class EvalContext:
     def runs_matching(self, where: str) -> list[list[CallGroup]]:
         """For each suspect run, all its calls that meet a rule's `where`, old ones too."""
         runs = self._matches[where].values()
-        return [[run[at] for at in circle] for run in runs for circle in run_circles(run)]
+        return [[run[at] for at in circle] for run in runs for circle in run_domains(run)]
 
     @cached_property
     def _matches(self) -> dict[str, dict[str, list[CallGroup]]]:

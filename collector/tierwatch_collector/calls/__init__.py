@@ -1,1 +1,1 @@
-"""Turns the spans of a trace into calls, and counts each call once."""
+"""Turns the spans of a trace into calls. `derive.py` is the place to start reading."""

@@ -1,4 +1,9 @@
-"""The rows that change when new spans join those already settled."""
+"""Finds the rows of `calls` and `usage` that change when new spans arrive.
+
+Resent spans are dropped, the others are linked (`links.py`), and the spans of each call are merged
+(`merge.py`). The result depends only on which spans exist, and not on the order of their arrival.
+So linking the old spans alone shows what is already stored, and only the difference is written.
+"""
 
 from dataclasses import dataclass
 
@@ -6,17 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from tierwatch.policy.model import Policy
-from tierwatch_collector.calls.duplicate_spans import each_once_in_order
+from tierwatch_collector.calls.duplicates.resent import without_resent
 from tierwatch_collector.calls.links import Traces
 from tierwatch_collector.calls.merge import merge_calls
-from tierwatch_collector.calls.trust_domains import span_circles
-from tierwatch_collector.common.columns import (
-    Columns,
-    Mask,
-    among,
-    filled,
-    mask,
-)
+from tierwatch_collector.calls.trust_domains import span_domains
+from tierwatch_collector.common.columns import Columns, Mask, among, filled, mask
 from tierwatch_collector.ingest.conventions import TOKENS
 
 _USAGE = ("time", "trace_id", "span_id", "imported", "model", "cost", *TOKENS)
@@ -32,20 +31,16 @@ class Derived:
 
 
 def derive(traces: Columns, policy: Policy, *, rewrite_all: bool) -> Derived:
-    """`traces` has every span of the traces concerned, and marks the new ones with `is_new`.
-
-    The result depends only on which spans there are. So what was stored before is what the old
-    spans alone give, and only the difference needs to be written.
-    """
-    spans = each_once_in_order(traces)
+    """`traces` has every span of the traces concerned, and marks the new ones with `is_new`."""
+    spans = without_resent(traces)
     is_new = mask(spans["is_new"])
     everything = np.ones_like(is_new)
-    circles = span_circles(spans, everything)
-    forest = Traces(spans, circles)
-    now = before = forest.link(everything)
+    domains = span_domains(spans, everything)
+    linker = Traces(spans, domains)
+    now = before = linker.link(everything)
     if not is_new.all():
-        earlier = span_circles(spans, ~is_new)
-        before = (forest if earlier.equals(circles) else Traces(spans, earlier)).link(~is_new)
+        earlier = span_domains(spans, ~is_new)
+        before = (linker if earlier.equals(domains) else Traces(spans, earlier)).link(~is_new)
     changed = is_new | now.differs_from(before) | rewrite_all
 
     is_tool = among(spans["kind"], ["tool"])

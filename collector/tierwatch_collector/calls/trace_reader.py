@@ -1,4 +1,8 @@
-"""Gives the settler the whole traces of new spans."""
+"""Reads the whole traces to which new spans belong.
+
+For example, batch 9 brings the root span of a trace whose tool spans came in batch 4. The table
+`trace_batches` says that the trace is in both, so `whole_traces` reads its spans from both.
+"""
 
 import threading
 from collections import Counter
@@ -21,18 +25,18 @@ _REMEMBERED_BATCHES = 256
 
 
 class TraceReader:
-    """What this process has just written comes from memory, at a fifth of the cost."""
+    """Keeps the batches that this process has just written in memory, to save reading them."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._schema = database.table(f"{_SELECT} LIMIT 0").schema
-        # The oldest first, each with its size.
+        # Each batch is kept with its size in bytes. The oldest batch is first.
         self._remembered: dict[Batch, tuple[pa.Table, int]] = {}
         self._remembered_bytes = 0
         self._lock = threading.Lock()
 
     def remember(self, spans: pa.Table) -> None:
-        """`spans` are whole batches of one writer, which are durable."""
+        """`spans` must be whole batches of one writer that are already on disk."""
         spans = spans.select([name for name in spans.column_names if name in self._schema.names])
         writer, row_bytes = spans["writer"][0].as_py(), spans.get_total_buffer_size() // len(spans)
         batches = np.unique(np.asarray(spans["batch"]), return_index=True, return_counts=True)
@@ -54,24 +58,25 @@ class TraceReader:
     def whole_traces(
         self,
         new: Sequence[Batch],
-        settled: Mapping[int, int],
-        note_missing: Callable[[set[Batch]], None] = lambda _: None,
+        processed: Mapping[int, int],
+        on_missing: Callable[[set[Batch]], None] = lambda _: None,
     ) -> Columns:
-        """The spans of `new`, marked `is_new`, and those of their traces that are settled.
+        """The spans of `new`, marked `is_new`, and the earlier spans of their traces.
 
-        `note_missing` is told of the batches that should have given spans and did not.
+        `processed` has each writer's last batch from which calls were derived. `on_missing` gets
+        the batches that should have had spans, but had none or too few.
         """
         arrived = self._read(new)
-        places = _places(arrived)
-        self._database.insert("trace_batches", places)
-        found = _trace_counts(places)
-        expected = self._earlier_batches(new, settled, found)
-        earlier, short = self._read_earlier(expected, new, places)
+        index_rows = _index_rows(arrived)
+        self._database.insert("trace_batches", index_rows)
+        found = _trace_counts(index_rows)
+        expected = self._earlier_batches(new, processed, found)
+        earlier, short = self._read_earlier(expected, new, index_rows)
         if short:
-            # A call that lacks a layer can look like a violation, so this is worth a second try.
+            # A call that lacks one of its spans can look like a violation, so read once more.
             self._database.sync("spans")
-            earlier, short = self._read_earlier(expected, new, places)
-        note_missing(short | (set(new) - found.keys()))
+            earlier, short = self._read_earlier(expected, new, index_rows)
+        on_missing(short | (set(new) - found.keys()))
         spans = columns_of(pa.concat_tables([arrived, earlier], promote_options="default"))
         is_new = np.arange(len(arrived) + len(earlier)) < len(arrived)
         return {field.name: as_stored(spans[field.name], field) for field in self._schema} | {
@@ -79,9 +84,9 @@ class TraceReader:
         }
 
     def _earlier_batches(
-        self, new: Sequence[Batch], settled: Mapping[int, int], found: Counter[Batch]
+        self, new: Sequence[Batch], processed: Mapping[int, int], found: Counter[Batch]
     ) -> Counter[Batch]:
-        """How many of the new spans' traces each settled batch has."""
+        """How many of the new spans' traces each processed batch has."""
         self._database.sync("trace_batches")
         rows = self._database.rows(
             f"""
@@ -101,17 +106,17 @@ class TraceReader:
             {
                 batch: count
                 for batch, count in counts.items()
-                if batch not in given and batch[1] <= settled.get(batch[0], 0)
+                if batch not in given and batch[1] <= processed.get(batch[0], 0)
             }
         )
 
     def _read_earlier(
-        self, expected: Counter[Batch], new: Sequence[Batch], places: pa.Table
+        self, expected: Counter[Batch], new: Sequence[Batch], index_rows: pa.Table
     ) -> tuple[pa.Table, set[Batch]]:
         """The earlier spans, and the batches that gave fewer traces than expected."""
         spans = self._read(list(expected), f"trace_id IN {_NEW_TRACES}", new=new)
-        spans = spans.filter(pc.is_in(spans["trace_id"], places["trace_id"]))
-        return spans, set(expected - _trace_counts(_places(spans)))
+        spans = spans.filter(pc.is_in(spans["trace_id"], index_rows["trace_id"]))
+        return spans, set(expected - _trace_counts(_index_rows(spans)))
 
     def _forget(self, batches: Iterable[Batch]) -> None:
         with self._lock:
@@ -121,7 +126,7 @@ class TraceReader:
     def _read(
         self, batches: Sequence[Batch], wanted: str = "true", **parameters: object
     ) -> pa.Table:
-        """All the `wanted` rows of these batches, and perhaps their others too."""
+        """Reads the `wanted` rows of these batches. A batch that is in memory comes whole."""
         with self._lock:
             found = {
                 each: self._remembered[each][0] for each in batches if each in self._remembered
@@ -133,12 +138,14 @@ class TraceReader:
         return pa.concat_tables([self._schema.empty_table(), *tables], promote_options="default")
 
 
-def _places(spans: pa.Table) -> pa.Table:
+def _index_rows(spans: pa.Table) -> pa.Table:
     return spans.group_by(["trace_id", "writer", "batch"], use_threads=False).aggregate([])
 
 
-def _trace_counts(places: pa.Table) -> Counter[Batch]:
-    counts = places.group_by(["writer", "batch"], use_threads=False).aggregate([([], "count_all")])
+def _trace_counts(index_rows: pa.Table) -> Counter[Batch]:
+    counts = index_rows.group_by(["writer", "batch"], use_threads=False).aggregate(
+        [([], "count_all")]
+    )
     return Counter({(row["writer"], row["batch"]): row["count_all"] for row in counts.to_pylist()})
 
 

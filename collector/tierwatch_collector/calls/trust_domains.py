@@ -1,17 +1,18 @@
 """Keeps agents with different tokens from changing each other's calls through a shared id.
 
-Spans are linked, and calls judged together, only within a circle. What came with an agent's token
-is in that agent's circle. All else is in the common one, "", unless it names such an agent.
+Spans are linked, and calls are judged together, only within one *trust domain*. A span that came
+with an agent's token (the column `vouched`) is in that agent's domain. So are the other spans of
+its trace or run that name the same agent. All other spans are in the common domain, "".
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-import numpy as np
 import pyarrow as pa
 
-from tierwatch_collector.calls.forest import first_in_group
+from tierwatch_collector.calls.groups import first_in_group, group_numbers
+from tierwatch_collector.calls.stored_calls import StoredCall, order
 from tierwatch_collector.common.columns import (
     EMPTY,
     Columns,
@@ -34,22 +35,34 @@ class Attributed(Protocol):
     def vouched(self) -> bool: ...
 
 
-def span_circles(spans: Columns, present: Mask) -> pa.Array:
-    """Each span's circle in its trace, as if only those `present` had arrived."""
-    vouched, agent = mask(spans["vouched"]), spans["agent"]
-    if vouched.all() or not vouched.any():
-        return where(vouched, agent, EMPTY)
-    trace = np.asarray(spans["trace_id"].dictionary_encode().indices, np.int64)
-    named = first_in_group(trace, ~vouched & filled(agent) & present)
+def span_domains(spans: Columns, present: Mask) -> pa.Array:
+    """The trust domain of each span, as if only the spans that are `present` had arrived."""
+    authenticated, agent = mask(spans["vouched"]), spans["agent"]
+    if authenticated.all() or not authenticated.any():
+        return where(authenticated, agent, EMPTY)
+    trace = group_numbers(spans["trace_id"])
+    named = first_in_group(trace, ~authenticated & filled(agent) & present)
     claimed = first_filled(agent, take(agent, named), spans["service"])
     keys = joined(spans["trace_id"], claimed)
-    return where(vouched | (row_of(keys, keys.filter(vouched & present)) >= 0), claimed, EMPTY)
+    return where(
+        authenticated | (row_of(keys, keys.filter(authenticated & present)) >= 0), claimed, EMPTY
+    )
 
 
-def run_circles(calls: Sequence[Attributed]) -> list[list[int]]:
-    """The places of one run's calls, circle by circle."""
+def run_domains(calls: Sequence[Attributed]) -> list[list[int]]:
+    """Splits the calls of one run by trust domain, and returns their indexes."""
     with_tokens = {call.agent for call in calls if call.vouched}
     places = defaultdict(list)
     for place, call in enumerate(calls):
         places[call.agent if call.agent in with_tokens else ""].append(place)
     return list(places.values())
+
+
+def split_runs(calls: Sequence[StoredCall]) -> Iterator[list[int]]:
+    """Yields the indexes of the calls in each run and trust domain, sorted by time."""
+    runs = defaultdict(list)
+    for place in sorted(range(len(calls)), key=lambda place: order(calls[place])):
+        runs[calls[place].agent_run_id].append(place)
+    for run in runs.values():
+        for domain in run_domains([calls[place] for place in run]):
+            yield [run[at] for at in domain]

@@ -88,3 +88,13 @@ def to_text(column: pa.Array) -> pa.Array:
 
 def columns_of(table: pa.Table) -> Columns:
     return {name: table[name].combine_chunks() for name in table.column_names}
+
+
+def records(kind: Any, columns: Columns, rows: Rows) -> list[Any]:
+    """The chosen rows as instances of a named tuple, whose fields name the columns."""
+    return list(map(kind, *(columns[name].take(rows).to_pylist() for name in kind._fields)))
+
+
+def as_numbers(times: pa.Array) -> Rows:
+    """Times as microseconds since 1970."""
+    return np.asarray(times.cast(pa.int64()))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch_collector.calls.duplicate_spans import row_keys
+from tierwatch_collector.calls.stored_calls import row_keys
 from tierwatch_collector.calls.trace_reader import as_stored
 from tierwatch_collector.common.clock import EPOCH, microseconds
 from tierwatch_collector.common.columns import Mask, columns_of, mask, row_of

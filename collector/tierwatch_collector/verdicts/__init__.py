@@ -1,1 +1,1 @@
-"""Judges the calls of a run: approvals, sequences and request ids."""
+"""Judges calls by the other calls of their run. `revision.py` is the place to start reading."""

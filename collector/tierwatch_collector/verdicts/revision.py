@@ -1,4 +1,8 @@
-"""Brings changed calls together with the stored ones of their runs, and judges what may move."""
+"""Judges changed calls together with the stored calls of their runs.
+
+It marks duplicate calls, selects the calls that the change can affect, and replays those. A stored
+call may get a new verdict too: a late `get_order` span clears the `refund` that seemed to lack it.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -7,8 +11,8 @@ import pyarrow.compute as pc
 from tierwatch.decision.checks.history import REQUEST_ID_LIFETIME
 from tierwatch.policy.model import Policy
 from tierwatch_collector.approvals.store import ApprovalStore
-from tierwatch_collector.calls.duplicate_spans import row_keys
-from tierwatch_collector.calls.stored_calls import CALL_COLUMNS
+from tierwatch_collector.calls.duplicates.unlinked import find_superseded
+from tierwatch_collector.calls.stored_calls import CALL_COLUMNS, RevisedRuns, row_keys
 from tierwatch_collector.common.columns import (
     Columns,
     Mask,
@@ -20,17 +24,17 @@ from tierwatch_collector.common.columns import (
 )
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks, in_runs
-from tierwatch_collector.verdicts.affected_calls import AffectedCalls
-from tierwatch_collector.verdicts.replay import VERDICTS, find_repeats, replay
+from tierwatch_collector.verdicts.affected_calls import affected_calls
+from tierwatch_collector.verdicts.replay import VERDICTS, replay
 
 JUDGED = ("superseded", *VERDICTS)
 COLUMNS = (*CALL_COLUMNS, *JUDGED)
-_STANDING = "FROM call_revisions FINAL WHERE outermost"
+_CURRENT_CALLS = "FROM call_revisions FINAL WHERE outermost"
 _BETWEEN = "time BETWEEN {min:DateTime64(6)} AND {max:DateTime64(6)}"
 
 
 class Revision:
-    """The `COLUMNS` of whole runs, once `changed` rows join or replace the `stored` ones."""
+    """Holds the `COLUMNS` of whole runs, after `changed` rows join or replace `stored` rows."""
 
     def __init__(self, changed: pa.Table, runs: set[str], stored: pa.Table, policy: Policy) -> None:
         self._policy = policy
@@ -38,55 +42,54 @@ class Revision:
         arrivals = changed.select(COLUMNS).filter(self.is_judged)
         self._before = columns_of(pa.concat_tables([arrivals, stored.cast(arrivals.schema)]))
         self._new = np.arange(arrivals.num_rows + stored.num_rows) < arrivals.num_rows
-        self._gone = ~self._new & (row_of(_keys(self._before), _keys(changed)) >= 0)
+        self._replaced = ~self._new & (row_of(_keys(self._before), _keys(changed)) >= 0)
 
-        bearing = AffectedCalls(self._before, self._new, self._gone)
-        is_open, witnesses = bearing.on_repeats()
-        is_repeat = np.zeros_like(is_open)
-        is_repeat[witnesses] = find_repeats(pa.table(self._before).filter(witnesses))
-        superseded = np.where(is_open, is_repeat, mask(self._before["superseded"]))
+        revised = RevisedRuns(self._before, self._new, self._replaced)
+        superseded = find_superseded(revised)
         self._calls = pa.table(self._before | {"superseded": pa.array(superseded)})
-        self._open, self._witnesses = bearing.on_verdicts(superseded, policy)
+        self._dirty, self._dependencies = affected_calls(revised, superseded, policy)
 
     def requests(self) -> pa.Table:
-        """The calls whose request ids may tie another run to the change."""
-        return self._calls.filter((self._open | self._gone) & filled(self._before["request_id"]))
+        """The affected calls that have a request id, which another run may have used too."""
+        return self._calls.filter(
+            (self._dirty | self._replaced) & filled(self._before["request_id"])
+        )
 
     def judge(self, approvals: ApprovalStore) -> tuple[pa.Table, pa.Table]:
-        """The changed calls that `is_judged` marks, and the stored ones whose judgement moved."""
-        chosen = self._open | self._witnesses
+        """Returns the changed calls that `is_judged` marks, and stored calls with a new verdict."""
+        chosen = self._dirty | self._dependencies
         rows = self._calls.filter(chosen)
-        after = _with(rows, columns_of(replay(rows, self._open[chosen], self._policy, approvals)))
+        after = _with(rows, columns_of(replay(rows, self._dirty[chosen], self._policy, approvals)))
         differences = (pc.not_equal(after[n], self._before[n].filter(chosen)) for n in JUDGED)
-        moved: Mask = np.any(list(map(mask, differences)), axis=0)
-        return after.filter(self._new[chosen]), after.filter(moved & ~self._new[chosen])
+        rejudged: Mask = np.any(list(map(mask, differences)), axis=0)
+        return after.filter(self._new[chosen]), after.filter(rejudged & ~self._new[chosen])
 
 
 def judge_in_context(
     changed: pa.Table, runs: set[str], database: Database, policy: Policy, approvals: ApprovalStore
 ) -> tuple[pa.Table, pa.Table]:
-    """The changed calls with their final judgement, and the stored calls whose judgement moved."""
+    """Returns the changed calls with their verdicts, and the stored calls with a new verdict."""
     stored = _calls_of(runs, database)
     revision = Revision(changed, runs, pa.concat_tables(stored), policy)
     if others := _runs_with(revision.requests(), database) - runs:
         stored += _calls_of(others, database)
         revision = Revision(changed, runs | others, pa.concat_tables(stored), policy)
 
-    judged, moved = revision.judge(approvals)
+    judged, rejudged = revision.judge(approvals)
     judged = _with(changed.filter(revision.is_judged), columns_of(judged.select(JUDGED)))
     calls = pa.concat_tables([changed.filter(~revision.is_judged), judged])
-    return calls, _in_full(moved, changed.schema, database)
+    return calls, _in_full(rejudged, changed.schema, database)
 
 
 def _calls_of(runs: set[str], database: Database) -> list[pa.Table]:
-    sql = f"SELECT {', '.join(COLUMNS)} {_STANDING} AND {in_runs()}"
+    sql = f"SELECT {', '.join(COLUMNS)} {_CURRENT_CALLS} AND {in_runs()}"
     return [database.table(sql, runs=chunk) for chunk in chunks(runs)]
 
 
 def _runs_with(requests: pa.Table, database: Database) -> set[str]:
     times = pc.min_max(requests["time"]).as_py()
     sql = f"""
-        SELECT DISTINCT agent_run_id {_STANDING} AND {_BETWEEN}
+        SELECT DISTINCT agent_run_id {_CURRENT_CALLS} AND {_BETWEEN}
         AND request_id IN {{ids:Array(String)}} AND agent IN {{agents:Array(String)}}
     """
     return {
@@ -102,20 +105,21 @@ def _runs_with(requests: pa.Table, database: Database) -> set[str]:
     }
 
 
-def _in_full(moved: pa.Table, schema: pa.Schema, database: Database) -> pa.Table:
-    """The stored rows of `moved`, with its judgement."""
-    if not moved.num_rows:
+def _in_full(rejudged: pa.Table, schema: pa.Schema, database: Database) -> pa.Table:
+    """Reads all the columns of these stored calls, and puts the new verdicts in."""
+    if not rejudged.num_rows:
         return schema.empty_table()
     sql = f"""
-        SELECT * {_STANDING} AND {_BETWEEN} AND toUnixTimestamp64Micro(time) IN {{at:Array(Int64)}}
+        SELECT * {_CURRENT_CALLS} AND {_BETWEEN}
+        AND toUnixTimestamp64Micro(time) IN {{at:Array(Int64)}}
     """
-    times = pc.min_max(moved["time"]).as_py()
-    moments = sorted(moved["time"].cast(pa.int64()).unique().to_pylist())
+    times = pc.min_max(rejudged["time"]).as_py()
+    moments = sorted(rejudged["time"].cast(pa.int64()).unique().to_pylist())
     rows = pa.concat_tables(database.table(sql, at=chunk, **times) for chunk in chunks(moments))
     rows = rows.select(schema.names).cast(schema)
-    # Retention may just have deleted one.
-    places = row_of(_keys(rows), _keys(moved))
-    judged = moved.select(JUDGED).take(places[places >= 0])
+    # Retention may have deleted a row a moment ago.
+    places = row_of(_keys(rows), _keys(rejudged))
+    judged = rejudged.select(JUDGED).take(places[places >= 0])
     return _with(rows.filter(places >= 0), columns_of(judged))
 
 

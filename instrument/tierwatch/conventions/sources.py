@@ -25,3 +25,7 @@ class Source(StrEnum):
     GATE = "gate"
     # The collector makes this span from an event in a coding agent's own log.
     HOST_LOG = "host_log"
+
+
+# The scope of a `HOST_LOG` span that was made from a tool's result, and not from a decision.
+LOGGED_RESULT_SCOPE = "tool_result"

@@ -9,12 +9,11 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tierwatch.conventions import attributes as names
-from tierwatch.conventions.sources import Source
+from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, Source
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import Attributes, encode_request, encode_resource, encode_span
 from tierwatch.hooks.hosts import CLAUDE_CODE, CODEX, Host, derived_ids
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.calls.host_logs import RESULT_SCOPE
 from tierwatch_collector.common.errors import BadBody
 from tierwatch_collector.ingest import conventions
 from tierwatch_collector.receivers.host_logs import claude_code, codex
@@ -62,7 +61,7 @@ def _translate_resource(logs: Any) -> bytes:
             marked = from_claude_code or _CLAUDE_CODE_MARK in log.body.string_value
             host, event = _origin(record, marked)
             if host and (span := _span(host, record, _READERS[host](event, record))):
-                scope_name = RESULT_SCOPE if event == "tool_result" else host.name
+                scope_name = LOGGED_RESULT_SCOPE if event == "tool_result" else host.name
                 spans.setdefault((host, scope_name), []).append(span)
 
     def described(host: Host) -> bytes:

@@ -1,7 +1,9 @@
 """Finds the call that each event in a coding agent's log is about.
 
 The hook and the log put all calls with one session and one call id in one trace. A model may give
-that id to many calls, so the events are told apart by their time and by what they say.
+that id to many calls, so the events are told apart by their time and by what they say. For example,
+the hook reports `ls` and then `rm -r build`, both as `call_1`. A logged result for `call_1` with
+the command `rm -r build` joins the second call.
 """
 
 import re
@@ -14,14 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tierwatch.conventions.sources import Source
+from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, Source
 from tierwatch.conventions.tool_spans import parse_json
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.calls.tool_names import same_tool
-from tierwatch_collector.common.columns import Columns, Mask, Rows, among
-
-# The scope of a span that was made from a tool's result. A refusal can be a decision or a result.
-RESULT_SCOPE = "tool_result"
+from tierwatch_collector.calls.duplicates.matching import same_tool
+from tierwatch_collector.common.columns import Columns, Mask, Rows, among, records
 
 # An event is compared with this many calls on each side of it, which bounds a long session's cost.
 _NEARBY = 32
@@ -40,7 +39,7 @@ class _Span(NamedTuple):
 
     @property
     def is_result(self) -> bool:
-        return self.scope == RESULT_SCOPE or self.outcome in (Outcome.OK, Outcome.ERROR)
+        return self.scope == LOGGED_RESULT_SCOPE or self.outcome in (Outcome.OK, Outcome.ERROR)
 
 
 @dataclass
@@ -64,14 +63,14 @@ class _Call:
             return False
         if command and self.commands:
             return any(_start_alike(command, each) for each in self.commands)
-        # The two name some tools differently, but that must not hide a riskier call.
+        # The hook and the log name some tools differently. That must not hide a riskier call.
         return not event.arguments or any(
             same_tool(event.tool_name, each.tool_name) or event.risk_tier <= each.risk_tier
             for each in self.spans
         )
 
     def fit(self, event: _Span, command: str) -> tuple[bool, ...]:
-        """The strongest evidence comes first."""
+        """How well the event fits this call, as a tuple that has the strongest evidence first."""
         refused = all(each.outcome == Outcome.BLOCKED for each in self.spans)
         return (
             self.began <= event.ended_at,
@@ -84,15 +83,14 @@ class _Call:
 
 
 def with_log_events(spans: Columns, trace: Rows, head: Rows, is_tool: Mask) -> Rows:
-    """`head` with each log event under its call. An event that fits no call heads a new one."""
+    """Returns `head` with each log event joined to its call. An event may start a new call."""
     is_event = is_tool & among(spans["layer"], [Source.HOST_LOG])
     if not is_event.any():
         return head
     rows = np.flatnonzero(is_tool & np.isin(trace, trace[is_event]))
-    values = map(_Span, *(spans[name].take(rows).to_pylist() for name in _Span._fields))
     calls: dict[int, dict[int, _Call]] = defaultdict(dict)
     events = defaultdict(list)
-    for row, span in zip(rows.tolist(), values, strict=True):
+    for row, span in zip(rows.tolist(), records(_Span, spans, rows), strict=True):
         if is_event[row]:
             events[trace[row]].append((row, span))
         else:
@@ -105,7 +103,7 @@ def with_log_events(spans: Columns, trace: Rows, head: Rows, is_tool: Mask) -> R
 
 
 def _matches(calls: list[_Call], events: list[tuple[int, _Span]]) -> Iterator[tuple[int, _Call]]:
-    """`calls` are in the order in which they began."""
+    """Yields each event's row with its call. `calls` must be sorted by when they began."""
     for row, event in sorted(events, key=lambda pair: (pair[1].ended_at, pair[1].is_result)):
         command = _command(event)
         place = bisect_right(calls, event.ended_at, key=lambda call: call.began)
@@ -128,7 +126,7 @@ def _command(span: _Span) -> str:
 
 
 def _start_alike(one: str, other: str) -> bool:
-    """Equal, or equal up to where one of them was cut or masked."""
+    """Whether two commands are equal up to the place where one of them was cut or masked."""
     return one == other or any(
         (start := _INTACT_START.findall(text)[0]) != text and whole.startswith(start)
         for text, whole in ((one, other), (other, one))

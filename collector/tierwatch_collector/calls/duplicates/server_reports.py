@@ -1,4 +1,8 @@
-"""An MCP server with a token of its own reports calls that its clients have reported already."""
+"""Finds the calls of an MCP server that its client has reported already.
+
+A server with its own token is in another trust domain, so its span is not merged into the client's
+call. Its call is hidden instead, unless it shows something new, such as a higher tier.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,10 +10,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tierwatch.vocabulary import Basis, Outcome
+from tierwatch.conventions.sources import Source
+from tierwatch.vocabulary import Outcome
+from tierwatch_collector.calls.duplicates.matching import no_riskier, same_tool
 from tierwatch_collector.calls.forest import follow, nearest
-from tierwatch_collector.calls.tool_names import same_tool
-from tierwatch_collector.common.columns import Columns, Mask, Rows, among, joined, row_of, where
+from tierwatch_collector.calls.groups import group_numbers
+from tierwatch_collector.common.columns import (
+    Columns,
+    Mask,
+    Rows,
+    among,
+    joined,
+    records,
+    row_of,
+    where,
+)
 
 _SERVER_KIND = 2
 
@@ -24,28 +39,27 @@ class _Report(NamedTuple):
     span_kind: int
 
 
-def echoes(spans: Columns, circle: pa.Array, head: Rows, present: Mask) -> Mask:
-    """The heads of calls that only repeat a client's in another circle, which stays as it is."""
+def repeated_by_servers(spans: Columns, domain: pa.Array, head: Rows, present: Mask) -> Mask:
+    """Marks the head of each server call that adds nothing to its client's call."""
     found = np.zeros_like(present)
-    if len(circle.unique()) < 2:
+    if len(domain.unique()) < 2:
         return found
     keys = where(present, joined(spans["trace_id"], spans["span_id"]), None)
     parent = row_of(joined(spans["trace_id"], spans["parent_span_id"]), keys)
     is_tool = among(spans["kind"], ["tool"]) & present
     caller = follow(nearest(parent, is_tool), parent)
-    code = np.asarray(circle.dictionary_encode().indices)
+    code = group_numbers(domain)
     is_head = is_tool & (head == np.arange(len(head)))
     served = np.flatnonzero(is_head & (caller >= 0) & (code != code[caller]))
 
     rows = np.flatnonzero(is_tool & np.isin(head, [served, head[caller[served]]]))
     reports = defaultdict(list)
-    columns = (spans[name].take(rows).to_pylist() for name in _Report._fields)
-    for call, report in zip(head[rows], map(_Report, *columns), strict=True):
+    for call, report in zip(head[rows], records(_Report, spans, rows), strict=True):
         reports[call].append(report)
     answered = set[int]()
     for call in served:
         client = head[caller[call]]
-        # One request is served once, and two calls cannot each stand for the other.
+        # One request is served once, and two calls must not hide each other.
         fresh = client not in answered and call not in answered and not found[client]
         if fresh and _adds_nothing(reports[call], reports[client]):
             found[call] = True
@@ -57,12 +71,15 @@ def _adds_nothing(server: list[_Report], client: list[_Report]) -> bool:
     digests = {"", *(report.arguments_digest for report in client)}
     tier = max(report.risk_tier for report in client)
     return (
-        any(report.layer == "mcp-server" or report.span_kind == _SERVER_KIND for report in server)
+        any(
+            report.layer == Source.MCP_SERVER or report.span_kind == _SERVER_KIND
+            for report in server
+        )
         and all(report.outcome != Outcome.BLOCKED for report in (*server, *client))
         and all(
             same_tool(report.tool_name, client[0].tool_name)
             and report.arguments_digest in digests
-            and (report.risk_tier <= tier or Basis(report.basis).unclassified)
+            and no_riskier(report.risk_tier, report.basis, than=tier)
             for report in server
         )
     )
