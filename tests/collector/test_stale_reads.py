@@ -8,8 +8,9 @@ import pytest
 from tests.support.spans import bash_span, export, span
 from tests.support.store import Store, empty, new_database
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.normalise import normalise
 from tierwatch_collector.ingest.writer import SpanWriter
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.store.database import StaleRead
 

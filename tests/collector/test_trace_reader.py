@@ -7,9 +7,10 @@ from tests.support.store import new_database
 from tierwatch_collector.calls import trace_reader
 from tierwatch_collector.calls.trace_reader import TraceReader
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.normalise import normalise
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.otlp.decode import decode
 
 CAPTURES = sorted((Path(__file__).parents[1] / "captures").rglob("*.pb"))

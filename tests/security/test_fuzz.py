@@ -16,10 +16,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from tests.security.raw import JSON, MINT, ask, bearer, post
 from tests.support.server import JUSTIFICATION
 from tests.support.spans import bash_span, export, key_values
-from tierwatch.conventions import attributes
+from tierwatch.conventions import attributes, stock_spans
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.importing.plan import Defaults, plan_import
-from tierwatch_collector.ingest import conventions
 
 pytestmark = pytest.mark.slow
 
@@ -95,7 +94,7 @@ USUAL = {
 }
 KEYS = sorted(
     {value for name, value in vars(attributes).items() if name.isupper() and isinstance(value, str)}
-    | {*conventions.ARGUMENTS, *conventions.RESULT, *conventions.SESSION, conventions.METADATA}
+    | {*stock_spans.ARGUMENTS, *stock_spans.RESULT, *stock_spans.SESSION, stock_spans.METADATA}
     | {"", "\0", "k" * 70_000}
 )
 LOGGED = {

@@ -152,7 +152,7 @@ def test_a_command_too_long_to_read_is_never_a_read(target, agent):
 def test_a_command_cut_short_may_reach_any_host(start):
     reader = CallClassifier(policy := Policy(), ColumnRedactor(policy.redaction))
     report = "bash", f'{{"command": "{start} && ls', *[None] * (len(ReportedCall._fields) - 2)
-    assert reader.read_report(report).hosts == ("*",)
+    assert reader.classify(report).hosts == ("*",)
 
 
 def test_a_malformed_json_span_costs_no_neighbour(target, agent):

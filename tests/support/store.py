@@ -8,9 +8,10 @@ from tierwatch.trail.checking import check_trail
 from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.normalise import normalise
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate

@@ -8,12 +8,12 @@ from tierwatch.api.activity import AgentActivity, TierMix, ToolActivity, Unclass
 from tierwatch.api.base import Page
 from tierwatch.api.definitions import Definition, DefinitionChange
 from tierwatch.classifier import Classifier
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.vocabulary import Basis, Tier
 from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.api.calls import UNAPPROVED, CallFilter
 from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.budgets import spending
-from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter, Item, Paging
@@ -110,7 +110,7 @@ def activity_routes(
 
         A new or changed MCP definition waits here too, until its alert is resolved.
         """
-        classifier = policies.current.reader.classifier
+        classifier = policies.current.call_classifier.classifier
         called = _called_unclassified(database, classifier, query)
         waiting = _with_listed(called, definitions.unreviewed(database), classifier, query)
         return query.page(UnclassifiedTool, waiting[query.offset() :])

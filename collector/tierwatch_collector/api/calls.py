@@ -7,13 +7,13 @@ from fastapi import APIRouter, Query
 from tierwatch.api.activity import Usage
 from tierwatch.api.base import Page
 from tierwatch.api.calls import RecordedCall, Summary
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.decision.checks.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
 from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import microseconds, now
-from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter, Paging, Text

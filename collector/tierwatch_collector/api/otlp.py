@@ -17,7 +17,7 @@ from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.errors import BadBody, Refused, TooLarge, Unavailable, Unsupported
 from tierwatch_collector.ingest.ingester import Ingester
-from tierwatch_collector.ingest.normalise import Sender
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.limits import (
     MAX_BODY_BYTES,
     MAX_OTLP_JSON_DEPTH,
@@ -37,7 +37,7 @@ def otlp_routes(ingester: Ingester, access: Access) -> APIRouter:
     ) -> Response:
         try:
             caller = access.check(request.headers, permission)
-            with ingester.allowance.share() as hold:
+            with ingester.memory_limiter.share() as hold:
                 body = await _protobuf_body(request, signal.request_type, hold)
                 response = await signal.export(body, ingester, Sender(caller.agent, history))
         except Refused as error:

@@ -34,7 +34,7 @@ def policy_routes(database: Database, ledger: Ledger, policies: PolicySource) ->
             calls=sum(tool.calls for tool in tools),
             first_seen=min((tool.first_seen for tool in tools), default=None),
             last_seen=max((tool.last_seen for tool in tools), default=None),
-            tools=suggest_tools(database, tools[:MOST_TOOLS], compiled.reader.classifier),
+            tools=suggest_tools(database, tools[:MOST_TOOLS], compiled.call_classifier.classifier),
             tools_left_out=len(tools[MOST_TOOLS:]),
             budgets=suggest_budgets(database, scope, compiled.policy),
         )

@@ -47,7 +47,7 @@ def draft(
     tool = canonical_tool_name(request.requested_tool)
     shown = redaction.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
     quote = redaction.quoting(arguments, shown, tool)
-    found = compiled.reader.classifier.classify(
+    found = compiled.call_classifier.classifier.classify(
         request.requested_tool,
         arguments,
         annotations=request.annotations if isinstance(request, HeldCallRequest) else None,

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 import pyarrow as pa
 
+from tierwatch.conventions.stock_spans import TOKENS
 from tierwatch.decision.checks.call import CallFacts
 from tierwatch.decision.checks.routing import budget_covers
 from tierwatch.policy.model import Budget, Policy
@@ -17,7 +18,6 @@ from tierwatch_collector.budgets import spending
 from tierwatch_collector.budgets.counter import BudgetCounter, StoredCharges
 from tierwatch_collector.common.clock import microseconds, monotonic, now
 from tierwatch_collector.common.columns import among
-from tierwatch_collector.ingest.conventions import TOKENS
 from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from tierwatch.conventions.stock_spans import TOKENS
 from tierwatch.policy.model import Policy
 from tierwatch_collector.calls.duplicates.resent import without_resent
 from tierwatch_collector.calls.links import Traces
 from tierwatch_collector.calls.merge import merge_calls
 from tierwatch_collector.calls.trust_domains import span_domains
 from tierwatch_collector.common.columns import Columns, Mask, among, filled, mask
-from tierwatch_collector.ingest.conventions import TOKENS
 
 _USAGE = ("time", "trace_id", "span_id", "imported", "model", "cost", *TOKENS)
 

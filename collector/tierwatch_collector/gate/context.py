@@ -39,7 +39,7 @@ class GateContext:
         request = replace(request, agent=token_agent or request.agent)
         _check_ids(request)
         redaction, arguments = compiled.redaction, request.arguments
-        found = compiled.reader.classifier.classify(
+        found = compiled.call_classifier.classifier.classify(
             request.tool_name,
             arguments,
             annotations=request.annotations,
@@ -48,7 +48,7 @@ class GateContext:
         )
         found = with_paths(found, request.real_reads, request.real_writes)
         weighed = weigh_claim(found, request.declared_tier)
-        classified = compiled.reader.describe(
+        classified = compiled.call_classifier.describe(
             request.tool_name,
             # The gate always sees the whole call, so None means "no arguments", not "unknown".
             {} if arguments is None else arguments,

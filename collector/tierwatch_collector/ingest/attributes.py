@@ -20,11 +20,10 @@ from tierwatch_collector.common.columns import (
     where,
 )
 from tierwatch_collector.ingest.redaction import ColumnRedactor
-from tierwatch_collector.receivers.limits import MAX_DISTINCT_KEYS
+from tierwatch_collector.receivers.limits import MAX_COUNT, MAX_DISTINCT_KEYS
 from tierwatch_collector.receivers.otlp.decode import children
-from tierwatch_collector.receivers.otlp.values import values_as_text
+from tierwatch_collector.receivers.otlp.values import values_as_text, whole_number
 
-MAX_COUNT = 10**12
 _ERROR_KEY = re.compile("error|exception|status")
 
 
@@ -136,10 +135,3 @@ class Attributes:
 def _omit(values: pa.Array, places: Mask) -> pa.Array:
     """As bytes, which Python need not decode only to encode again."""
     return replace(values.view(pa.binary()), places, omitted).view(pa.string())
-
-
-def whole_number(text: str) -> int:
-    try:
-        return int(max(min(float(text), MAX_COUNT), -MAX_COUNT))
-    except (ValueError, OverflowError):
-        return 0

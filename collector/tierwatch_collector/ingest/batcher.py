@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from tierwatch_collector.common.errors import Unavailable
-from tierwatch_collector.ingest.normalise import Sender
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.limits import MAX_VALUES
 
 MAX_WAITING_BYTES = 128 * 2**20

@@ -1,15 +1,19 @@
-"""The collector's own reading of a call: classify it again, digest it, then redact it.
+"""Classifies a reported call again, takes its digests, and only then redacts it.
 
-Received spans, the gate and approval requests all read calls here, so they cannot disagree.
+For example, a span claims T1 for `git push --force`. The classifier finds a higher tier, so that
+tier is stored, with `claimed_tier` T1 and `understated` true. Received spans, the gate and approval
+requests all use this module, so they cannot disagree.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tierwatch.classifier import Classification, Classifier, canonical_tool_name
+from tierwatch.conventions.arguments import json_object, parse_arguments, parse_json
 from tierwatch.decision.checks.amounts import budgeted_paths, numbers_in, with_amounts
 from tierwatch.decision.checks.claims import weigh_claim
 from tierwatch.decision.checks.limits import approval_mode, call_refusals
@@ -25,14 +29,15 @@ from tierwatch.digests import arguments_digest, canonical_json, digest
 from tierwatch.policy.model import Policy
 from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import ApprovalMode, Basis, Tier
-from tierwatch_collector.ingest.payloads import json_object, parse_arguments, parse_json, thinned
+from tierwatch_collector.common.columns import Columns, Mask
+from tierwatch_collector.ingest.payloads import without_huge_values
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.receivers.limits import MAX_REDACTED_VALUES
 
 # How many characters of a call's arguments are stored, by the tier's `logging`.
 ARGUMENT_LIMITS = {"summary": 1_000, "full": 16_000}
-_LONGEST_REMEMBERED = 1_000
-_MOST_REMEMBERED = 20_000
+_LONGEST_CACHED = 1_000
+_MOST_CACHED = 20_000
 _AUTO = ApprovalMode.AUTO
 _TIERS = {tier.value: tier for tier in Tier}
 _BASES = {basis.value: basis for basis in Basis}
@@ -46,7 +51,7 @@ class ReportedCall(NamedTuple):
     environment: str | None
     workspace: str | None
     risk_tier: str | None
-    # Only tierwatch's own layers send the rest.
+    # Only tierwatch's own sources send these.
     basis: str | None
     declared_tier: str | None
     provisional: str | None
@@ -62,7 +67,7 @@ class ReportedCall(NamedTuple):
 
 
 class ClassifiedCall(NamedTuple):
-    """Named as the columns that store it."""
+    """Each field has the name of the column that stores it."""
 
     tool_name: str
     arguments: str
@@ -83,6 +88,7 @@ class ClassifiedCall(NamedTuple):
     hosts: tuple[str, ...]
     confidential: bool
     approval_mode: str
+    # The code of a refusal that no approval can lift, or else empty.
     barred: str
     boundary_breach: str
 
@@ -91,9 +97,9 @@ class ClassifiedCall(NamedTuple):
 NOT_A_CALL = ClassifiedCall(*(kind() for kind in ClassifiedCall.__annotations__.values()))
 
 
-def call_columns(readings: Sequence[ClassifiedCall]) -> dict[str, pa.Array]:
+def call_columns(calls: Sequence[ClassifiedCall]) -> dict[str, pa.Array]:
     types = {str: pa.string(), bool: pa.bool_(), tuple[str, ...]: pa.list_(pa.string())}
-    columns = zip(*readings, strict=True)
+    columns = zip(*calls, strict=True)
     return {
         name: pa.array(values, types[kind])
         for (name, kind), values in zip(
@@ -107,24 +113,18 @@ class CallClassifier:
         self.classifier = Classifier(policy)
         self._policy = policy
         self._redaction = redaction
-        self._remembered: dict[tuple[Any, ...], ClassifiedCall] = {}
+        self._cache: dict[tuple[Any, ...], ClassifiedCall] = {}
 
-    def read_report(self, report: tuple[Any, ...]) -> ClassifiedCall:
-        return self.read_reports([report])[0]
+    def classify(self, report: ReportedCall) -> ClassifiedCall:
+        return self._classify_all([report])[0]
 
-    def read_reports(self, reports: Sequence[tuple[Any, ...]]) -> list[ClassifiedCall]:
-        """Takes plain tuples in the order of `ReportedCall`, which are much quicker to make."""
-        known = list(map(self._remembered.get, reports))
-        unseen = {report for report, reading in zip(reports, known, strict=True) if not reading}
-        fresh = self._read(map(ReportedCall._make, unseen))
-        if len(self._remembered) > _MOST_REMEMBERED:
-            self._remembered = {}
-        self._remembered |= {
-            report: reading
-            for report, reading in fresh.items()
-            if len(report.arguments or "") <= _LONGEST_REMEMBERED
-        }
-        return [reading or fresh[report] for report, reading in zip(reports, known, strict=True)]
+    def columns(self, reports: Iterable[tuple[Any, ...]], rows: Mask) -> Columns:
+        """`reports` has a plain tuple, laid out like `ReportedCall`, for each chosen row."""
+        distinct: dict[tuple[Any, ...], int] = {}
+        index = np.zeros(len(rows), np.int64)
+        index[rows] = [distinct.setdefault(report, len(distinct) + 1) for report in reports]
+        columns = call_columns([NOT_A_CALL, *self._classify_all(list(distinct))])
+        return {name: column.take(index) for name, column in columns.items()}
 
     def describe(
         self,
@@ -147,19 +147,19 @@ class CallClassifier:
             self._redaction,
         )
         limit = ARGUMENT_LIMITS[self._policy.tool_policy.tiers[weighed.risk_tier].logging]
-        storable = thinned(arguments) if is_huge else arguments
+        storable = without_huge_values(arguments) if is_huge else arguments
         redacted = redaction.redactor.arguments(storable, limit, tool) if captured else ""
         text = redaction.quoting(storable, redacted, tool)
         mode = approval_mode(weighed, self._policy)
         repository = repository if depends_on_repository(weighed) else ""
         computed = placed(weighed.target, repository)
         named = named_target(placed(stated_target, repository), computed, arguments)
-        barred = breach = ""
+        deny_code = breach = ""
         for refusal in call_refusals(weighed, self._policy, workspace):
             if refusal.code in BOUNDARY_CODES:
                 breach = breach or text(refusal.reason)
             else:
-                barred = refusal.code
+                deny_code = refusal.code
         certain = found.basis in (Basis.POLICY, Basis.BUILTIN)
         return ClassifiedCall(
             tool_name=redaction.built_in.name(tool),
@@ -180,27 +180,37 @@ class CallClassifier:
             hosts=tuple(map(text, weighed.hosts)),
             confidential=weighed.axes.confidentiality != "ordinary",
             approval_mode=mode,
-            barred=barred,
+            barred=deny_code,
             boundary_breach=breach,
         )
 
     def _amounts(self, tool: str, arguments: Any, redacted: str, sent: str | None) -> str:
-        """What budgets name, and for a budget that is added later, what is stored anyway."""
+        """The numbers that budgets name, and for future budgets, all that redaction leaves."""
         amounts = numbers_in(arguments)
         if amounts is not None and was_altered(redacted):
             amounts = numbers_in(parse_json(redacted))
         amounts = with_amounts(amounts, budgeted_paths(tool, self._policy), arguments, sent)
         return "" if amounts is None else canonical_json(amounts)
 
-    def _read(self, unseen: Iterable[ReportedCall]) -> dict[Any, ClassifiedCall]:
-        """Like calls together, and one step at a time: the processor's caches save a third."""
-        reports = sorted(unseen, key=lambda report: (report.tool, report.arguments or ""))
-        parsed = [parse_arguments(report.arguments) for report in reports]
-        found = [self._classify(each, *parts) for each, parts in zip(reports, parsed, strict=True)]
-        readings = map(self._reading, reports, (arguments for arguments, _ in parsed), found)
-        return dict(zip(reports, readings, strict=True))
+    def _classify_all(self, reports: Sequence[tuple[Any, ...]]) -> list[ClassifiedCall]:
+        cached = list(map(self._cache.get, reports))
+        new = [ReportedCall._make(r) for r, call in zip(reports, cached, strict=True) if not call]
+        # The CPU's caches work best if similar calls go through each step together.
+        new.sort(key=lambda report: (report.tool, report.arguments or ""))
+        parsed = [parse_arguments(report.arguments) for report in new]
+        found = [
+            self._from_arguments(report, *parts) for report, parts in zip(new, parsed, strict=True)
+        ]
+        calls = map(self._with_claims, new, (arguments for arguments, _ in parsed), found)
+        fresh: dict[Any, ClassifiedCall] = dict(zip(new, calls, strict=True))
+        if len(self._cache) > _MOST_CACHED:
+            self._cache = {}
+        self._cache |= {r: fresh[r] for r in new if len(r.arguments or "") <= _LONGEST_CACHED}
+        return [call or fresh[report] for report, call in zip(reports, cached, strict=True)]
 
-    def _classify(self, report: ReportedCall, arguments: Any, cut_short: bool) -> Classification:
+    def _from_arguments(
+        self, report: ReportedCall, arguments: Any, cut_short: bool
+    ) -> Classification:
         found = self.classifier.classify(
             report.tool,
             arguments,
@@ -214,7 +224,7 @@ class CallClassifier:
             found = with_paths(found, _texts(paths.get("reads")), _texts(paths.get("writes")))
         return found
 
-    def _reading(
+    def _with_claims(
         self, report: ReportedCall, arguments: Any, found: Classification
     ) -> ClassifiedCall:
         workspace, zones = report.workspace or "", self._policy.zones
@@ -223,7 +233,7 @@ class CallClassifier:
 
         stated, declared = _tier(report.risk_tier), _tier(report.declared_tier)
         altered = bool(report.arguments_digest) and was_altered(report.arguments or "")
-        reading = self.describe(
+        call = self.describe(
             report.tool,
             arguments,
             found,
@@ -235,18 +245,18 @@ class CallClassifier:
             sent_amounts=report.amounts if altered else None,
             is_huge=len(report.arguments or "") > 2 * MAX_REDACTED_VALUES,
         )
-        # Only redaction excuses a digest that the values at hand do not have.
+        # The sender's digests are trusted only if redaction has changed the values behind them.
         if altered:
-            needs_effects = reading.effect_digests and report.effect_digests
-            reading = reading._replace(
+            needs_effects = call.effect_digests and report.effect_digests
+            call = call._replace(
                 arguments_digest=report.arguments_digest or "",
-                effect_digests=needs_effects or reading.effect_digests,
+                effect_digests=needs_effects or call.effect_digests,
                 target_digest=report.target_digest or "",
             )
         elif report.target_digest and was_altered(report.target or ""):
-            reading = reading._replace(target_digest=report.target_digest)
-        # Our library's own finding may lag behind a policy edit. That is no false claim.
-        return reading._replace(understated=False) if report.basis and not declared else reading
+            call = call._replace(target_digest=report.target_digest)
+        # The library may have used an older policy. A low tier is then not a false claim.
+        return call._replace(understated=False) if report.basis and not declared else call
 
 
 def _weigh(
@@ -256,6 +266,7 @@ def _weigh(
     declared: Tier | None,
     altered: bool,
 ) -> Classification:
+    """Combines what the collector found with the tier that the sender stated."""
     basis = _BASES.get(report.basis or "")
     if basis is None or stated is None:
         return weigh_claim(found, stated)

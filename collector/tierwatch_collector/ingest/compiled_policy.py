@@ -11,5 +11,5 @@ class CompiledPolicy:
         self.policy = policy
         self.version = policy_version(policy)
         self.redaction = ColumnRedactor(policy.redaction)
-        self.reader = CallClassifier(policy, self.redaction)
+        self.call_classifier = CallClassifier(policy, self.redaction)
         self.prices = Prices(policy.prices)

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tierwatch.conventions.arguments import parse_arguments
 from tierwatch_collector.common.columns import Columns, among, filled, mask, replace
-from tierwatch_collector.ingest.payloads import parse_arguments
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 
 # An enclosing span's error comes from the last calls that failed inside it.

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Set
 import numpy as np
 import pyarrow as pa
 
+from tierwatch.conventions.stock_spans import ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY
 from tierwatch_collector.common.columns import among, map_distinct, take, to_text
 from tierwatch_collector.ingest.attributes import Attributes
-from tierwatch_collector.ingest.conventions import ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.receivers.otlp.decode import children
 

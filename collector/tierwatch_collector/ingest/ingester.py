@@ -13,9 +13,10 @@ from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Refused, Unavailable
 from tierwatch_collector.ingest import losses
 from tierwatch_collector.ingest.batcher import MAX_WAITING_BYTES, Batcher, Export
-from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.normalise import normalise
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.memory_limiter import MemoryLimiter
 from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.receivers.otlp.size_check import check_size
@@ -30,7 +31,7 @@ _WORKERS = 2
 class Ingester:
     def __init__(self, database: Database, writer: SpanWriter, policies: PolicySource) -> None:
         # For requests still being read or translated, too.
-        self.allowance = MemoryLimiter(MAX_WAITING_BYTES)
+        self.memory_limiter = MemoryLimiter(MAX_WAITING_BYTES)
         self._database = database
         self._writer = writer
         self._policies = policies

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.conventions.attributes import DROPPED_SPANS
-from tierwatch_collector.ingest.attributes import MAX_COUNT
+from tierwatch_collector.receivers.limits import MAX_COUNT
 
 _MARK = DROPPED_SPANS.encode()
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -10,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.conventions import attributes as ours
+from tierwatch.conventions import stock_spans
+from tierwatch.conventions.arguments import parse_json
 from tierwatch_collector.common.clock import END_OF_TIME, microseconds
 from tierwatch_collector.common.columns import (
     EMPTY,
@@ -24,34 +25,24 @@ from tierwatch_collector.common.columns import (
     where,
 )
 from tierwatch_collector.common.errors import TooLarge
-from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows
 from tierwatch_collector.ingest.events import Events
-from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.ingest.tool_columns import find_tool_spans, tool_columns
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.limits import MAX_REPEATED_RESOURCE_BYTES
 from tierwatch_collector.receivers.otlp.decode import Decoded, is_id
 
 _BODIES = {
-    *conventions.ARGUMENTS,
-    *conventions.RESULT,
-    conventions.METADATA,
+    *stock_spans.ARGUMENTS,
+    *stock_spans.RESULT,
+    stock_spans.METADATA,
     ours.CARRIED,
     ours.AMOUNTS,
 }
 _RUN_STATES = ("started", "ok", "error")
-
-
-@dataclass(frozen=True)
-class Sender:
-    """What the server knows about a request, which no attribute can claim."""
-
-    # The name of an agent's token. Its spans are that agent's, whatever they say.
-    agent: str = ""
-    imported: bool = False
 
 
 def normalise(
@@ -131,8 +122,8 @@ def _resource_columns(decoded: Decoded, redaction: ColumnRedactor) -> Columns:
         "service": attributes.label("service.name").fill_null("unknown_service"),
         "agent": attributes.label(ours.AGENT, taking=False),
         "agent_run_id": attributes.identity(ours.AGENT_RUN_ID, taking=False),
-        "user": attributes.identity(*conventions.USER, taking=False),
-        "environment": attributes.label(*conventions.ENVIRONMENT),
+        "user": attributes.identity(*stock_spans.USER, taking=False),
+        "environment": attributes.label(*stock_spans.ENVIRONMENT),
         "workspace": attributes.label(ours.WORKSPACE, taking=False),
     }
     columns["resource"] = pa.array(
@@ -148,9 +139,9 @@ def _resource_columns(decoded: Decoded, redaction: ColumnRedactor) -> Columns:
 def _identity_columns(
     attributes: Attributes, resource: Columns, redaction: ColumnRedactor
 ) -> Columns:
-    agent = attributes.label(*conventions.AGENT)
-    agent = where(among(agent, [conventions.PLACEHOLDER_AGENT]), EMPTY, agent)
-    session_keys = filter(conventions.USERS_SESSION_KEY.fullmatch, sorted(attributes.keys))
+    agent = attributes.label(*stock_spans.AGENT)
+    agent = where(among(agent, [stock_spans.PLACEHOLDER_AGENT]), EMPTY, agent)
+    session_keys = filter(stock_spans.USERS_SESSION_KEY.fullmatch, sorted(attributes.keys))
     return {
         "agent": first_filled(
             agent, _from_metadata(attributes, "lc_agent_name", redaction.label), resource["agent"]
@@ -158,16 +149,16 @@ def _identity_columns(
         "agent_run_id": first_filled(
             attributes.identity(ours.AGENT_RUN_ID), resource["agent_run_id"]
         ),
-        "session_id": attributes.identity(*conventions.SESSION, *session_keys),
-        "user": first_filled(attributes.identity(*conventions.USER), resource["user"]),
+        "session_id": attributes.identity(*stock_spans.SESSION, *session_keys),
+        "user": first_filled(attributes.identity(*stock_spans.USER), resource["user"]),
         "environment": first_filled(
-            attributes.label(*conventions.ENVIRONMENT), resource["environment"]
+            attributes.label(*stock_spans.ENVIRONMENT), resource["environment"]
         ),
     }
 
 
 def _from_metadata(attributes: Attributes, key: str, redact: Callable[[str], str]) -> pa.Array:
-    metadata = attributes.raw(conventions.METADATA)
+    metadata = attributes.raw(stock_spans.METADATA)
     if metadata.null_count == len(metadata):
         return metadata
     found = pc.extract_regex(metadata, rf'"{key}":\s*(?P<quoted>"(?:[^"\\]|\\.)*")')
@@ -175,10 +166,10 @@ def _from_metadata(attributes: Attributes, key: str, redact: Callable[[str], str
 
 
 def _usage_columns(attributes: Attributes, time: pa.Array, compiled: CompiledPolicy) -> Columns:
-    tokens = {name: attributes.count(*keys) for name, keys in conventions.TOKENS.items()}
+    tokens = {name: attributes.count(*keys) for name, keys in stock_spans.TOKENS.items()}
     used = np.any(list(tokens.values()), axis=0)
-    model = attributes.label(*conventions.MODEL).fill_null(EMPTY)
-    provider = attributes.label(*conventions.PROVIDER, taking=False).fill_null(EMPTY)
+    model = attributes.label(*stock_spans.MODEL).fill_null(EMPTY)
+    provider = attributes.label(*stock_spans.PROVIDER, taking=False).fill_null(EMPTY)
     return {name: pa.array(counts) for name, counts in tokens.items()} | {
         "kind": where(used, "model", "other"),
         "model": model,

@@ -1,17 +1,11 @@
-"""A call's arguments and result, out of the shapes in which instrumenters send them."""
+"""Unwraps a call's result, and prepares arguments that are huge or in another span."""
 
 import json
 from typing import Any
 
-from tierwatch.conventions.tool_spans import parse_arguments as parse_arguments
-from tierwatch.conventions.tool_spans import parse_json as parse_json
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.redaction.markers import shortening
 from tierwatch_collector.receivers.limits import MAX_REDACTED_VALUES
-
-
-def json_object(text: str | None) -> dict[str, Any]:
-    value = parse_json(text) if text else None
-    return value if isinstance(value, dict) else {}
 
 
 def parse_result(text: str) -> Any:
@@ -24,11 +18,11 @@ def parse_result(text: str) -> Any:
     return result
 
 
-def thinned(arguments: Any) -> Any:
-    """With a mark for each list or map that would take too long to redact, and is never stored."""
+def without_huge_values(arguments: Any) -> Any:
+    """Replaces each list or map that is too large to redact in time with a note of its size."""
     left = MAX_REDACTED_VALUES
 
-    def thin(value: Any) -> Any:
+    def reduced(value: Any) -> Any:
         nonlocal left
         if not isinstance(value, dict | list):
             return value
@@ -36,10 +30,10 @@ def thinned(arguments: Any) -> Any:
             return shortening(len(value), "items")
         left -= len(value)
         if isinstance(value, list):
-            return list(map(thin, value))
-        return {key: thin(item) for key, item in value.items()}
+            return list(map(reduced, value))
+        return {key: reduced(item) for key, item in value.items()}
 
-    return thin(arguments)
+    return reduced(arguments)
 
 
 def announced_call(text: str) -> tuple[str, str] | None:

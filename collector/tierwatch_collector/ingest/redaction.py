@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tierwatch.conventions.tool_spans import parse_json
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.digests import canonical_json
 from tierwatch.policy.model import Redaction
 from tierwatch.pseudonyms import pseudonym

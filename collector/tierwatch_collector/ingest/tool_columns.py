@@ -1,13 +1,12 @@
 """The columns that only tool spans have."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.conventions import attributes as ours
+from tierwatch.conventions import stock_spans
+from tierwatch.conventions.arguments import HIDDEN, json_object, parse_arguments
 from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.carried import carried_paths, carried_values
 from tierwatch.digests import canonical_json
@@ -25,26 +24,18 @@ from tierwatch_collector.common.columns import (
     spread,
     where,
 )
-from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
-from tierwatch_collector.ingest.classification import NOT_A_CALL, call_columns
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
-from tierwatch_collector.ingest.payloads import (
-    announced_call,
-    json_object,
-    parse_arguments,
-    parse_result,
-)
+from tierwatch_collector.ingest.payloads import announced_call, parse_result
 
 _CLAIMABLE_SOURCES = set(Source) - {Source.GATE, Source.FRAMEWORK}
 
 
 def find_tool_spans(attributes: Attributes) -> Mask:
-    is_tool = attributes.has(*conventions.TOOL_ONLY)
-    for key, marker in conventions.TOOL_MARKERS.items():
-        if key in attributes.keys:
-            is_tool |= among(attributes.label(key, taking=False), [marker])
-    return is_tool
+    def has_value(key: str, value: str) -> Mask | bool:
+        return key in attributes.keys and among(attributes.label(key, taking=False), [value])
+
+    return np.asarray(stock_spans.is_tool_call(attributes.has, has_value))
 
 
 def tool_columns(
@@ -54,17 +45,16 @@ def tool_columns(
 
     The column `true_arguments` is not redacted, and must not be stored.
     """
-    # The MCP client gives the tool's name only as the last word of the span's.
-    last_word = map_distinct(known["name"], lambda name: name.rpartition(" ")[2])
-    tool = first_filled(attributes.label(*conventions.TOOL_NAME, only=is_tool), last_word)
-    arguments = attributes.raw(*conventions.ARGUMENTS, only=is_tool, taking=True)
+    in_name = map_distinct(known["name"], stock_spans.tool_in_span_name)
+    tool = first_filled(attributes.label(*stock_spans.TOOL_NAME, only=is_tool), in_name)
+    arguments = attributes.raw(*stock_spans.ARGUMENTS, only=is_tool, taking=True)
     arguments = pc.coalesce(arguments, known["event_arguments"])
     outcome = _outcome_columns(attributes, known, is_tool, filled(arguments))
     is_request, tool, arguments = _with_requests(
         attributes, known["name"], is_tool, tool, arguments
     )
 
-    readable = is_tool | is_request
+    is_reported = is_tool | is_request
     reported = (
         tool,
         arguments,
@@ -89,10 +79,10 @@ def tool_columns(
             for key in (ours.AMOUNTS, ours.TARGET, ours.REPOSITORY)
         ),
     )
-    reports = zip(*(_as_list(column, readable) for column in reported), strict=True)
-    columns = _readings(reports, readable, compiled)
+    reports = zip(*(_as_list(column, is_reported) for column in reported), strict=True)
+    columns = compiled.call_classifier.columns(reports, is_reported)
 
-    call_id = attributes.identity(*conventions.TOOL_CALL_ID, only=is_tool)
+    call_id = attributes.identity(*stock_spans.TOOL_CALL_ID, only=is_tool)
     return (
         columns
         | outcome
@@ -107,18 +97,6 @@ def tool_columns(
             "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
         }
     )
-
-
-def _readings(
-    reports: Iterable[tuple[Any, ...]], readable: Mask, compiled: CompiledPolicy
-) -> Columns:
-    """Each distinct report is read once."""
-    places: dict[tuple[Any, ...], int] = {}
-    place = np.full(len(readable), -1)
-    place[readable] = [places.setdefault(report, len(places)) for report in reports]
-    readings = call_columns([NOT_A_CALL, *compiled.reader.read_reports(list(places))])
-    rows = pa.array(place + 1)
-    return {name: column.take(rows) for name, column in readings.items()}
 
 
 def _as_list(column: pa.Array, chosen: Mask) -> list[str | None]:
@@ -146,10 +124,10 @@ def _outcome_columns(
     attributes: Attributes, known: Columns, is_tool: Mask, has_arguments: Mask
 ) -> Columns:
     failed = (np.asarray(known["status_code"]) == 2) | attributes.has("error.type")
-    deferred = attributes.has(conventions.DEFERRED)
+    deferred = attributes.has(stock_spans.DEFERRED)
     # OpenAI Agents writes the same span for a call that waits for approval and one that gave None.
     openai_agents = mask(pc.match_substring(known["scope"], "openai_agents"))
-    doubtful = openai_agents & has_arguments & ~attributes.has(*conventions.RESULT)
+    doubtful = openai_agents & has_arguments & ~attributes.has(*stock_spans.RESULT)
     guess = np.select([~is_tool, deferred, failed, doubtful], [0, 1, 2, 3], 4)
     guessed = pa.array(["", "blocked", "error", "unknown", "ok"]).take(guess)
 
@@ -189,7 +167,7 @@ def _carried(
 
     def digests(name: str, sent: str | None, arguments: str | None, result: str | None) -> str:
         texts = {"arguments": arguments, "result": result}
-        whole = {part for part, text in texts.items() if text and text != conventions.HIDDEN}
+        whole = {part for part, text in texts.items() if text and text != HIDDEN}
         parsed = parse_arguments(arguments)[0], parse_result(result or "")
         if not isinstance(parsed[0], dict):
             whole.discard("arguments")
@@ -201,7 +179,7 @@ def _carried(
         }
         return canonical_json(claimed | seen)
 
-    result = attributes.raw(*conventions.RESULT)
+    result = attributes.raw(*stock_spans.RESULT)
     rows = (column.filter(chosen).to_pylist() for column in (tool, sent, arguments, result))
     return spread(pa.array(map(digests, *rows), pa.string()), chosen)
 

@@ -1,4 +1,4 @@
-"""Tags for an existing set-up: `TaggingProcessor(BatchSpanProcessor(exporter))`."""
+"""Adds tags to existing tracing: `TaggingProcessor(BatchSpanProcessor(exporter))`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from tierwatch.adapters._shared import log
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.conventions import attributes as names
-from tierwatch.conventions import tool_spans
+from tierwatch.conventions import stock_spans
+from tierwatch.conventions.arguments import parse_arguments
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.runtime import current_policies
 from tierwatch.library.scope import current_scope
@@ -25,9 +26,9 @@ _TAGS = (
 
 
 class TaggingProcessor(SpanProcessor):
-    """Hands `processor` every span, and each tool span as a copy with tierwatch's attributes.
+    """Passes every span on to `processor`. A tool span is copied, and gets tierwatch's attributes.
 
-    It wraps, because instrumenters set the arguments last, and a span that has ended is read-only.
+    A copy is needed because instrumenters set the arguments last, and an ended span is read-only.
     """
 
     def __init__(self, processor: SpanProcessor) -> None:
@@ -52,8 +53,9 @@ class TaggingProcessor(SpanProcessor):
 
 def _tagged(span: ReadableSpan) -> ReadableSpan:
     given = span.attributes or {}
-    marked = any(given.get(key) == value for key, value in tool_spans.TOOL_MARKERS.items())
-    if names.SOURCE in given or not (marked or _first(given, tool_spans.TOOL_ONLY)):
+    if names.SOURCE in given or not stock_spans.is_tool_call(
+        lambda *keys: any(map(given.get, keys)), lambda key, value: given.get(key) == value
+    ):
         return span
     return ReadableSpan(
         span.name,
@@ -72,19 +74,19 @@ def _tagged(span: ReadableSpan) -> ReadableSpan:
 
 
 def _tags(span: ReadableSpan, given: Mapping[str, Any]) -> dict[str, Any]:
-    tool = _first(given, tool_spans.TOOL_NAME) or span.name.rpartition(" ")[2]
+    tool = _first(given, stock_spans.TOOL_NAME) or stock_spans.tool_in_span_name(span.name)
     in_events = (
-        _first(event.attributes or {}, (tool_spans.ARGUMENTS_EVENT_KEY,))
+        _first(event.attributes or {}, (stock_spans.ARGUMENTS_EVENT_KEY,))
         for event in span.events
-        if event.name == tool_spans.ARGUMENTS_EVENT
+        if event.name == stock_spans.ARGUMENTS_EVENT
     )
-    text = _first(given, tool_spans.ARGUMENTS) or next(in_events, None)
-    arguments, cut_short = tool_spans.parse_arguments(text)
+    text = _first(given, stock_spans.ARGUMENTS) or next(in_events, None)
+    arguments, cut_short = parse_arguments(text)
     call = ToolCall(canonical_tool_name(tool), arguments, cut_short=cut_short)
     found = current_policies().ours.assess(call)
     scope = current_scope()
     tags = {name: found.attributes.get(name) for name in _TAGS} | {
-        names.AGENT_RUN_ID: scope.run_id or _first(given, tool_spans.SESSION),
+        names.AGENT_RUN_ID: scope.run_id or _first(given, stock_spans.SESSION),
         names.APPROVAL_ID: scope.approval_id,
     }
     return {name: value for name, value in tags.items() if value}

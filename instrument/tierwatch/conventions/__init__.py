@@ -1,1 +1,1 @@
-"""The names of span attributes, ours and those of other instrumenters."""
+"""The attributes that tierwatch writes, and how to read the spans of other instrumenters."""

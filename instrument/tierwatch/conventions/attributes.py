@@ -37,7 +37,7 @@ PROVISIONAL = "tierwatch.provisional"
 ARGUMENTS_DIGEST = "tierwatch.arguments_digest"
 # The project of a shell or file call, such as `acme/site`.
 REPOSITORY = "tierwatch.repository"
-# The collector cannot take these three from redacted values, so the agent's side does.
+# The collector cannot compute these three from redacted values, so the library sends them.
 EFFECT_DIGESTS = "tierwatch.effect_digests"
 TARGET_DIGEST = "tierwatch.target_digest"
 AMOUNTS = "tierwatch.amounts"
@@ -57,5 +57,5 @@ RUN_STATE = "tierwatch.run.state"
 RUN_MISSING_EVIDENCE = "tierwatch.run.missing_evidence"
 # Present when the run named evidence at all: a JSON object of path and digest for what was found.
 RUN_EVIDENCE = "tierwatch.run.evidence"
-# How many spans the sender had to drop since it last said so.
+# How many spans the sender had to drop since its last report of dropped spans.
 DROPPED_SPANS = "tierwatch.dropped_spans"

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, Source
-from tierwatch.conventions.tool_spans import parse_json
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.calls.duplicates.matching import same_tool
 from tierwatch_collector.common.columns import Columns, Mask, Rows, among, records

@@ -62,7 +62,7 @@ def _is_resent(spans: Columns, rows: Rows) -> Mask:
     resent = first_with_same(*_CONTENT, "time") != place
     resent |= (alike != place) & (no_sure_time | no_sure_time[alike])
 
-    # An imported file may list a call that was also sent live, with its arguments redacted or left out.
+    # An imported file may list a call that was sent live too, with redacted or missing arguments.
     other, arguments = first_with_same("tool_name"), column("arguments")
     agree = mask(pc.equal(arguments, arguments.take(other)))
     agree |= ~filled(arguments) | ~filled(arguments)[other]

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from tierwatch.api.backtest import HistoryCheck
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.decision.checks.carried import carried_values
 from tierwatch.decision.checks.history import Steps
 from tierwatch.policy.model import Budget, Policy, Sequence
@@ -12,7 +13,6 @@ from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.calls.stored_calls import stored_calls
-from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.store.database import Database
 
 MOST_STEPS = 100_000

@@ -4,13 +4,13 @@ from typing import Any
 
 from tierwatch.api.backtest import Backtest, Change
 from tierwatch.classifier import Classification
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.decision.checks.limits import agent_refusals
 from tierwatch.plain_text import arguments_text
 from tierwatch.policy.model import Policy, policy_version
 from tierwatch.vocabulary import ApprovalMode, Basis, Decision, Operation, Tier, Verdict
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall
-from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.backtest.history import History, compare
 from tierwatch_collector.policy.backtest.rereading import Rereader, recorded_policies

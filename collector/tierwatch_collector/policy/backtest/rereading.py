@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.policy.model import Policy
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall, ReportedCall
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
-from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.ingest.policy_source import PolicyRecord, PolicySource
 from tierwatch_collector.policy.backtest import reach
 from tierwatch_collector.store.database import Database
@@ -144,7 +144,7 @@ class Rereader:
             risk_tier=row["claim"],
             repository=row["repository"] or None,
         )
-        reading = self._new.reader.read_report(report)
+        reading = self._new.call_classifier.classify(report)
         if reach.ignores_arguments(tool, new, tiers_only=self._tiers_only):
             return reading
         if (old := self._earlier.get(version)) is None:
@@ -161,7 +161,7 @@ class Rereader:
         # gives the stored tier without them, they did not matter.
         if version not in self._compiled:
             self._compiled[version] = CompiledPolicy(old)
-        again = self._compiled[version].reader.read_report(report)
+        again = self._compiled[version].call_classifier.classify(report)
         paths_matter = new.zones is not None and not self._tiers_only
         if paths_matter and again.computed_target != row["computed_target"]:
             return None

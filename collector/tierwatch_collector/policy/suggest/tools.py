@@ -15,8 +15,8 @@ from tierwatch.classifier import Classifier
 from tierwatch.classifier.names import split_tool_name
 from tierwatch.classifier.readers import READERS
 from tierwatch.classifier.tools import look_up
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.vocabulary import Basis, Tier
-from tierwatch_collector.ingest.payloads import parse_json
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter
 from tierwatch_collector.store.samples import AT_TIMES, at_times

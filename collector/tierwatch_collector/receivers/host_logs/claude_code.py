@@ -3,8 +3,8 @@
 from typing import Any
 
 from tierwatch.classifier import canonical_tool_name
+from tierwatch.conventions.arguments import json_object, parse_arguments
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.ingest.payloads import json_object, parse_arguments
 from tierwatch_collector.receivers.host_logs.record import LogEvent, ToolEvent, UsageEvent
 
 _AGREED = ("user_temporary", "user_permanent")

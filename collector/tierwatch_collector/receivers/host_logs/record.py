@@ -8,7 +8,7 @@ from typing import Any
 from tierwatch.digests import canonical_json
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.common.clock import END_OF_TIME, microseconds
-from tierwatch_collector.ingest.attributes import whole_number
+from tierwatch_collector.receivers.otlp.values import whole_number
 
 
 @dataclass(slots=True)

@@ -9,13 +9,13 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions import stock_spans
 from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, Source
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import Attributes, encode_request, encode_resource, encode_span
 from tierwatch.hooks.hosts import CLAUDE_CODE, CODEX, Host, derived_ids
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.common.errors import BadBody
-from tierwatch_collector.ingest import conventions
 from tierwatch_collector.receivers.host_logs import claude_code, codex
 from tierwatch_collector.receivers.host_logs.record import LogEvent, ToolEvent, UsageEvent
 from tierwatch_collector.receivers.otlp.values import plain_attributes
@@ -28,7 +28,7 @@ _STOCK_SERVICES = {
     *("codex-tui", "codex_vscode", "codex-app-server", "Codex Desktop"),
 }
 _CLAUDE_CODE_MARK = b"claude_code"
-_KEPT_OF_RESOURCE = (names.AGENT, names.WORKSPACE, *conventions.ENVIRONMENT)
+_KEPT_OF_RESOURCE = (names.AGENT, names.WORKSPACE, *stock_spans.ENVIRONMENT)
 # A record that was broken in JSON arrives empty. As an empty span, it is rejected and counted.
 _EMPTY_SPAN: bytes = TraceRequest(
     resource_spans=[{"scope_spans": [{"spans": [{}]}]}]

@@ -5,8 +5,7 @@ import grpc
 from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.errors import Refused
-from tierwatch_collector.ingest.ingester import Ingester
-from tierwatch_collector.ingest.normalise import Sender
+from tierwatch_collector.receivers.consumer import Consumer, Sender
 from tierwatch_collector.receivers.limits import MAX_BODY_BYTES
 from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
 
@@ -18,14 +17,14 @@ _CODES = {
 }
 
 
-def grpc_server(pipeline: Ingester, access: Access) -> grpc.aio.Server:
+def grpc_server(consumer: Consumer, access: Access) -> grpc.aio.Server:
     def handler(signal: Signal) -> grpc.GenericRpcHandler:
-        # The request stays as bytes: the pipeline decodes many at once.
+        # The request stays as bytes: the consumer decodes many at once.
         async def export(body: bytes, context: grpc.aio.ServicerContext) -> bytes:
             try:
                 caller = access.check(dict(context.invocation_metadata() or ()), Permission.REPORT)
-                with pipeline.allowance.share() as hold:
-                    response = await signal.export(hold(body), pipeline, Sender(caller.agent))
+                with consumer.memory_limiter.share() as hold:
+                    response = await signal.export(hold(body), consumer, Sender(caller.agent))
             except Refused as error:
                 metrics.EXPORTS_REFUSED.labels(error.status).inc()
                 await context.abort(

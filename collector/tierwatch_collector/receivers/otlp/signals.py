@@ -8,8 +8,7 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
-from tierwatch_collector.ingest.ingester import Ingester
-from tierwatch_collector.ingest.normalise import Sender
+from tierwatch_collector.receivers.consumer import Consumer, Sender
 from tierwatch_collector.receivers.host_logs.translation import logs_to_traces
 from tierwatch_collector.receivers.otlp.decode import REJECTION_REASON
 from tierwatch_collector.receivers.otlp.size_check import check_size
@@ -19,22 +18,22 @@ class Signal(NamedTuple):
     grpc_service: str
     request_type: type[Message]
     # Takes the request as protobuf, and answers once what it holds is durable.
-    export: Callable[[bytes, Ingester, Sender], Awaitable[Message]]
+    export: Callable[[bytes, Consumer, Sender], Awaitable[Message]]
 
 
-async def _export_traces(body: bytes, pipeline: Ingester, sender: Sender) -> Message:
+async def _export_traces(body: bytes, consumer: Consumer, sender: Sender) -> Message:
     response = traces.ExportTraceServiceResponse()
-    if rejected := await asyncio.wrap_future(pipeline.submit(body, sender)):
+    if rejected := await asyncio.wrap_future(consumer.submit(body, sender)):
         response.partial_success.rejected_spans = rejected
         response.partial_success.error_message = REJECTION_REASON
     return response
 
 
-async def _export_logs(body: bytes, pipeline: Ingester, sender: Sender) -> Message:
+async def _export_logs(body: bytes, consumer: Consumer, sender: Sender) -> Message:
     check_size(body, logs.ExportLogsServiceRequest)
     response = logs.ExportLogsServiceResponse()
     spans = await asyncio.to_thread(logs_to_traces, body)
-    if spans and (rejected := await asyncio.wrap_future(pipeline.submit(spans, sender))):
+    if spans and (rejected := await asyncio.wrap_future(consumer.submit(spans, sender))):
         response.partial_success.rejected_log_records = rejected
         response.partial_success.error_message = "a log record needs fields of OTLP's types"
     return response

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tierwatch.redaction import omitted
 from tierwatch_collector.common.columns import EMPTY, map_distinct, to_text
-from tierwatch_collector.receivers.limits import MAX_NESTING
+from tierwatch_collector.receivers.limits import MAX_COUNT, MAX_NESTING
 from tierwatch_collector.receivers.otlp.wire import ArrayValue, KeyValueList
 
 
@@ -74,3 +74,10 @@ def _plain(value: Any, depth: int) -> Any:
         case "bytes_value":
             return omitted(value.bytes_value)
     return getattr(value, kind) if kind else None
+
+
+def whole_number(text: str) -> int:
+    try:
+        return int(max(min(float(text), MAX_COUNT), -MAX_COUNT))
+    except (ValueError, OverflowError):
+        return 0

@@ -7,7 +7,7 @@ from agents import Agent, ToolApprovalItem
 from tierwatch.adapters.openai_agents.calls import HELD
 from tierwatch.adapters.openai_agents.hooks import Hooks
 from tierwatch.adapters.openai_agents.tools import watch_mcp_server, watched_tool
-from tierwatch.conventions.tool_spans import parse_json
+from tierwatch.conventions.arguments import parse_json
 
 __all__ = ["approval_id", "watch"]
 

@@ -24,7 +24,7 @@ from tierwatch.adapters._shared import (
 )
 from tierwatch.adapters.openai_agents.calls import AgentCall, Asked
 from tierwatch.adapters.openai_agents.runs import RUN_OF_CALL, run_of
-from tierwatch.conventions.tool_spans import parse_json
+from tierwatch.conventions.arguments import parse_json
 
 Context = RunContextWrapper[Any]
 

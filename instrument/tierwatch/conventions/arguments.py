@@ -1,6 +1,11 @@
-"""How to know a tool call in another instrumenter's span, and to read its arguments.
+"""Parses a call's arguments from the many shapes in which instrumenters write them.
 
-The collector and the tagging span processor share this. In each list, the first key present wins.
+For example, each of these texts gives `{"path": "a.txt"}`:
+
+    {"path": "a.txt"}                            JSON
+    {'path': 'a.txt'}                            the repr of a Python dict
+    {"args": [], "kwargs": {"path": "a.txt"}}    OpenLLMetry's wrapper
+    {"path": "a.txt                              JSON that a length limit cut short
 """
 
 import ast
@@ -10,42 +15,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from tierwatch.conventions import attributes as ours
-
-# A span is a tool call if it has one of these keys with this value, or a key from `TOOL_ONLY`.
-TOOL_MARKERS = {
-    ours.OPERATION: "execute_tool",
-    "mcp.method.name": "tools/call",
-    "openinference.span.kind": "TOOL",
-    "traceloop.span.kind": "tool",
-    "langsmith.span.kind": "tool",
-}
-TOOL_ONLY = (ours.TOOL_NAME, "ai.toolCall.name")
-TOOL_NAME = (*TOOL_ONLY, ours.GEN_AI_TOOL_NAME, "tool.name", "traceloop.entity.name")
-ARGUMENTS = (
-    ours.ARGUMENTS,
-    "ai.toolCall.args",
-    "tool_arguments",
-    "input.value",
-    "gen_ai.prompt",
-    "traceloop.entity.input",
-)
-# Strands puts a call's arguments in an event.
-ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY = "gen_ai.tool.message", "content"
 # What OpenInference writes when it is told to hide a value.
 HIDDEN = "__REDACTED__"
-SESSION = (
-    "gen_ai.conversation.id",
-    "session.id",
-    "langsmith.metadata.thread_id",
-    "mcp.session.id",
-)
-
 _MAX_PYTHON_LITERAL = 100_000
 _USUAL_LENGTH_LIMITS = frozenset(
     (*(2**power for power in range(8, 21)), 500, 1_000, 2_000, 4_000, 4_095, 5_000, 10_000)
 )
-# Python's parser, and whatever walks its result, gives up on text far deeper or numbers longer.
+# Python's parser, and code that walks its result, fail on much deeper nesting or longer numbers.
 _DEEPEST, _MOST_DIGITS = 128, 1_000
 _STRING_OR_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]+|[\]}]+', re.DOTALL)
 _DECODER = json.JSONDecoder(
@@ -54,8 +30,8 @@ _DECODER = json.JSONDecoder(
 
 
 def parse_json(text: str) -> Any:
-    """The value, or the text itself where it is not JSON."""
-    bare = _without_depths(text).strip(" \t\r\n")
+    """Returns the JSON value, or the text itself if it is not JSON."""
+    bare = _without_deep_values(text).strip(" \t\r\n")
     try:
         value, end = _DECODER.raw_decode(bare)
     except (ValueError, RecursionError):
@@ -63,8 +39,13 @@ def parse_json(text: str) -> Any:
     return value if end == len(bare) else text
 
 
-def _without_depths(text: str) -> str:
-    """Puts null for what lies too deep, so that padding cannot hide the arguments beside it."""
+def json_object(text: str | None) -> dict[str, Any]:
+    value = parse_json(text) if text else None
+    return value if isinstance(value, dict) else {}
+
+
+def _without_deep_values(text: str) -> str:
+    """Replaces values that are nested too deeply with null, so the others can still be read."""
     if len(text) <= _DEEPEST or text.count("[") + text.count("{") <= _DEEPEST:
         return text
     kept, resume, depth = list[str](), 0, 0
@@ -96,7 +77,7 @@ def parse_arguments(text: str | None) -> tuple[Any, bool]:
             return parse_arguments(start)[0] if isinstance(start, str) else start, True
         # Bare text has no closing bracket to miss. Only its length shows that it may be cut.
         return text, len(text) in _USUAL_LENGTH_LIMITS
-    # A lone argument comes bare, so `true` or `1` may well be a command.
+    # A single argument comes without its key, so `true` or `1` may be a shell command.
     return (value if value is None or isinstance(value, str | list) else text), False
 
 
@@ -125,10 +106,10 @@ def _python_literal(text: str) -> Any:
 
 
 def _partial_json(text: str) -> Any:
-    """As much as is there of a JSON value, or None if the text does not begin like one."""
+    """Parses the start of a JSON value. Returns None if the text does not begin like JSON."""
     try:
         return from_json(
-            _without_depths(text), allow_inf_nan=False, allow_partial="trailing-strings"
+            _without_deep_values(text), allow_inf_nan=False, allow_partial="trailing-strings"
         )
     except (ValueError, TypeError):
         return None

@@ -1,17 +1,40 @@
-"""Where each tracing convention keeps each fact. In every list, the first key present wins."""
+"""Where other instrumenters put each fact. In every list, the first key that is present wins.
+
+The collector reads these keys from whole columns, and `TaggingProcessor` from one span at a time.
+To support another instrumenter, add its keys here.
+"""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from tierwatch.conventions import attributes as ours
-from tierwatch.conventions.tool_spans import ARGUMENTS as ARGUMENTS
-from tierwatch.conventions.tool_spans import ARGUMENTS_EVENT as ARGUMENTS_EVENT
-from tierwatch.conventions.tool_spans import ARGUMENTS_EVENT_KEY as ARGUMENTS_EVENT_KEY
-from tierwatch.conventions.tool_spans import HIDDEN as HIDDEN
-from tierwatch.conventions.tool_spans import SESSION as SESSION
-from tierwatch.conventions.tool_spans import TOOL_MARKERS as TOOL_MARKERS
-from tierwatch.conventions.tool_spans import TOOL_NAME as TOOL_NAME
-from tierwatch.conventions.tool_spans import TOOL_ONLY as TOOL_ONLY
 
+TOOL_MARKERS = {
+    ours.OPERATION: "execute_tool",
+    "mcp.method.name": "tools/call",
+    "openinference.span.kind": "TOOL",
+    "traceloop.span.kind": "tool",
+    "langsmith.span.kind": "tool",
+}
+TOOL_ONLY = (ours.TOOL_NAME, "ai.toolCall.name")
+TOOL_NAME = (*TOOL_ONLY, ours.GEN_AI_TOOL_NAME, "tool.name", "traceloop.entity.name")
+ARGUMENTS = (
+    ours.ARGUMENTS,
+    "ai.toolCall.args",
+    "tool_arguments",
+    "input.value",
+    "gen_ai.prompt",
+    "traceloop.entity.input",
+)
+# Strands puts a call's arguments in an event.
+ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY = "gen_ai.tool.message", "content"
+SESSION = (
+    "gen_ai.conversation.id",
+    "session.id",
+    "langsmith.metadata.thread_id",
+    "mcp.session.id",
+)
 TOOL_CALL_ID = (ours.TOOL_CALL_ID, "ai.toolCall.id", "tool.id")
 RESULT = (
     ours.RESULT,
@@ -21,13 +44,13 @@ RESULT = (
     "gen_ai.completion",
     "traceloop.entity.output",
 )
-# Pydantic AI's mark on a call that waits for approval.
+# Pydantic AI sets this attribute on a call that waits for approval.
 DEFERRED = "pydantic_ai.tool.deferral.name"
 
 AGENT = (ours.AGENT, "agent.name", "langsmith.metadata.lc_agent_name", "ai.telemetry.functionId")
 # OTel's package for OpenAI Agents gives this name to every span but the agent's own.
 PLACEHOLDER_AGENT = "OpenAI Agent"
-# These conventions leave the key's last word to the user.
+# In these conventions, the developer chooses the last part of the key.
 USERS_SESSION_KEY = re.compile(
     r"(ai\.telemetry\.metadata|traceloop\.association\.properties)"
     r"\.(session|conversation|thread|chat)_?id",
@@ -72,3 +95,16 @@ TOKENS = {
         "ai.usage.inputTokenDetails.cacheWriteTokens",
     ),
 }
+
+
+def is_tool_call(has: Callable[..., Any], has_value: Callable[[str, str], Any]) -> Any:
+    """The two functions look attributes up. They give a bool for one span, or a mask for many."""
+    found = has(*TOOL_ONLY)
+    for key, marker in TOOL_MARKERS.items():
+        found |= has_value(key, marker)
+    return found
+
+
+def tool_in_span_name(name: str) -> str:
+    """The MCP client names the tool only in the span's name, as in `tools/call read_file`."""
+    return name.rpartition(" ")[2]

@@ -1,0 +1,22 @@
+"""What a receiver needs from the next stage, which is `ingest.ingester.Ingester`."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Protocol
+
+from tierwatch_collector.receivers.memory_limiter import MemoryLimiter
+
+
+@dataclass(frozen=True)
+class Sender:
+    """What the server knows about a request. No attribute of a span can change it."""
+
+    # The agent whose token came with the request. The spans belong to it, whatever they say.
+    agent: str = ""
+    imported: bool = False
+
+
+class Consumer(Protocol):
+    memory_limiter: MemoryLimiter
+
+    def submit(self, body: bytes, sender: Sender) -> Future[int]: ...
