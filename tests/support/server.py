@@ -222,5 +222,9 @@ class Server:
         path = f"/api/v1/approvals/{approval_id}/approve"
         return self.post(path, JUSTIFICATION | {"expiry": ""} | fields, self.token(by, "approver"))
 
+    def reject(self, approval_id, by="approver", reason="not now"):
+        path = f"/api/v1/approvals/{approval_id}/reject"
+        return self.post(path, {"reason": reason}, self.token(by, "approver"))
+
     def grant(self, *request, **fields):
         return self.approve(self.request_approval(*request, **fields))["approval_id"]
