@@ -36,7 +36,10 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return (config.getoption("quick") and collection_path in SLOW_FOLDERS) or None
+    """A file in which every test is slow is not imported either, since that can take seconds."""
+    path = collection_path
+    is_marked = path.match("test_*.py") and b"\npytestmark = pytest.mark.slow" in path.read_bytes()
+    return (config.getoption("quick") and (path in SLOW_FOLDERS or is_marked)) or None
 
 
 def is_slow(item):

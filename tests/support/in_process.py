@@ -25,6 +25,7 @@ import uvloop
 from tests.support import embedded
 from tests.support.clickhouse import OUTSIDE, outside_database
 from tests.support.server import Server, eventually
+from tierwatch_cli.server.data_folder import claimed
 from tierwatch_cli.server.running import serve
 from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.wiring import wire
@@ -76,6 +77,7 @@ class InProcessServer(Server):
     def launch(self):
         with ExitStack() as cleanup:
             self._keep_log(cleanup)
+            cleanup.enter_context(claimed(self.data))
             listener = cleanup.enter_context(socket.create_server(("127.0.0.1", self.port)))
             self._parts = self._context.copy().run(wire, self._settings, cleanup)
             stopping = threading.Event()
