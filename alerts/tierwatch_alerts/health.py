@@ -1,9 +1,9 @@
-"""The server's account of its own pipeline, for people, Prometheus and a dead-man switch."""
+"""Reports the pipeline's health to people, to Prometheus, and to a dead-man switch."""
 
 import logging
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from prometheus_client import Counter, Metric
@@ -16,9 +16,8 @@ from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.notification import DeliveryError
 from tierwatch_alerts.notify.transport import post, read_secret
 from tierwatch_collector.common import metrics
-from tierwatch_collector.common.clock import now
-from tierwatch_collector.control import Control
-from tierwatch_collector.store.database import StoreUnavailable
+from tierwatch_collector.common.clock import monotonic, now
+from tierwatch_collector.interface import DamageWatch, Database, PolicySource, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -26,34 +25,36 @@ MAX_LAG_SECONDS = 60
 _HEARTBEAT_RETRY_SECONDS = 5
 
 
+@dataclass(eq=False)
 class Watchdog(Collector):
-    def __init__(self, control: Control, engine: Engine, dispatcher: Dispatcher) -> None:
-        self._control = control
-        self._engine = engine
-        self._dispatcher = dispatcher
-        self._next_beat = 0.0
-        self._beaten_at: datetime | None = None
-        self._heartbeat_error = ""
+    database: Database
+    policies: PolicySource
+    damage: DamageWatch
+    engine: Engine
+    dispatcher: Dispatcher
+    _next_beat: float = 0
+    _beaten_at: datetime | None = None
+    _heartbeat_error: str = ""
 
     def health(self) -> Health:
         health = self._pipeline_health()
-        if error := self._control.policies.error:
+        if error := self.policies.error:
             # An error in the policy can be long, and `tierwatch policy check` shows all of it.
             cause = error.partition("\n")[0].rstrip(".")
             health.problems.append(
                 f"The policy file is broken, so an older version is in force: {cause}."
             )
-        if self._heartbeat_error and self._control.policies.current.policy.alerting.heartbeat:
+        if self._heartbeat_error and self.policies.current.policy.alerting.heartbeat:
             health.problems.append(f"The heartbeat is failing: {self._heartbeat_error}.")
         return health
 
     def beat(self) -> None:
-        """Stays silent while an alert could fail to reach someone, so that the switch trips."""
-        heartbeat = self._control.policies.current.policy.alerting.heartbeat
-        if heartbeat is None or time.monotonic() < self._next_beat:
+        """Sends the heartbeat, unless an alert could fail to arrive. Then the switch trips."""
+        heartbeat = self.policies.current.policy.alerting.heartbeat
+        if heartbeat is None or monotonic() < self._next_beat:
             return
         every = heartbeat.every.total_seconds()
-        self._next_beat = time.monotonic() + min(every, _HEARTBEAT_RETRY_SECONDS)
+        self._next_beat = monotonic() + min(every, _HEARTBEAT_RETRY_SECONDS)
         if self._pipeline_health().problems:
             return
         try:
@@ -64,24 +65,24 @@ class Watchdog(Collector):
             self._heartbeat_error = str(error)
         else:
             self._heartbeat_error, self._beaten_at = "", now()
-            self._next_beat = time.monotonic() + every
+            self._next_beat = monotonic() + every
 
     def collect(self) -> Iterator[Metric]:
-        lanes = {lane.lane: lane.lag_seconds for lane in self._engine.lanes()}
-        yield _gauge("rule_lag_seconds", "How long a span may wait for its rules.", "lane", lanes)
+        groups = {group.lane: group.lag_seconds for group in self.engine.group_health()}
+        yield _gauge("rule_lag_seconds", "How long a span may wait for its rules.", "lane", groups)
         yield GaugeMetricFamily(
             "tierwatch_policy_broken",
             "1 while the policy file does not load.",
-            bool(self._control.policies.error),
+            bool(self.policies.error),
         )
         yield GaugeMetricFamily(
             "tierwatch_store_damaged",
             "1 while the store lacks data that it once had.",
-            self._control.damage.found,
+            self.damage.found,
         )
-        # The rest of /metrics matters most when the store is down.
+        # When the store is down, the other metrics must still be served.
         with suppress(StoreUnavailable):
-            receivers = self._dispatcher.receivers()
+            receivers = self.dispatcher.receivers()
             for name, meaning, values in (
                 ("deliveries_pending", "Not yet sent.", {r.name: r.pending for r in receivers}),
                 ("deliveries_failing", "Being retried.", {r.name: r.failing for r in receivers}),
@@ -94,26 +95,26 @@ class Watchdog(Collector):
                 yield _gauge(name, meaning, "receiver", values)
 
     def _pipeline_health(self) -> Health:
-        lanes, receivers = self._engine.lanes(), self._dispatcher.receivers()
-        lag = max(lane.lag_seconds for lane in lanes)
+        groups, receivers = self.engine.group_health(), self.dispatcher.receivers()
+        lag = max(group.lag_seconds for group in groups)
         problems = [f"Delivery to {r.name} is failing: {r.error}." for r in receivers if r.error]
         if lag > MAX_LAG_SECONDS:
             problems.insert(0, f"The rules are {lag:,.0f} s behind, so alerts may be missing.")
-        if (stalled := self._dispatcher.lag_seconds) > MAX_LAG_SECONDS:
+        if (stalled := self.dispatcher.lag_seconds) > MAX_LAG_SECONDS:
             problems.insert(0, f"Notifications have not been worked on for {stalled:,.0f} s.")
         return Health(
             time=now(),
-            problems=self._control.damage.problems() + problems,
+            problems=self.damage.problems() + problems,
             ingest=self._ingest(),
             rule_lag_seconds=lag,
-            lanes=lanes,
+            lanes=groups,
             failed_deliveries=sum(receiver.failing for receiver in receivers),
             receivers=receivers,
             last_heartbeat_at=self._beaten_at,
         )
 
     def _ingest(self) -> IngestHealth:
-        spans = self._control.database.row(
+        spans = self.database.row(
             """
             SELECT maxOrNull(received_at) AS last_span_at,
                    countIf(received_at > {since:DateTime64(6)}) AS spans_last_5m,

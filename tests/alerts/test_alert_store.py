@@ -13,9 +13,11 @@ from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import StoreUnavailable
 
 ACTIONS = {
-    "acknowledged": lambda book, id: book.acknowledge(id, "kim", ""),
-    "silenced": lambda book, id: book.silence(id, "kim", "known", now() + timedelta(hours=1)),
-    "resolved": lambda book, id: book.resolve(id, "kim", Disposition.INCIDENT, ""),
+    "acknowledged": lambda alert_store, id: alert_store.acknowledge(id, "kim", ""),
+    "silenced": lambda alert_store, id: alert_store.silence(
+        id, "kim", "known", now() + timedelta(hours=1)
+    ),
+    "resolved": lambda alert_store, id: alert_store.resolve(id, "kim", Disposition.INCIDENT, ""),
 }
 
 
@@ -28,11 +30,11 @@ def database():
 @pytest.mark.parametrize("restarted", [True, False])
 @pytest.mark.parametrize("state", ACTIONS)
 def test_an_action_in_the_ledger_is_finished_later(database, monkeypatch, state, restarted, run):
-    book = AlertStore(database, Ledger(database))
+    alert_store = AlertStore(database, Ledger(database))
     times = {"first_seen": now(), "last_seen": now()}
     finding = Finding(rule="r", key="k", severity=Severity.CRITICAL, summary="s", **times)
-    book.apply([RuleResult(run, [finding])])
-    (alert,) = book.select("family = {family:String}", family=run)
+    alert_store.apply([RuleResult(run, [finding])])
+    (alert,) = alert_store.select("family = {family:String}", family=run)
     insert = database.insert_rows
 
     def only_the_ledger(table, rows):
@@ -42,10 +44,10 @@ def test_an_action_in_the_ledger_is_finished_later(database, monkeypatch, state,
 
     with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
         patch.setattr(database, "insert_rows", only_the_ledger)
-        ACTIONS[state](book, alert.id)
-    assert book.get(alert.id).state == "open"
+        ACTIONS[state](alert_store, alert.id)
+    assert alert_store.get(alert.id).state == "open"
 
-    book = AlertStore(database, Ledger(database)) if restarted else book
-    book.follow_silences()
-    assert (book.get(alert.id).state, book.get(alert.id).handled_by) == (state, "kim")
-    assert [step.action for step in book.history(alert)] == ["opened", state]
+    alert_store = AlertStore(database, Ledger(database)) if restarted else alert_store
+    alert_store.follow_silences()
+    assert (alert_store.get(alert.id).state, alert_store.get(alert.id).handled_by) == (state, "kim")
+    assert [step.action for step in alert_store.history(alert)] == ["opened", state]

@@ -23,10 +23,14 @@ def test_a_shift_too_faint_for_an_early_look_alerts_at_month_end_with_no_new_spa
             " FROM calls"
         )
 
+        state = {}
+
         def agents_flagged(day, after):
             now = datetime.fromisoformat(day).replace(tzinfo=UTC)
-            context = EvalContext(database, Policy(), now, tier_drift.LANE, [], after, 1)
-            return [f.agent for sweep in tier_drift.RULE.sweep(context) for f in sweep.findings]
+            context = EvalContext(
+                database, Policy(), now, tier_drift.GROUP.grace, [], after, 1, state
+            )
+            return [f.agent for each in tier_drift.RULE.evaluate(context) for f in each.findings]
 
         assert agents_flagged("2026-03-31T23:59", after=0) == []
         assert agents_flagged("2026-04-01T00:00", after=1) == ["bot"]

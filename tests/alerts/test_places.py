@@ -122,17 +122,17 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
         )
 
     def states():
-        alerts = book.select("true")
+        alerts = alert_store.select("true")
         return {(a.agent_run_id, a.environment, a.user): (a.state, a.notice) for a in alerts}
 
     with new_database() as database:
         ledger = Ledger(database)
-        book = AlertStore(database, ledger)
+        alert_store = AlertStore(database, ledger)
         # That release kept a run's calls in one alert, whatever their environments were.
         mixed = [finding("a", "dev", seconds=-1, old=True), finding("a", "staging", old=True)]
-        book.apply([RuleResult("r", mixed)])
-        (old,) = book.select("true")
-        stored = {"rule", "family", "agent", "tool_name", "targets", "severity", "marks"}
+        alert_store.apply([RuleResult("r", mixed)])
+        (old,) = alert_store.select("true")
+        stored = {"rule", "family", "agent", "tool_name", "targets", "severity", "fingerprints"}
         body = old.model_dump(mode="json", include=stored) | {
             "id": "sil_1",
             "alert_id": old.id,
@@ -144,17 +144,17 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
         orphan = body | {"id": "sil_2", "alert_id": "deleted"}
         ledger.append(*(Entry("silence.created", b["id"], "kim", b) for b in (body, orphan)))
 
-        book = AlertStore(database, ledger)
-        book.follow_silences()
+        alert_store = AlertStore(database, ledger)
+        alert_store.follow_silences()
         findings = [finding("a", "dev", seconds=-1), finding("a", "staging", seconds=1)]
-        book.apply([RuleResult("r", findings)])
+        alert_store.apply([RuleResult("r", findings)])
         assert states() == {("a", "staging", "kim"): ("silenced", 1)}
-        assert "environment staging; user kim" in book.silences.get("sil_1").scope
+        assert "environment staging; user kim" in alert_store.silences.get("sil_1").scope
 
         findings += [finding("a", "prod", seconds=2), finding("b", "staging")]
         findings += [finding("c", "staging", "lee"), finding("d", "", "")]
         for last in (3, 4):
-            book.apply([RuleResult("r", [*findings, finding("a", "staging", seconds=last)])])
+            alert_store.apply([RuleResult("r", [*findings, finding("a", "staging", seconds=last)])])
             assert states() == {
                 ("a", "staging", "kim"): ("silenced", 1),
                 ("a", "prod", "kim"): ("open", 1),
@@ -162,4 +162,4 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
                 ("c", "staging", "lee"): ("open", 1),
                 ("d", "", ""): ("open", 1),
             }
-        assert book.get(old.id).last_seen == began + timedelta(seconds=4)
+        assert alert_store.get(old.id).last_seen == began + timedelta(seconds=4)

@@ -8,12 +8,10 @@ from tests.support.store import Store, contents, empty, new_database
 from tierwatch.api.gate import GateRequest
 from tierwatch.api.reviews import Signature
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.engine.rule import Rule
-from tierwatch_alerts.review.builder import ReviewBuilder
 from tierwatch_alerts.review.decisions import DecisionStore
-from tierwatch_alerts.review.signing import Reviews
 from tierwatch_alerts.rules import tier_drift, unapproved_t4
+from tierwatch_cli.server.wiring import build_engine, build_reviews
 from tierwatch_collector.audit.ledger import Entry
 from tierwatch_collector.common import clock
 from tierwatch_collector.store.database import StoreUnavailable
@@ -61,18 +59,18 @@ def expiries(store):
 def test_all_but_the_ledger_goes_after_thirteen_whole_months(database, today):
     today("2024-01-31")
     store = Store(database)
-    engine = Engine(store.control, [unapproved_t4.RULE])
+    engine = build_engine(store.control, [unapproved_t4.RULE])
     started = span({"tierwatch.run.state": "started", "agent_run_id": "r"})
     store.send(bash_span("npm publish", run="r"), model_span(5, run="r"), started)
     store.send(model_span(5, run="last"))
-    engine.catch_up()
-    (alert,) = engine.book.select("true")
-    engine.book.resolve(alert.id, "kim", "accepted", "")
+    engine.evaluate_now()
+    (alert,) = engine.store.select("true")
+    engine.store.resolve(alert.id, "kim", "accepted", "")
     database.insert_rows("delivery_revisions", [{"subject": alert.id, "revision": 1}])
     database.insert_rows("losses", [{"key": "k", "time": clock.now(), "spans": 1}])
     ids = {"trace_id": "1" * 32, "span_id": "1" * 16, "agent": "test-service", "agent_run_id": "r"}
     store.control.gate.check(GateRequest(**ids, tool_name="unheard_of"))
-    engine.catch_up()
+    engine.evaluate_now()
     before = contents(database)
     assert {table for table, rows in before.items() if not rows} <= NEVER_EXPIRE
 
@@ -155,11 +153,10 @@ def test_an_expiry_that_was_interrupted_verifies_and_is_finished_later(
 def test_expiry_withdraws_no_alert_raises_no_drift_and_amends_no_review(database, today):
     today("2024-01-31")
     store = Store(database)
-    drift = Rule(tier_drift.ID, unapproved_t4.RULE.lane, tier_drift._Watch().sweep)
-    engine = Engine(store.control, [unapproved_t4.RULE])
-    reviews = Reviews(
-        store.control, ReviewBuilder(store.control, engine, DecisionStore(store.control))
-    )
+    drift = Rule(tier_drift.ID, unapproved_t4.RULE.group, tier_drift.evaluate)
+    engine = build_engine(store.control, [unapproved_t4.RULE])
+    decisions = DecisionStore(store.control.ledger, store.control.policies)
+    reviews = build_reviews(store.control, engine, decisions)
     # January is as bold as February, but only its calm runs arrive late enough to be kept.
     store.send(bash_span("npm publish", run="long", at=clock.now()))
     store.send(*month_of_runs("2024-01", "bot", 30, [DEPLOY] * 10))
@@ -168,13 +165,13 @@ def test_expiry_withdraws_no_alert_raises_no_drift_and_amends_no_review(database
     store.send(*calm, *month_of_runs("2024-02", "bot", 30, [READ, DEPLOY] * 5))
     january = Month.parse("2024-01", "UTC")
     signed = reviews.sign(january, Signature(digest=reviews.get(january).digest), "lead")
-    alerts = engine.book.select("true ORDER BY id")
+    alerts = engine.store.select("true ORDER BY id")
 
     today("2025-03-10")
     store.control.retention.expire()
     store.send(bash_span("git status", run="long", at=clock.now()))
-    Engine(store.control, [unapproved_t4.RULE, drift]).catch_up()
-    assert engine.book.select("true ORDER BY id") == alerts
+    build_engine(store.control, [unapproved_t4.RULE, drift]).evaluate_now()
+    assert engine.store.select("true ORDER BY id") == alerts
     assert reviews.get(january) == signed
     live = reviews.get(january, live=True)
     assert (signed.calls, live.calls) == (601, 300)

@@ -9,10 +9,8 @@ from tierwatch.api.base import Page
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.outbox import Outbox
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.clock import microseconds
-from tierwatch_collector.store.filters import Filter, Paging, Text, Time
+from tierwatch_collector.interface import Filter, Paging, Permission, Text, Time, needs
 
 
 class AlertFilter(Filter):
@@ -39,19 +37,19 @@ class AlertQuery(AlertFilter, Paging):
 
 def alert_routes(engine: Engine, outbox: Outbox, addresses: Addresses) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Alerts"], dependencies=[needs(Permission.READ)])
-    book = engine.book
+    store = engine.store
 
     @router.get("/alerts")
     def alerts(query: Annotated[AlertQuery, Query()]) -> Page[Alert]:
         """The most recently opened first."""
-        engine.catch_up()
+        engine.evaluate_now()
         condition, parameters = query.sql()
         if position := query.position(int, str):
             parameters |= {"at": position[0], "id": f"alt_{position[1]}"}
             condition += (
                 " AND (opened_at, id) < (fromUnixTimestamp64Micro({at:Int64}), {id:String})"
             )
-        found = book.select(
+        found = store.select(
             f"{condition} ORDER BY opened_at DESC, id DESC LIMIT {query.limit + 1}", **parameters
         )
         page = Page[Alert](items=list(map(addresses.linked, found[: query.limit])))
@@ -62,9 +60,9 @@ def alert_routes(engine: Engine, outbox: Outbox, addresses: Addresses) -> APIRou
 
     @router.get("/alerts/counts")
     def alert_counts(query: Annotated[AlertFilter, Query()]) -> AlertCounts:
-        engine.catch_up()
+        engine.evaluate_now()
         condition, parameters = query.sql()
-        items = book.count(condition, **parameters)
+        items = store.count(condition, **parameters)
         still_open = [item for item in items if item.state is AlertState.OPEN]
         return AlertCounts(
             by_state={s: sum(i.count for i in items if i.state is s) for s in AlertState},
@@ -76,13 +74,13 @@ def alert_routes(engine: Engine, outbox: Outbox, addresses: Addresses) -> APIRou
 
     @router.get("/alerts/{alert_id}")
     def alert(alert_id: Text) -> Alert:
-        return addresses.linked(book.get(alert_id))
+        return addresses.linked(store.get(alert_id))
 
     @router.get("/alerts/{alert_id}/history")
     def alert_history(alert_id: Text) -> AlertHistory:
-        """What people and the server did about the alert, and who was told."""
+        """What people and the server did about the alert, and which receivers were notified."""
         return AlertHistory(
-            actions=book.history(book.get(alert_id)), deliveries=list(outbox.about([alert_id]))
+            actions=store.history(store.get(alert_id)), deliveries=list(outbox.about([alert_id]))
         )
 
     return router

@@ -1,13 +1,11 @@
-"""Watching the watcher."""
+"""The routes for tierwatch's own health."""
 
 from fastapi import APIRouter
 
 from tierwatch.api.health import Health, ReceiverTest
 from tierwatch_alerts.health import Watchdog
 from tierwatch_alerts.notify.dispatcher import Dispatcher
-from tierwatch_collector.api.callers import Decider, needs
-from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.store.filters import Text
+from tierwatch_collector.interface import Decider, Permission, Text, needs
 
 
 def health_routes(watchdog: Watchdog, dispatcher: Dispatcher) -> APIRouter:
@@ -15,7 +13,7 @@ def health_routes(watchdog: Watchdog, dispatcher: Dispatcher) -> APIRouter:
 
     @router.get("/health", dependencies=[needs(Permission.READ)])
     def health() -> Health:
-        """It only looks: unlike the lists, it does not make the rules catch up."""
+        """Unlike the list of alerts, this does not wait for the rules to see new spans."""
         return watchdog.health()
 
     @router.post("/receivers/{name}/test")

@@ -10,13 +10,18 @@ from tierwatch.api.alerts import Acknowledgement, Alert, Resolution, Silence, Si
 from tierwatch.api.base import Page
 from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.notify.links import Addresses
-from tierwatch_collector.api.callers import Decider, needs
-from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, expiry_time
-from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Invalid
-from tierwatch_collector.ingest.policy_source import PolicySource
-from tierwatch_collector.store.filters import MemoryQuery, Text
+from tierwatch_collector.interface import (
+    THIS_CALL_ONLY,
+    Decider,
+    MemoryQuery,
+    Permission,
+    PolicySource,
+    Text,
+    expiry_time,
+    needs,
+)
 
 LONGEST_SILENCE = timedelta(days=30)
 
@@ -25,37 +30,37 @@ class SilenceQuery(MemoryQuery):
     state: Literal["active", "expired", "ended"] | None = None
 
 
-def life_cycle_routes(book: AlertStore, policies: PolicySource, addresses: Addresses) -> APIRouter:
+def life_cycle_routes(store: AlertStore, policies: PolicySource, addresses: Addresses) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Alerts"])
 
-    def scrubbed(text: str) -> str:
+    def redacted(text: str) -> str:
         return policies.current.redaction.text(text)
 
     @router.post("/alerts/{alert_id}/acknowledge")
     def acknowledge(alert_id: Text, caller: Decider, body: Acknowledgement | None = None) -> Alert:
-        note = scrubbed(body.note if body else "")
-        return addresses.linked(book.acknowledge(alert_id, caller.name, note))
+        note = redacted(body.note if body else "")
+        return addresses.linked(store.acknowledge(alert_id, caller.name, note))
 
     @router.post("/alerts/{alert_id}/silence")
     def silence(alert_id: Text, caller: Decider, body: SilenceRequest) -> Alert:
-        """Covers like alerts in other runs too. The silence's `scope` says which, in words."""
+        """Also covers similar alerts in other runs. The silence's `scope` describes them."""
         until = _silence_end(body.expiry.strip())
-        return addresses.linked(book.silence(alert_id, caller.name, scrubbed(body.reason), until))
+        return addresses.linked(store.silence(alert_id, caller.name, redacted(body.reason), until))
 
     @router.post("/alerts/{alert_id}/resolve")
     def resolve(alert_id: Text, caller: Decider, body: Resolution) -> Alert:
-        resolved = book.resolve(alert_id, caller.name, body.disposition, scrubbed(body.note))
+        resolved = store.resolve(alert_id, caller.name, body.disposition, redacted(body.note))
         return addresses.linked(resolved)
 
     @router.get("/silences", dependencies=[needs(Permission.READ)])
     def silences(query: Annotated[SilenceQuery, Query()]) -> Page[Silence]:
         """The newest first."""
-        return query.page(book.silences.newest_first(), "id")
+        return query.page(store.silences.newest_first(), "id")
 
     @router.post("/silences/{silence_id}/end")
     def end_silence(silence_id: Text, caller: Decider) -> Silence:
         """The alerts that it covered open again."""
-        return book.end_silence(silence_id, caller.name)
+        return store.end_silence(silence_id, caller.name)
 
     return router
 

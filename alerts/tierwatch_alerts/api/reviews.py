@@ -14,32 +14,32 @@ from tierwatch.api.reviews import (
     Signature,
 )
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.links import Addresses
-from tierwatch_alerts.review.builder import ReviewBuilder
 from tierwatch_alerts.review.decisions import DecisionStore
 from tierwatch_alerts.review.export import MEDIA_TYPES, export
-from tierwatch_alerts.review.patch import make_patch
+from tierwatch_alerts.review.patch import RunBacktest, make_patch
 from tierwatch_alerts.review.signing import Reviews
-from tierwatch_collector.api.callers import Decider, needs
-from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.control import Control
-from tierwatch_collector.store.filters import Text
+from tierwatch_collector.interface import CallFeed, Decider, Permission, PolicySource, Text, needs
 
 MonthName = Annotated[
     str, Path(description="YYYY-MM, in the policy's time zone.", examples=["2026-03"])
 ]
 
 
-def review_routes(control: Control, engine: Engine, addresses: Addresses) -> APIRouter:
+def review_routes(
+    reviews: Reviews,
+    decisions: DecisionStore,
+    policies: PolicySource,
+    calls: CallFeed,
+    backtest: RunBacktest,
+    addresses: Addresses,
+) -> APIRouter:
     router = APIRouter(
         prefix="/api/v1/reviews", tags=["Reviews"], dependencies=[needs(Permission.READ)]
     )
-    decisions = DecisionStore(control)
-    reviews = Reviews(control, ReviewBuilder(control, engine, decisions))
 
     def parsed(month: str) -> Month:
-        return Month.parse(month, control.policies.current.policy.timezone)
+        return Month.parse(month, policies.current.policy.timezone)
 
     @router.get("/{month}")
     def review(month: MonthName, live: bool = False) -> Review:
@@ -52,7 +52,7 @@ def review_routes(control: Control, engine: Engine, addresses: Addresses) -> API
         responses={200: {"content": {each: {} for each in MEDIA_TYPES.values()}}},
     )
     def exported(month: MonthName, format: ExportFormat = "html") -> Response:
-        dashboard = control.policies.current.policy.alerting.dashboard_url or addresses.dashboard
+        dashboard = policies.current.policy.alerting.dashboard_url or addresses.dashboard
         text = export(reviews.get(parsed(month)), format, dashboard)
         disposition = f'attachment; filename="tierwatch-review-{month}.{format}"'
         return Response(
@@ -70,8 +70,10 @@ def review_routes(control: Control, engine: Engine, addresses: Addresses) -> API
 
     @router.get("/{month}/patch")
     def patch(month: MonthName) -> Patch:
-        """For the tier decisions, of this month and earlier, that the policy does not hold yet."""
-        return make_patch(control, parsed(month), [d for d in decisions.all() if d.month <= month])
+        """A patch for the tier decisions, up to this month, that are not yet in the policy."""
+        calls.wait()
+        so_far = [d for d in decisions.all() if d.month <= month]
+        return make_patch(policies, backtest, parsed(month), so_far)
 
     @router.post("/{month}/sign-off")
     def sign(month: MonthName, signature: Signature, caller: Decider) -> Review:

@@ -1,4 +1,4 @@
-"""The rules: how far they are, their runbooks, and trying a new one."""
+"""The routes for rules: their progress, their runbooks, and trying a new rule."""
 
 from datetime import timedelta
 
@@ -10,38 +10,42 @@ from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.engine.reconcile import MAX_TARGETS
 from tierwatch_alerts.rules import own
 from tierwatch_alerts.runbooks import runbook_markdown, runbook_name, runbook_page
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.common.clock import EPOCH, now
 from tierwatch_collector.common.errors import Invalid, NotFound
-from tierwatch_collector.control import Control
-from tierwatch_collector.store.filters import ActivityFilter, Text
+from tierwatch_collector.interface import (
+    ActivityFilter,
+    Database,
+    Permission,
+    PolicySource,
+    Text,
+    needs,
+)
 
 _TRIAL_DAYS, _LONGEST_TRIAL_DAYS = 30, 366
 _TRIAL_ITEMS = 100
 
 
-def rule_routes(control: Control, engine: Engine) -> APIRouter:
+def rule_routes(engine: Engine, database: Database, policies: PolicySource) -> APIRouter:
     router = APIRouter(tags=["Alerts"])
     reader = [needs(Permission.READ)]
 
     @router.get("/api/v1/rules", dependencies=reader)
     def rules(hurry: bool = False) -> RuleProgress:
-        """With `hurry`, the rules that are `behind` have their next round without resting."""
-        behind = engine.rules_behind(hurry=hurry)
+        """With `hurry`, the rules that are `behind` do not wait for their group's interval."""
+        behind = engine.rules_behind(skip_intervals=hurry)
         return RuleProgress(rules=sorted({rule.id for rule in engine.rules}), behind=behind)
 
     @router.post("/api/v1/rules/try", dependencies=reader)
     def try_rule(trial: RuleTrial) -> TrialResult:
-        """The alerts that a rule would have opened. Nothing is stored, and nobody is told."""
+        """The alerts that a rule would have opened. Nothing is stored, and nobody is notified."""
         given = ActivityFilter(since=trial.since, until=trial.until)
         until = given.until or now()
         since = given.since or max(until - timedelta(days=_TRIAL_DAYS), EPOCH)
         if not timedelta() < until - since <= timedelta(days=_LONGEST_TRIAL_DAYS):
             raise Invalid(f"since must be before until, by at most {_LONGEST_TRIAL_DAYS} days")
-        control.call_builder.wait()
-        zone = control.policies.current.policy.timezone
-        found = own.find(trial.rule, control.database, zone, since, until)
+        engine.evaluate_now()
+        zone = policies.current.policy.timezone
+        found = own.find(trial.rule, database, zone, since, until)
         return TrialResult(
             since=since,
             until=until,
@@ -60,7 +64,7 @@ def rule_routes(control: Control, engine: Engine) -> APIRouter:
 
     @router.get("/runbooks/{rule}", response_class=HTMLResponse)
     def runbook_for_browsers(rule: Text) -> str:
-        """Needs no token: a link in a page carries none, and this holds only what was shipped."""
+        """Needs no token, because a link in a notification has none. Runbooks hold no user data."""
         if runbook_name(rule) != rule:
             raise NotFound("there is no runbook of that name")
         return runbook_page(rule)

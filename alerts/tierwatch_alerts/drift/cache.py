@@ -1,11 +1,11 @@
-"""Keeps what was read of a month until one of its calls changes."""
+"""Caches what was read about a month, until one of the month's calls changes."""
 
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from tierwatch_alerts.drift.months import Month
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.interface import Database
 
 Totals = TypeVar("Totals")
 _MONTHS_KEPT = 60
@@ -20,7 +20,7 @@ class MonthCache(Generic[Totals]):
         self._lock = threading.Lock()
 
     def of(self, months: list[Month], revision: int) -> list[Totals]:
-        """Each is at least as new as `revision`."""
+        """The totals of each month, which include all calls up to `revision`."""
         with self._lock:
             if len(self._known) > _MONTHS_KEPT:
                 self._known.clear()
@@ -36,7 +36,7 @@ class MonthCache(Generic[Totals]):
 
 
 def changed_months(database: Database, zone: str, after: int, upto: int) -> dict[Month, int]:
-    """The months that revisions in a range may have touched, each with the latest that did."""
+    """Maps each month that these revisions may have changed to the latest such revision."""
     number = "toYear({0}, {{zone:String}}) * 12 + toMonth({0}, {{zone:String}}) - 1".format
     rows = database.rows(
         f"""

@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from tierwatch.policy.model import Policy
+from tierwatch_alerts.drift.counts import Counts, read_counts, total
 from tierwatch_alerts.drift.months import IN_MONTH, Month
 from tierwatch_alerts.drift.profiles import Profile, read_profile
-from tierwatch_alerts.drift.tally import Tally, read_tally, total
-from tierwatch_collector.policy.backtest.rereading import Rereader, Rereading
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.interface import Database, Rereader, Rereading
 
-# Reading so many takes about a second.
+# This bounds the time that one review spends on classifying calls again.
 _MOST_DISTINCT_CALLS = 3_000
 
 
@@ -27,12 +26,12 @@ class MonthFacts:
         return read_profile(self._database, self._month)
 
     @cached_property
-    def tally(self) -> Tally:
-        return read_tally(self._database, self._month)
+    def counts(self) -> Counts:
+        return read_counts(self._database, self._month)
 
     @cached_property
     def active_days(self) -> dict[str, list[date]]:
-        """For each agent, in order."""
+        """For each agent, the days on which it made calls, in order."""
         rows = self._rows(
             f"""
             SELECT agent, arraySort(groupUniqArray(toDate32(time, {{zone:String}}))) AS days
@@ -53,7 +52,7 @@ class MonthFacts:
 
     def retiered(self, policies: Mapping[str, Policy], version: str) -> Rereading:
         """The calls to which that version of the policy gives another tier."""
-        others = total(cell for cell in self.tally if cell.policy_version != version)
+        others = total(cell for cell in self.counts if cell.policy_version != version)
         if not others or version not in policies:
             return Rereading(not_judged=others)
         if version not in self._retiered:

@@ -1,4 +1,8 @@
-"""Drift in tools: an agent took up a risky tool or target that is new to it."""
+"""Drift in tools: an agent began to use a risky tool or target that is new to it.
+
+For example, an agent's only T3 tools for six months were `git_push` and `open_pr`, each in many
+runs. This month it uses `deploy` in three runs, which is flagged. One run would only be listed.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,10 +14,10 @@ from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.profiles import MAX_NAMES, TOOL, Profile, Use
 from tierwatch_alerts.drift.usage import MIN_RUNS
-from tierwatch_collector.audit.retention import Horizon
+from tierwatch_collector.interface import Horizon
 
 MONTHS_REMEMBERED = 6
-# What fewer runs did may have been possible all along, and only rare.
+# A tool or target that fewer runs used may be rare, and not new.
 _HABIT_RUNS = 3
 _ALPHA = 0.001
 
@@ -29,14 +33,14 @@ def months_needed(month: Month) -> list[Month]:
 
 
 def reads_expired(month: Month, expired: Horizon | None) -> bool:
-    """Whether the month, or the past that it is compared with, is no longer all there."""
+    """Whether retention has deleted part of the month, or of the months it is compared with."""
     # Data expires by UTC months, which begin some hours apart from the policy's.
     start = months_needed(month)[-1].start + timedelta(days=1)
     return expired is not None and start < expired.before
 
 
 def novelties(profiles: Sequence[Profile], month: Month, *, final: bool) -> Iterator[Novelty]:
-    """`profiles` are those of `months_needed`. An agent with little past has nothing new."""
+    """`profiles` matches `months_needed(month)`. Agents with few past runs are skipped."""
     current, *past = profiles
     for (agent, kind), uses in sorted(current.habits.items()):
         past_runs = sum(profile.runs(agent) for profile in past)
@@ -47,16 +51,16 @@ def novelties(profiles: Sequence[Profile], month: Month, *, final: bool) -> Iter
         for habits in earlier:
             known.update({name: use.runs for name, use in habits.items()})
         # An agent that did some things only once or twice will do others for the first time.
-        settled = min(known.values(), default=_HABIT_RUNS) >= _HABIT_RUNS
-        if kind != TOOL and not (settled and max(map(len, [uses, *earlier])) <= MAX_NAMES):
+        predictable = min(known.values(), default=_HABIT_RUNS) >= _HABIT_RUNS
+        if kind != TOOL and not (predictable and max(map(len, [uses, *earlier])) <= MAX_NAMES):
             continue
         if kind != TOOL and not known and _has_new_tool(agent, profiles):
-            continue  # the tool says it all
+            continue  # The new tool is reported, and it explains the new targets.
         this_month = current.runs(agent) / (current.runs(agent) + past_runs)
         for name, use in uses.items():
             if name not in known:
                 beyond_chance = final and this_month**use.runs < _ALPHA / len(uses)
-                flagged = use.runs >= _HABIT_RUNS and (settled or beyond_chance)
+                flagged = use.runs >= _HABIT_RUNS and (predictable or beyond_chance)
                 yield Novelty(_drift(agent, kind, use, month), flagged)
 
 

@@ -9,19 +9,19 @@ from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import IN_MONTH, Month
 from tierwatch_alerts.drift.statistics import Sample
 from tierwatch_alerts.drift.usage import THRESHOLDS
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.interface import Database
 
-# More names than this, of one kind for one agent, are not a habit.
+# An agent that uses more names of one kind than this has no fixed set of them.
 MAX_NAMES = 200
 TOOL = ""
-# These name a piece of work, of which there are always new ones, and not a place.
-_PASSING = ["branch", "commit", "file", "issue", "pr", "tag", "tool"]
+# Targets of these kinds name a piece of work, so new ones are normal and are ignored.
+_TRANSIENT = ["branch", "commit", "file", "issue", "pr", "tag", "tool"]
 _ID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[[:alnum:]]*[0-9][[:alnum:]]*"
 _KIND = "if(position(piece, ':') > 1, substringIndex(piece, ':', 1), 'target')"
 
 
 class Use(NamedTuple):
-    # The most runs that used it under one exact name.
+    # Names that differ only in an id are one use. This is the run count of the commonest name.
     runs: int
     tier: Tier
     example: str
@@ -85,14 +85,14 @@ def _habits(database: Database, month: Month) -> dict[tuple[str, str], dict[str,
                 arrayMap(piece -> ({_KIND}, piece), splitByWhitespace(target)),
                 ('', CAST(tool_name, 'String'))
             ) AS item
-            WHERE {IN_MONTH} AND risk_tier >= 'T3' AND kind NOT IN {{passing:Array(String)}}
+            WHERE {IN_MONTH} AND risk_tier >= 'T3' AND kind NOT IN {{transient:Array(String)}}
             GROUP BY agent, kind, word
         )
         GROUP BY agent, kind, name ORDER BY runs DESC, name LIMIT {MAX_NAMES + 1} BY agent, kind
         """,
         **month.parameters,
         id=_ID,
-        passing=_PASSING,
+        transient=_TRANSIENT,
     ):
         use = Use(row["runs"], Tier(row["tier"]), row["example"])
         habits[row["agent"], row["kind"]][row["name"]] = use

@@ -1,4 +1,9 @@
-"""Splits a shift in usage into policy edits, the mix of agents, and changed behaviour."""
+"""Splits a shift in usage into policy edits, the mix of agents, and changed behaviour.
+
+For example, the share of T4 calls rises from 10% to 20%. With both months tiered by one policy, it
+rises only from 14%, so 4 points are policy edits. Of the other 6, the mix is the part that comes
+from risky agents making more of the calls. Behaviour is the part from changes within each agent.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -6,12 +11,12 @@ from dataclasses import dataclass
 
 from tierwatch.api.drift import Cause, Contribution, Split
 from tierwatch.vocabulary import Tier
+from tierwatch_alerts.drift.counts import Counts
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.drift.tally import Tally
-from tierwatch_collector.policy.backtest.rereading import Rereading
+from tierwatch_collector.interface import Rereading
 
 # Calls by agent, tool and tier.
-Counts = Counter[tuple[str, str, str]]
+ByTier = Counter[tuple[str, str, str]]
 # A change in share, by agent and tool.
 Parts = dict[tuple[str, str], float]
 _CAUSES: dict[Cause, str] = {
@@ -23,17 +28,17 @@ _MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
-class TwoWays:
+class TierCounts:
     """A month's calls at the tiers they were given, and at those that one chosen policy gives."""
 
-    stored: Counts
-    common: Counts
+    stored: ByTier
+    common: ByTier
     not_judged: int
 
     @classmethod
-    def of(cls, tally: Tally, rereading: Rereading) -> "TwoWays":
-        stored: Counts = Counter()
-        for cell in tally:
+    def of(cls, counts: Counts, rereading: Rereading) -> "TierCounts":
+        stored: ByTier = Counter()
+        for cell in counts:
             stored[cell.agent, cell.tool_name, cell.risk_tier] += cell.calls
         common = stored.copy()
         for row, reading in rereading.judged:
@@ -41,15 +46,15 @@ class TwoWays:
             common[row["agent"], row["tool_name"], reading.risk_tier] += row["calls"]
         return cls(stored, common, rereading.not_judged)
 
-    def only(self, agent: str) -> "TwoWays":
+    def only(self, agent: str) -> "TierCounts":
         stored, common = (
             Counter({key: n for key, n in counts.items() if key[0] == agent})
             for counts in (self.stored, self.common)
         )
-        return TwoWays(stored, common, self.not_judged)
+        return TierCounts(stored, common, self.not_judged)
 
 
-def split(before: TwoWays, after: TwoWays, tier: Tier, month: Month, *, moved: bool) -> Split:
+def split(before: TierCounts, after: TierCounts, tier: Tier, month: Month, *, moved: bool) -> Split:
     """Both months must have calls."""
     was, was_common, now_common, now = (
         _shares(counts, tier)
@@ -59,7 +64,7 @@ def split(before: TwoWays, after: TwoWays, tier: Tier, month: Month, *, moved: b
     parts: dict[Cause, Parts] = {cause: {} for cause in _CAUSES}
     for key in sorted({*was, *was_common, *now_common, *now}):
         parts["policy"][key] = was_common[key] - was[key] + now[key] - now_common[key]
-        # Kitagawa's split. An agent that is absent from either month has changed only the mix.
+        # This is Kitagawa's decomposition. An agent missing from one month changes only the mix.
         old, new = (each.get(key[0], 0) for each in weights)
         within = (now_common[key] / new - was_common[key] / old) if old and new else 0
         parts["behaviour"][key] = within * (old + new) / 2
@@ -82,11 +87,11 @@ def split(before: TwoWays, after: TwoWays, tier: Tier, month: Month, *, moved: b
         tools=tools,
         agents=agents,
         not_judged=before.not_judged + after.not_judged,
-        summary=_told(cause, tools, agents),
+        summary=_summary(cause, tools, agents),
     )
 
 
-def _shares(counts: Counts, least: Tier) -> Parts:
+def _shares(counts: ByTier, least: Tier) -> Parts:
     shares: Parts = defaultdict(float)
     calls = counts.total()
     for (agent, tool, tier), count in counts.items():
@@ -95,7 +100,7 @@ def _shares(counts: Counts, least: Tier) -> Parts:
     return shares
 
 
-def _weights(counts: Counts) -> Mapping[str, float]:
+def _weights(counts: ByTier) -> Mapping[str, float]:
     by_agent: Counter[str] = Counter()
     for (agent, _, _), count in counts.items():
         by_agent[agent] += count
@@ -117,7 +122,7 @@ def _largest(parts: Parts, by: str, sign: int, month: Month, tier: Tier) -> list
     ]
 
 
-def _told(cause: Cause | None, tools: list[Contribution], agents: list[Contribution]) -> str:
+def _summary(cause: Cause | None, tools: list[Contribution], agents: list[Contribution]) -> str:
     if cause is None:
         return "No clear shift to explain."
     named, link = (agents, "from") if cause == "mix" else (tools, "in")

@@ -1,4 +1,9 @@
-"""Compares two shares of calls, when calls come in runs. docs/review.md explains the method."""
+"""Compares two shares of calls, when calls come in runs. docs/review.md explains the method.
+
+Calls in one run are alike, so they are not independent. For example, if each of 50 runs makes
+either 10 T4 calls or 10 T0 calls, the 500 calls are worth about 50 observations: a design effect of
+10.
+"""
 
 import math
 from dataclasses import dataclass
@@ -35,13 +40,13 @@ class Sample:
         return 0 < self.high < self.calls
 
     @property
-    def run_mates(self) -> float:
+    def others_in_run(self) -> float:
         """How many other calls share the run of the average call."""
         return self.calls_squared / self.calls - 1
 
     @property
     def design_effect(self) -> float:
-        """How many of these calls tell as much as one independent call. Never less than one."""
+        """How many of these calls are worth one independent call. It is at least one."""
         if not self.is_mixed or self.runs < 2:
             return 1.0
         p = self.share
@@ -79,14 +84,16 @@ def evidence(before: Sample, after: Sample) -> float:
     both = before + after
     if not (both.is_mixed and before.calls and after.calls):
         return 0.0
-    # The months apart give the larger figure when runs have grown or shrunk. A few long runs can
-    # hide their spread, so the correlation seen in the month with more runs holds for both.
+    # The design effect is the larger of the pooled one and the months' separate ones. A few long
+    # runs can hide their variance, so the correlation of the month with more runs is used for both.
     fuller = max(before, after, key=lambda sample: sample.runs)
-    correlation = min((fuller.design_effect - 1) / (fuller.run_mates or 1), 1)
-    first, second = (max(s.design_effect, 1 + correlation * s.run_mates) for s in (before, after))
+    correlation = min((fuller.design_effect - 1) / (fuller.others_in_run or 1), 1)
+    first, second = (
+        max(s.design_effect, 1 + correlation * s.others_in_run) for s in (before, after)
+    )
     effect = max(both.design_effect, (first * after.calls + second * before.calls) / both.calls)
     excess = after.high - both.share * after.calls
-    # Half an independent event is given up, since counts move in steps.
+    # This is a continuity correction of half an independent event, because counts are whole.
     excess = math.copysign(max(abs(excess) - effect / 2, 0), excess)
     deviance = 0.0
     for calls, surplus in ((before.calls, -excess), (after.calls, excess)):
@@ -103,6 +110,6 @@ def p_value(z: float) -> float:
 
 
 def clear_at_any_time(z: float, before: Sample, after: Sample, alpha: float) -> bool:
-    """Robbins's mixture boundary, which chance crosses with probability under `alpha` in all."""
+    """Robbins's mixture boundary. However often it is tested, false alarms stay under `alpha`."""
     progress = after.runs / (before.runs + after.runs) / _BOUNDARY_TUNING
     return z * z > (1 + 1 / progress) * (math.log1p(progress) - 2 * math.log(alpha))

@@ -6,22 +6,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from tierwatch.api.drift import Drift, ToolChange
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis
+from tierwatch_alerts.drift.counts import Counts
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.drift.tally import Tally
-from tierwatch_collector.policy.backtest.rereading import Reread
+from tierwatch_collector.interface import Reread
 
 # The agent, the tool, and its tier before and after.
 Move = tuple[str, str, str, str]
 
 
-def changed_definitions(tallies: Sequence[Tally], month: Month) -> Iterator[Drift]:
-    """`tallies` has the month's own, then those before it."""
+def changed_definitions(monthly_counts: Sequence[Counts], month: Month) -> Iterator[Drift]:
+    """`monthly_counts` starts with `month`, and continues with the earlier months."""
     first_known: dict[str, set[str]] = defaultdict(set)
-    for cell in (cell for tally in tallies[1:] for cell in tally if cell.definition_digest):
+    for cell in (
+        cell for counts in monthly_counts[1:] for cell in counts if cell.definition_digest
+    ):
         first_known[cell.tool_name].add(cell.definition_digest)
     changed = {
         (cell.agent, cell.tool_name)
-        for cell in tallies[0]
+        for cell in monthly_counts[0]
         if cell.tool_name in first_known
         and cell.definition_digest not in {"", *first_known[cell.tool_name]}
     }
@@ -31,8 +33,8 @@ def changed_definitions(tallies: Sequence[Tally], month: Month) -> Iterator[Drif
 
 def changed_tiers(
     retiered: Iterable[Reread],
-    before: Tally,
-    after: Tally,
+    before: Counts,
+    after: Counts,
     policies: Sequence[Policy],
     month: Month,
 ) -> Iterator[Drift]:
@@ -48,7 +50,7 @@ def changed_tiers(
 
 
 def changed_scopes(policies: Sequence[Policy], month: Month) -> Iterator[Drift]:
-    """`policies` has those that closed the two months, or is empty if either is not known."""
+    """`policies` has the last policy of each of the two months. It is empty if one is unknown."""
     earlier = {entry.server_id: entry for entry in policies[0].catalog} if policies else {}
     for entry in policies[1].catalog if policies else ():
         old = earlier.get(entry.server_id, entry)
@@ -65,7 +67,7 @@ def changed_scopes(policies: Sequence[Policy], month: Month) -> Iterator[Drift]:
                 )
 
 
-def _redeclared(before: Tally, after: Tally) -> Iterator[Move]:
+def _redeclared(before: Counts, after: Counts) -> Iterator[Move]:
     """Tools whose tier is only what their callers declare, and whose declaration changed."""
     old, new = _declared(before), _declared(after)
     for key in old.keys() & new.keys():
@@ -73,10 +75,10 @@ def _redeclared(before: Tally, after: Tally) -> Iterator[Move]:
             yield *key, min(old[key]), min(new[key])
 
 
-def _declared(tally: Tally) -> dict[tuple[str, str], set[str]]:
+def _declared(counts: Counts) -> dict[tuple[str, str], set[str]]:
     tiers = defaultdict(set)
-    others = {(cell.agent, cell.tool_name) for cell in tally if cell.basis != Basis.CLAIMED}
-    for cell in tally:
+    others = {(cell.agent, cell.tool_name) for cell in counts if cell.basis != Basis.CLAIMED}
+    for cell in counts:
         if (key := (cell.agent, cell.tool_name)) not in others:
             tiers[key].add(cell.risk_tier)
     return tiers

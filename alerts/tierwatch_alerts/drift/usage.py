@@ -16,7 +16,7 @@ from tierwatch_alerts.drift.statistics import (
 
 THRESHOLDS = (Tier.T4, Tier.T3)
 MIN_RUNS = 10
-# The chance of any false flag in a month is 5%, shared between its end and all earlier looks.
+# The chance of a false flag in a month is 5%, split between the final test and all earlier ones.
 _ALPHA_AT_END, _ALPHA_EARLY = 0.04, 0.01
 # A rise matters more than a fall, so it gets more of that chance.
 _FOR_RISES = 0.8
@@ -26,8 +26,8 @@ Samples = Mapping[str, Mapping[Tier, Sample]]
 
 
 def compare_usage(before: Samples, after: Samples, month: Month, *, final: bool) -> list[UsageTest]:
-    """A test for each agent of the month, at each threshold. Only one look may be `final`."""
-    # The earlier month fixes the number, so that it is the same at every look.
+    """A test for each agent and threshold. A month may have only one `final` comparison."""
+    # The number of agents comes from the earlier month, so it is the same in every comparison.
     agents = sum(samples[Tier.T4].runs >= MIN_RUNS for samples in before.values())
     tests = []
     for agent in sorted(after):
@@ -74,12 +74,14 @@ def usage_drift(tests: list[UsageTest], month: Month) -> list[Drift]:
         if test.status == "drift":
             flagged.setdefault(test.agent, test)
     return [
-        Drift(agent=agent, kind="usage", summary=_told(test, month), filter=test.filter, usage=test)
+        Drift(
+            agent=agent, kind="usage", summary=_summary(test, month), filter=test.filter, usage=test
+        )
         for agent, test in flagged.items()
     ]
 
 
-def _told(test: UsageTest, month: Month) -> str:
+def _summary(test: UsageTest, month: Month) -> str:
     return (
         f"{test.agent}'s share of {test.min_tier}+ calls {'rose' if test.change > 0 else 'fell'} "
         f"from {test.before.share:.1%} in {month - 1} to {test.after.share:.1%} in {month} "

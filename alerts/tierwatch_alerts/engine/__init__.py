@@ -1,1 +1,1 @@
-"""Runs the rules over new calls, and keeps the stored alerts true to what they find."""
+"""Evaluates the rules on new calls, and updates the stored alerts to match their findings."""

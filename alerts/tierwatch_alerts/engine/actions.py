@@ -1,14 +1,14 @@
-"""The steps of an alert's life, as ledger entries."""
+"""Changes to an alert's state, written as ledger entries."""
 
 from typing import Any
 
 from tierwatch.api.alerts import AlertAction, AlertState, Disposition
 from tierwatch_alerts.engine.reconcile import StoredAlert
-from tierwatch_collector.audit.ledger import Entry
+from tierwatch_collector.interface import Entry
 
 SERVER = "server"
 PEOPLES_KINDS = ("alert.acknowledged", "alert.silenced", "alert.resolved")
-# `alert.covered` is an alert that falls under a silence made for another.
+# `alert.covered` means that a silence, which was made for another alert, also covers this one.
 _SERVERS_KINDS = {
     AlertState.OPEN: "alert.reopened",
     AlertState.SILENCED: "alert.covered",
@@ -17,7 +17,7 @@ _SERVERS_KINDS = {
 
 
 def persons_step(alert: StoredAlert, state: AlertState, actor: str, **details: Any) -> Entry:
-    """The body says what the person saw, since the alert may go on changing."""
+    """The entry records the alert as the person saw it, because the alert may change later."""
     seen = alert.model_dump(mode="json", include={"rule", "agent", "severity", "summary"})
     return Entry(f"alert.{state}", alert.id, actor, seen | details | {"action": alert.actions + 1})
 

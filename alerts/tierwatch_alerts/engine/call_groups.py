@@ -1,4 +1,4 @@
-"""Calls as rules see them: those of a run that differ in nothing that matters are one record."""
+"""The record that rules see: the calls of one run that are alike in every field below."""
 
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -7,15 +7,16 @@ from typing import Literal
 from tierwatch.conventions.sources import Source
 from tierwatch.vocabulary import Basis, Outcome
 
-# After these have spoken, a framework or a coding agent may still ask its user, and be told no.
+# These sources report a call before the agent asks its user, who may still refuse it.
 _BEFORE_ANY_PROMPT = (Source.FRAMEWORK, Source.PRE_HOOK, Source.HOST_LOG)
-# These are in the agent itself, so no other layer knows better what became of its call.
+# These sources are inside the agent, so no other source knows better how a call ended.
 _IN_THE_AGENT = (Source.LIBRARY, Source.HOOK)
 
 
 @dataclass(frozen=True, slots=True)
 class CallGroup:
     agent: str
+    # Whether a token authenticated the agent's name.
     vouched: bool
     agent_run_id: str
     user: str
@@ -33,10 +34,11 @@ class CallGroup:
     boundary_breach: str
     history_breach: str
     outcome: str
+    # The `Source` that reported the calls.
     layer: str
     imported: bool
 
-    # Only for denied calls, where an exact repeat matters.
+    # The digest of the arguments. It is set only for denied calls, where an exact repeat matters.
     denied_digest: str
     count: int
     first_seen: datetime
@@ -55,12 +57,12 @@ class CallGroup:
 
     @property
     def is_certain(self) -> bool:
-        """Whether it is sure enough to wake someone: the tier is no guess, and the call began."""
+        """Whether the call justifies a page: its tier is not a guess, and it really started."""
         maybe_held = self.outcome == Outcome.UNKNOWN and self.layer in _BEFORE_ANY_PROMPT
         return not (Basis(self.basis).unclassified or maybe_held or self.outcome == Outcome.BLOCKED)
 
     @property
-    def is_witnessed(self) -> bool:
+    def confirmed_by_agent(self) -> bool:
         return self.layer in _IN_THE_AGENT and self.outcome == Outcome.OK
 
     @property
@@ -83,7 +85,7 @@ _COMPUTED = {
     "last_refusal": "argMax(refusal_reason, time)",
     "trace_ids": "groupArraySorted(5)(lower(hex(trace_id)))",
 }
-# For a query that ends in `GROUP BY ALL`.
+# The SELECT list that yields `CallGroup` rows, in a query that ends in `GROUP BY ALL`.
 COLUMNS = ", ".join(
     f"{_COMPUTED[field.name]} AS {field.name}" if field.name in _COMPUTED else field.name
     for field in fields(CallGroup)

@@ -1,31 +1,43 @@
-"""What the rules of a lane look at in one round."""
+"""What the rules of one group can read during one evaluation.
+
+Every write to `calls` has a revision, which is its time in microseconds. An evaluation covers the
+revisions `after` the group's cursor and `upto` the latest. For example, those revisions add `ls` to
+run A and an unapproved `npm publish` to run B. Only run B passes a rule's prefilter, so only run B
+is a candidate. The rules then get all of run B's matching calls, including the old ones.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine import call_groups
 from tierwatch_alerts.engine.call_groups import CallGroup
-from tierwatch_alerts.engine.rule import Rule, RuleGroup
-from tierwatch_collector.calls.trust_domains import run_domains
 from tierwatch_collector.common.clock import microseconds
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.interface import Database, run_domains
 
-# SQL for use with `EvalContext.parameters`. Rules advance by arrival, never by a call's own time.
+# SQL for use with `EvalContext.parameters`. Rules follow calls by arrival, not by their own time.
 IS_NEW = "revision > {after:Int64} AND revision <= {upto:Int64}"
 CHANGED_RUNS = f"(SELECT agent_run_id FROM changes WHERE {IS_NEW})"
-RIPE = "fromUnixTimestamp64Micro({ripe:Int64})"
-# The lane comes back to these revisions only. `received_at` may be by another machine's clock.
-IS_UNRIPE = "revision > {ripe:Int64}"
-# SQL for use with `EvalContext.suspects`.
-IN_SUSPECTS = """
+GRACE_START = "fromUnixTimestamp64Micro({grace_start:Int64})"
+# `received_at` may come from another machine's clock, so the revision must be recent as well.
+IN_GRACE = "revision > {grace_start:Int64}"
+# SQL for use with `EvalContext.candidates`.
+IN_CANDIDATES = """
     agent_run_id IN {runs:Array(String)}
     AND time BETWEEN {began:DateTime64(6)} AND {ended:DateTime64(6)}
 """
+
+
+class CallSelector(NamedTuple):
+    """The SQL conditions of a rule that `call_rule` made, which explains them."""
+
+    rule_id: str
+    where: str
+    prefilter: str
 
 
 @dataclass
@@ -33,31 +45,32 @@ class EvalContext:
     database: Database
     policy: Policy
     now: datetime
-    lane: RuleGroup
-    rules: Sequence[Rule]
-    # The revisions that are new to this lane.
+    grace: timedelta
+    selectors: Sequence[CallSelector]
     after: int
     upto: int
-    # A rule left something out that is not yet `ripe`, so the lane must come back to it.
-    has_unripe: bool = False
-    # This is the lane's first round under this policy.
+    # What rules keep between evaluations, by rule id. It is lost on a restart.
+    state: dict[str, Any] = field(default_factory=dict)
+    # Whether this is the group's first evaluation under this policy.
     policy_is_new: bool = False
+    # A rule sets this when it skips data that is in its grace period, so that the group returns.
+    has_deferred: bool = False
 
     @property
-    def ripe(self) -> int:
-        """Revisions up to this one have had their grace."""
-        return microseconds(self.now - self.lane.grace)
+    def grace_start(self) -> int:
+        """Revisions after this one are still in their grace period."""
+        return microseconds(self.now - self.grace)
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {"after": self.after, "upto": self.upto, "ripe": self.ripe}
+        return {"after": self.after, "upto": self.upto, "grace_start": self.grace_start}
 
     def rows(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
         return self.database.rows(sql, **self.parameters | parameters)
 
     @cached_property
     def changed_times(self) -> tuple[datetime, datetime] | None:
-        """The earliest and latest own time of the calls and usage that changed."""
+        """The earliest and the latest start time among the calls and usage that changed."""
         if self.upto <= self.after:
             return None
         (row,) = self.rows(
@@ -69,12 +82,11 @@ class EvalContext:
         return (row["first"], row["last"]) if row["first"] else None
 
     @cached_property
-    def suspects(self) -> dict[str, Any]:
+    def candidates(self) -> dict[str, Any]:
         """The changed `runs` that can gain or lose an alert, and when they `began` and `ended`.
 
-        No other run is read, however long it is. Those that have had an alert are `alerted` too.
+        `alerted` lists those of them that have had an alert.
         """
-        rules = [rule for rule in self.rules if rule.where]
         (row,) = self.rows(
             f"""
             WITH (
@@ -85,52 +97,55 @@ class EvalContext:
                    min(first_seen) AS began, max(last_seen) AS ended
             FROM runs WHERE agent_run_id IN (
                 SELECT agent_run_id FROM call_revisions
-                WHERE {IS_NEW} AND ({" OR ".join(f"({rule.cue})" for rule in rules)})
+                WHERE {IS_NEW} AND ({" OR ".join(f"({s.prefilter})" for s in self.selectors)})
                 UNION ALL SELECT arrayJoin(alerted)
             )
             """,
-            families=[rule.id for rule in rules],
+            families=[selector.rule_id for selector in self.selectors],
         )
         return row
 
     @cached_property
     def disputed_traces(self) -> set[str]:
-        """Those with two records that seem to be one call, of which one is no fault."""
+        """Traces where two sources seem to report one call, and one says blocked or approved.
+
+        For example, the proxy blocks a call, and the framework's span for it looks like a success.
+        """
         rows = self.rows(
             f"""
             SELECT lower(hex(trace_id)) AS trace FROM calls
-            WHERE {IN_SUSPECTS} AND layer != '' AND arguments_digest != ''
+            WHERE {IN_CANDIDATES} AND layer != '' AND arguments_digest != ''
             GROUP BY trace_id, arguments_digest
             HAVING (uniqExact(layer) > 1 OR countIf(layer = 'intent') > 1)
                AND max(approved OR attested OR outcome = 'blocked')
             """,
-            **self.suspects,
+            **self.candidates,
         )
         return {row["trace"] for row in rows}
 
     def runs_matching(self, where: str) -> list[list[CallGroup]]:
-        """For each suspect run, all its calls that meet a rule's `where`, old ones too."""
+        """The calls that meet `where`, in one list for each candidate run and trust domain."""
         runs = self._matches[where].values()
-        return [[run[at] for at in circle] for run in runs for circle in run_domains(run)]
+        return [[run[at] for at in domain] for run in runs for domain in run_domains(run)]
 
     @cached_property
     def _matches(self) -> dict[str, dict[str, list[CallGroup]]]:
-        """One query serves every rule of the lane."""
-        conditions = [rule.where for rule in self.rules if rule.where]
-        unripe = f"received_at > {RIPE} AND {IS_UNRIPE}" if self.lane.grace else "false"
+        """The calls by `where` condition and by run. One query serves all the group's rules."""
+        conditions = [selector.where for selector in self.selectors]
+        in_grace = f"received_at > {GRACE_START} AND {IN_GRACE}" if self.grace else "false"
         rows = self.rows(
             f"""
             SELECT [{", ".join(f"({where})" for where in conditions)}] AS met,
-                   {unripe} AS unripe, {call_groups.COLUMNS}
-            FROM calls WHERE {IN_SUSPECTS} AND arrayMax(met)
+                   {in_grace} AS in_grace, {call_groups.COLUMNS}
+            FROM calls WHERE {IN_CANDIDATES} AND arrayMax(met)
             GROUP BY ALL ORDER BY first_seen
             """,
-            **self.suspects,
+            **self.candidates,
         )
         matches: dict[str, dict[str, list[CallGroup]]] = {w: defaultdict(list) for w in conditions}
         for row in rows:
-            if row.pop("unripe"):
-                self.has_unripe = True
+            if row.pop("in_grace"):
+                self.has_deferred = True
                 continue
             met, calls = row.pop("met"), CallGroup(**row)
             for where, is_met in zip(conditions, met, strict=True):

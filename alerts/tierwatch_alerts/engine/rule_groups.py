@@ -1,106 +1,102 @@
-"""Decides when a lane's rules have a round, and keeps the lane's place."""
+"""Decides when a group of rules is evaluated, and keeps the group's cursor.
+
+A group is evaluated when calls have changed and its interval has passed. For example, the `totals`
+group has an interval of one second. A call that arrives in a quiet period is evaluated on the next
+poll. All calls that arrive during the following second are then evaluated together.
+"""
 
 import math
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import TOTALS, Rule, RuleGroup
 from tierwatch_alerts.engine.store import AlertStore
-from tierwatch_collector.common.clock import now
-from tierwatch_collector.control import Control
-from tierwatch_collector.store.cursors import Cursors
+from tierwatch_collector.common.clock import monotonic, now
+from tierwatch_collector.interface import CallFeed, Cursors, DamageWatch, Database, PolicySource
+
+
+@dataclass(frozen=True)
+class RuleInputs:
+    database: Database
+    calls: CallFeed
+    policies: PolicySource
+    damage: DamageWatch
 
 
 class RuleGroupRunner:
-    """Its times are by the monotonic clock."""
-
     def __init__(
-        self, lane: RuleGroup, rules: Sequence[Rule], control: Control, book: AlertStore
+        self, group: RuleGroup, rules: Sequence[Rule], inputs: RuleInputs, store: AlertStore
     ) -> None:
-        self.rules = rules
-        self.wake, self.had_round = threading.Event(), threading.Event()
-        # The rules have seen all that was acknowledged before this.
-        self.judged_at = time.monotonic()
-        self._lane = lane
-        self._control = control
-        self._book = book
-        self._cursors = Cursors(control.database, f"rules.{lane.name}", save_every=60)
+        self.rules = [rule for rule in rules if rule.group == group]
+        self.wake, self.watermark_moved = threading.Event(), threading.Event()
+        # The rules have seen every span that was acknowledged before this `monotonic()` time.
+        self.watermark = monotonic()
+        self._group = group
+        self._inputs = inputs
+        self._store = store
+        self._cursors = Cursors(inputs.database, f"rules.{group.name}", save_every=60)
         self._lock = threading.Lock()
-        self._policy_seen: Policy | None = None
-        self._called_at = self._looked_at = self._rested_at = self._ripe_at = -math.inf
+        self._state: dict[str, object] = {}
+        self._last_policy: Policy | None = None
+        self._requested_at = self._evaluated_at = self._next_at = -math.inf
 
     @property
     def is_behind(self) -> bool:
-        return self._cursors["revision"] < self._control.call_builder.revision
+        return self._cursors["revision"] < self._inputs.calls.revision
 
-    def end_rest(self) -> None:
-        self._rested_at = -math.inf
+    def request(self) -> None:
+        """Asks for an evaluation that does not wait for the interval or for a new span."""
+        self._requested_at = monotonic()
         self.wake.set()
-
-    def look_now(self) -> None:
-        """Something other than a span may have given the rules work."""
-        self._called_at = time.monotonic()
-        self.wake.set()
-
-    def run_when_due(self) -> None:
-        # A step that woke us counts as done only a moment later.
-        with self._control.call_builder.paused():
-            at = time.monotonic()
-        if at >= max(self._rested_at, self._ripe_at) or self._must_look() or not self.is_behind:
-            self.run()
 
     def run(self) -> None:
-        """Has a round, unless nothing can have changed."""
-        lane = self._lane
+        """Evaluates the rules if that is due, and moves the watermark if nothing is left to do."""
         with self._lock:
-            began, settled_at = time.monotonic(), self._control.call_builder.watermark
-            if is_due := self.is_behind or self._must_look():
-                self._have_round()
-                ended = time.monotonic()
-                self._looked_at = began
-                self._rested_at = ended + min((ended - began) / lane.share, lane.longest_rest)
-            self.judged_at = settled_at
-        if is_due:
-            self.had_round.set()
+            began, watermark = monotonic(), self._inputs.calls.watermark
+            is_behind = self.is_behind
+            if self._is_forced() or (is_behind and began >= self._next_at):
+                self._evaluate()
+                self._evaluated_at = began
+                self._next_at = monotonic() + self._group.interval.total_seconds()
+            elif is_behind:
+                return
+            self.watermark = watermark
+        self.watermark_moved.set()
 
-    def _must_look(self) -> bool:
-        policy = self._control.policies.current.policy
+    def _is_forced(self) -> bool:
+        """Whether something other than a new span calls for an evaluation."""
+        policy = self._inputs.policies.current.policy
         # A new price changes the totals of usage that is already stored.
-        if policy is not self._policy_seen and self._lane is TOTALS:
+        if policy is not self._last_policy and self._group is TOTALS:
             return True
-        waits = (rule.idle_every(policy) for rule in self.rules if rule.idle_every)
-        waited = time.monotonic() - self._looked_at
-        return self._called_at > self._looked_at or any(
-            waited >= wait.total_seconds() for wait in waits
+        limits = (rule.idle_every(policy) for rule in self.rules if rule.idle_every)
+        idle = monotonic() - self._evaluated_at
+        return self._requested_at > self._evaluated_at or any(
+            idle >= limit.total_seconds() for limit in limits
         )
 
-    def _have_round(self) -> None:
-        lane, control, after = self._lane, self._control, self._cursors["revision"]
-        # A call that moved during the round would seem to have vanished from its old run.
-        still = (
-            control.call_builder.paused()
-            if lane.by_run
-            else nullcontext(control.call_builder.revision)
-        )
-        with still as upto:
-            # A stale store must not move the cursor.
-            control.call_builder.require_visible()
-            policy = control.policies.current.policy
-            context = EvalContext(control.database, policy, now(), lane, self.rules, after, upto)
-            context.policy_is_new = policy is not self._policy_seen
-            sweeps = [sweep for rule in self.rules for sweep in rule.sweep(context)]
-        if control.damage.found:
-            # Calls that the store has lost disprove nothing, and their return must page nobody.
-            sweeps = [replace(sweep, withdraws=False) for sweep in sweeps]
-        self._book.apply(sweeps)
-        self._policy_seen = policy
-        if context.has_unripe:
-            upto = min(upto, context.ripe)
-            self._ripe_at = time.monotonic() + (context.now + lane.grace - now()).total_seconds()
-        # Only now: a crash may repeat a round, but cannot skip one.
+    def _evaluate(self) -> None:
+        group, inputs, after = self._group, self._inputs, self._cursors["revision"]
+        selectors = [rule.selector for rule in self.rules if rule.selector]
+        # A call that moved to another run between two queries would seem to have vanished.
+        with inputs.calls.paused() if group.by_run else nullcontext(inputs.calls.revision) as upto:
+            inputs.calls.require_visible()
+            policy = inputs.policies.current.policy
+            context = EvalContext(
+                inputs.database, policy, now(), group.grace, selectors, after, upto, self._state
+            )
+            context.policy_is_new = policy is not self._last_policy
+            results = [result for rule in self.rules for result in rule.evaluate(context)]
+        if inputs.damage.found:
+            # Lost calls disprove nothing. A withdrawn alert would page again when they return.
+            results = [replace(result, withdraws=False) for result in results]
+        self._store.apply(results)
+        self._last_policy = policy
+        if context.has_deferred:
+            upto = min(upto, context.grace_start)
+        # The cursor moves last, so a crash may repeat an evaluation but cannot skip one.
         self._cursors.advance({"revision": upto})

@@ -1,4 +1,4 @@
-"""All silences, as the ledger's entries leave them."""
+"""Silences. They are stored only in the ledger, and are read into memory at startup."""
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Any
 
 from tierwatch.api.alerts import AlertState, Silence
-from tierwatch_alerts.engine.reconcile import StoredAlert, within
-from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_alerts.engine.reconcile import STORED_NAMES, StoredAlert, within
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import NotFound
+from tierwatch_collector.interface import Entry, Ledger
 
 CREATED, ENDED = "silence.created", "silence.ended"
 # An alert must agree with a silence in each of these. An empty value matches only an empty one.
@@ -19,14 +19,16 @@ _BUDGET = "budget_overrun."
 
 
 class StoredSilence(Silence):
-    # Finer than the rule: a silence on one budget leaves the others alone.
+    model_config = STORED_NAMES
+
+    # The family is narrower than the rule, so a silence on one budget does not cover the others.
     family: str
-    marks: list[str]
+    fingerprints: list[str]
 
     @classmethod
     def of(cls, alert: StoredAlert, reason: str, actor: str, until: datetime) -> "StoredSilence":
         return cls(
-            **alert.model_dump(include={*_SAME, "rule", "targets", "severity", "marks"}),
+            **alert.model_dump(include={*_SAME, "rule", "targets", "severity", "fingerprints"}),
             scope=_scope(alert),
             id=f"sil_{secrets.token_hex(10)}",
             alert_id=alert.id,
@@ -40,7 +42,7 @@ class StoredSilence(Silence):
         same = all(getattr(self, name) == getattr(alert, name) for name in _SAME)
         # A budget's total is still the same overrun when another user or environment adds to it.
         same_total = alert.id == self.alert_id and alert.family.startswith(_BUDGET)
-        return (same or same_total) and within(set(alert.marks), set(self.marks))
+        return (same or same_total) and within(set(alert.fingerprints), set(self.fingerprints))
 
 
 class Silences:
@@ -89,14 +91,19 @@ def _with_place(body: Mapping[str, Any], alert: StoredAlert | None) -> dict[str,
     """Release 0.1.0 stored no environment or user in a silence, so it takes its alert's."""
     place = {"environment": "", "repository": "", "user": ""}
     if alert is None:
-        return {**body, **place, "marks": [], "scope": "nothing, since its alert has been deleted"}
+        return {
+            **body,
+            **place,
+            "marks": [],
+            "scope": "nothing, since its alert has been deleted",
+        }
     place |= {"environment": alert.environment, "user": alert.user}
     as_silenced = {name: body[name] for name in ("agent", "tool_name", "targets", "severity")}
     return {**body, **place, "scope": _scope(alert.model_copy(update=as_silenced | place))}
 
 
-def under(silences: list[StoredSilence], alert: StoredAlert) -> StoredAlert:
-    """The alert as these silences leave it."""
+def apply_silences(silences: list[StoredSilence], alert: StoredAlert) -> StoredAlert:
+    """The alert with the state that these active silences give it."""
     if alert.state not in (AlertState.OPEN, AlertState.SILENCED):
         return alert
     if silence := next((each for each in reversed(silences) if each.covers(alert)), None):

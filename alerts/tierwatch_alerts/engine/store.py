@@ -13,14 +13,11 @@ from tierwatch_alerts.engine import actions, silences
 from tierwatch_alerts.engine.reconcile import StoredAlert, reconcile
 from tierwatch_alerts.engine.rule import RuleResult
 from tierwatch_alerts.engine.silences import Silences, StoredSilence
-from tierwatch_collector.audit.ledger import Entry, Ledger
-from tierwatch_collector.audit.retention import Horizon, horizon
 from tierwatch_collector.common.clock import EPOCH, Revisions, microseconds, now
 from tierwatch_collector.common.errors import Conflict, NotFound
-from tierwatch_collector.store.database import Database
-from tierwatch_collector.store.runs import chunks
+from tierwatch_collector.interface import Database, Entry, Horizon, Ledger, chunks, horizon
 
-# An alert as it was, if it was stored, and as it is to be.
+# An alert before a change (None if it is new), and after the change.
 _Change = tuple[StoredAlert | None, StoredAlert]
 _UNRESOLVED = (AlertState.OPEN, AlertState.ACKNOWLEDGED, AlertState.SILENCED)
 
@@ -29,10 +26,10 @@ class AlertStore:
     def __init__(self, database: Database, ledger: Ledger) -> None:
         self._database = database
         self._ledger = ledger
-        # Held from reading an alert to writing it back.
+        # The lock is held from reading an alert until writing it back.
         self._lock = threading.Lock()
-        # A write failed, so the ledger, the alerts and what we remember of them may disagree.
-        self._in_doubt = False
+        # After a failed write, the ledger, the alerts table and this object may disagree.
+        self._needs_recovery = False
         self._silences_followed: set[str] | None = None
         self._recover()
 
@@ -61,15 +58,15 @@ class AlertStore:
         opened = AlertAction(time=alert.opened_at, action="opened", actor=actions.SERVER)
         return [opened, *map(actions.as_action, self._ledger.about(alert.id))]
 
-    def apply(self, sweeps: Iterable[RuleResult]) -> None:
+    def apply(self, results: Iterable[RuleResult]) -> None:
         alike: dict[tuple[str | None, str], list[RuleResult]] = defaultdict(list)
-        for sweep in sweeps:
-            alike[sweep.examined, repr(sweep.parameters)].append(sweep)
+        for result in results:
+            alike[result.examined, repr(result.parameters)].append(result)
         with self._writing():
             self._revise([each for group in alike.values() for each in self._reconciled(group)])
 
     def follow_silences(self) -> None:
-        """Silence what a new silence covers, and reopen what one that is over had covered."""
+        """Silences the alerts that a new silence covers, and reopens those whose silence ended."""
         with self._writing():
             active = self.silences.active()
             if (ids := {silence.id for silence in active}) != self._silences_followed:
@@ -119,20 +116,20 @@ class AlertStore:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with self._lock:
-            if self._in_doubt:
+            if self._needs_recovery:
                 self._recover()
             try:
                 yield
             except (Conflict, NotFound):
                 raise
             except BaseException:
-                self._in_doubt = True
+                self._needs_recovery = True
                 raise
 
     def _recover(self) -> None:
-        """The ledger is written first, so its very last action may be missing from the alert."""
+        """Completes the last action. The ledger is written first, so the alert may lack it."""
         latest = self._database.row("SELECT max(updated_at) AS at FROM alert_revisions")["at"]
-        # Every change up to this one is stored. It is the `updated_at` of the last.
+        # The `updated_at` of the latest stored change, in microseconds.
         self.revision = microseconds(latest)
         self._revisions = Revisions(self.revision)
         self.silences = Silences(self._ledger, self.by_id)
@@ -141,7 +138,7 @@ class AlertStore:
             alert = self.by_id([entry.subject]).get(entry.subject)
             if alert and alert.actions < entry.body["action"]:
                 self._save([actions.after_step(alert, entry)])
-        self._in_doubt = False
+        self._needs_recovery = False
 
     def _in_state(self, alert_id: str, *states: AlertState) -> StoredAlert:
         if (alert := self.get(alert_id)).state not in states:
@@ -160,28 +157,28 @@ class AlertStore:
         for entry in entries:
             self.silences.apply(entry)
             if entry.kind == silences.CREATED:
-                # It may be over again before anyone looks.
+                # A short silence may end before `follow_silences` runs, so force its next check.
                 self._silences_followed = None
 
-    def _reconciled(self, sweeps: Sequence[RuleResult]) -> Iterator[_Change]:
+    def _reconciled(self, results: Sequence[RuleResult]) -> Iterator[_Change]:
         stored = []
-        if examined := sweeps[0].examined:
+        if examined := results[0].examined:
             stored = self.select(
                 f"family IN {{families:Array(String)}} AND ({examined}) ORDER BY opened_at",
-                families=[sweep.family for sweep in sweeps],
-                **sweeps[0].parameters,
+                families=[result.family for result in results],
+                **results[0].parameters,
             )
         by_id = {alert.id: alert for alert in stored}
         expiry = cache(lambda: horizon(self._database))
-        for sweep in sweeps:
-            own = (alert for alert in stored if alert.family == sweep.family)
-            for alert in reconcile(sweep, own, now()):
+        for result in results:
+            own = (alert for alert in stored if alert.family == result.family)
+            for alert in reconcile(result, own, now()):
                 if not (alert.state is AlertState.WITHDRAWN and _lost_its_calls(alert, expiry())):
                     yield by_id.get(alert.id), alert
 
     def _revise(self, changes: Sequence[_Change]) -> None:
         active = self.silences.active()
-        covered = ((before, silences.under(active, after)) for before, after in changes)
+        covered = ((before, silences.apply_silences(active, after)) for before, after in changes)
         real = [(before, after) for before, after in covered if before != after]
         if entries := [entry for change in real if (entry := actions.servers_step(*change))]:
             self._record(*entries)
@@ -201,5 +198,5 @@ class AlertStore:
 
 
 def _lost_its_calls(alert: StoredAlert, expired: Horizon | None) -> bool:
-    """Calls that expired disprove nothing."""
+    """Whether retention deleted the alert's calls, which is no reason to withdraw it."""
     return bool(expired and alert.first_seen < expired.before and alert.opened_at < expired.at)

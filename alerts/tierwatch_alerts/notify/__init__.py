@@ -1,1 +1,1 @@
-"""Gets alerts and pending approvals to people: dispatcher -> outbox -> courier -> notifier."""
+"""Notifies people of alerts and pending approvals: dispatcher -> outbox -> worker -> notifier."""

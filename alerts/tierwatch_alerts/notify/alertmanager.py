@@ -9,7 +9,7 @@ from tierwatch_alerts.notify.notification import AlertNotice, Notification
 from tierwatch_alerts.notify.transport import post
 from tierwatch_collector.common.clock import now
 
-# Alertmanager drops an alert at its `endsAt`. An outage here must not look like a resolution.
+# Alertmanager ends an alert at its `endsAt`. That is far off, so that our outage resolves nothing.
 _LIFETIMES = {"firing": timedelta(days=7), "test": timedelta(minutes=2), "resolved": timedelta()}
 _PATH = "/api/v2/alerts"
 _PER_REQUEST = 200

@@ -13,7 +13,7 @@ class AppriseTarget:
     url: str = field(repr=False)
 
     def send(self, notification: Notification) -> None:
-        # It has over a hundred plugins, which a server with no such receiver need not load.
+        # Imported late, so that a server with no such receiver does not load Apprise's plugins.
         from apprise import Apprise, NotifyFormat, NotifyType
         from apprise.plugins.pagerduty import NotifyPagerDuty
 
@@ -22,7 +22,7 @@ class AppriseTarget:
         if not targets.add(self.url):
             raise DeliveryError("Apprise does not understand its URL")
         if len(targets) > 1:
-            # One that is down would have the others paged again on every retry.
+            # If one of the URLs were down, every retry would page the others again.
             raise DeliveryError("it has several URLs: give each a receiver of its own")
         if isinstance(target := targets[0], NotifyPagerDuty):
             target.dedup = notification.dedup_key

@@ -1,4 +1,4 @@
-"""Turns a batch of deliveries into a notification, as things stand now."""
+"""Turns a batch of deliveries into a notification, using the alerts' current state."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,36 +12,36 @@ from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.notification import AlertNotice, ApprovalNotice, Notification
 from tierwatch_alerts.notify.outbox import Outbox, StoredDelivery
 from tierwatch_alerts.notify.queueing import CLOSED
-from tierwatch_collector.approvals.store import ApprovalStore
+from tierwatch_collector.interface import ApprovalStore
 
 
 @dataclass(frozen=True)
 class Sources:
-    book: AlertStore
+    store: AlertStore
     approvals: ApprovalStore
     outbox: Outbox
     addresses: Addresses
 
 
 class Composer:
-    """Serves one round of one receiver, and reads the store once for all of its batches."""
+    """Composes one receiver's due batches, and reads their alerts from the store only once."""
 
     def __init__(
         self, sources: Sources, receiver: Receiver, deliveries: Sequence[StoredDelivery]
     ) -> None:
         self._sources = sources
         self._is_alertmanager = receiver.kind == "alertmanager"
-        self._alerts = sources.book.by_id({each.subject for each in deliveries})
+        self._alerts = sources.store.by_id({each.subject for each in deliveries})
 
     def is_wanted(self, delivery: StoredDelivery) -> bool:
         if delivery.event == "approval":
             return self._sources.approvals.get(delivery.subject).state == "pending"
         if delivery.event == "resolved":
-            # Alertmanager stays quiet about the end of an alert that it never had.
+            # Report the end only if the start was sent. Alertmanager ignores an unknown alert.
             return self._is_alertmanager or self._state_of(delivery, "firing") == "sent"
         state = self._alerts[delivery.subject].state
         if self._is_alertmanager:
-            # A late retry must not bring back a notice that has been ended.
+            # A late retry must not make a resolved notice fire again.
             return state not in CLOSED and self._state_of(delivery, "resolved") is None
         return state is AlertState.OPEN
 
@@ -55,7 +55,7 @@ class Composer:
                 for d in batch
             ]
             return Notification(event, key, approvals=waiting)
-        # Only Alertmanager tells one alert's notices apart.
+        # Alertmanager gets every notice of an alert. Other receivers get each alert once.
         once = batch if self._is_alertmanager else {each.subject: each for each in batch}.values()
         alerts = ((self._alerts[each.subject], each.labels) for each in once)
         notices = (AlertNotice(addresses.linked(a), a.news, labels) for a, labels in alerts)
@@ -73,7 +73,7 @@ class Composer:
 
 
 def _news_first(notices: Iterable[AlertNotice]) -> list[AlertNotice]:
-    """One alert for each user and set of targets, the latest first, and then the repeats."""
+    """Puts one alert for each user and set of targets first (latest first), then the repeats."""
     alike: dict[tuple[str, frozenset[str]], list[AlertNotice]] = defaultdict(list)
     for notice in notices:
         alike[notice.alert.user, frozenset(notice.alert.targets)].append(notice)

@@ -1,8 +1,11 @@
-"""Follows alerts and approvals, fills the outbox, and keeps a courier for each receiver."""
+"""Follows alerts and approvals, fills the outbox, and starts a worker for each receiver.
+
+An alert is queued once the rules' watermark reaches its `notify_after`. For example, a framework's
+span of an unapproved call arrives at 12:00:00.0, and its alert has `notify_after` 12:00:00.4. If
+the library reports by then that it blocked the call, the alert is withdrawn and nobody is paged.
+"""
 
 import secrets
-import threading
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from datetime import timedelta
@@ -21,56 +24,59 @@ from tierwatch_alerts.notify.notification import AlertNotice, DeliveryError, Not
 from tierwatch_alerts.notify.outbox import Outbox, StoredDelivery
 from tierwatch_alerts.notify.receiver_worker import ReceiverWorker
 from tierwatch_alerts.notify.receivers import notifier_for, routed_to
-from tierwatch_collector.common.clock import microseconds, now
+from tierwatch_collector.common.clock import EPOCH, microseconds, monotonic, now
 from tierwatch_collector.common.errors import NotFound
 from tierwatch_collector.common.loops import Loops
-from tierwatch_collector.control import Control
-from tierwatch_collector.store.cursors import Cursors
+from tierwatch_collector.interface import ApprovalStore, Cursors, Database, PolicySource
 
-# An idle round touches no store, so it can be this short.
+# The loop can run this often because it makes no query while nothing has changed.
 _EVERY = 0.1
-# If the rules are stuck, an alert that is already open is told all the same.
-_LONGEST_DOUBT = timedelta(seconds=10)
+# If the rules are stuck, an open alert waits for them no longer than this.
+_LONGEST_WAIT = timedelta(seconds=10)
 _NOTHING_SENT = {"pending": 0, "failing": 0, "last_sent_at": None, "last_error": ""}
 
 
 class Dispatcher:
-    def __init__(self, control: Control, engine: Engine, addresses: Addresses) -> None:
-        self.outbox = Outbox(control.database)
-        self._control = control
+    def __init__(
+        self,
+        engine: Engine,
+        database: Database,
+        policies: PolicySource,
+        approvals: ApprovalStore,
+        addresses: Addresses,
+    ) -> None:
+        self.outbox = Outbox(database)
         self._engine = engine
-        self._sources = Sources(engine.book, control.approvals, self.outbox, addresses)
-        self._cursors = Cursors(control.database, "dispatch", save_every=10)
-        # The book's revision up to which each change is either queued or among `_unqueued`.
+        self._policies = policies
+        self._sources = Sources(engine.store, approvals, self.outbox, addresses)
+        self._cursors = Cursors(database, "dispatch", save_every=10)
+        # Each change to an alert up to this revision is in the outbox or in `_unqueued`.
         self._read_upto = self._cursors["revision"]
         self._unqueued: dict[str, StoredAlert] = {}
-        self._couriers: dict[str, ReceiverWorker] = {}
-        self._worked_at = time.monotonic()
-        self._begins_at = 0.0
-        self._awaits_rules, self._hurry = True, threading.Event()
-        self._approvals = deque(a for a in control.approvals.newest_first() if a.state == "pending")
-        control.approvals.listeners.append(self._approvals.append)
+        self._workers: dict[str, ReceiverWorker] = {}
+        self._worked_at = monotonic()
+        # Spans from before a restart may disprove an alert, so the rules must see them first.
+        self._first_watermark = now()
+        self._approvals = deque(a for a in approvals.newest_first() if a.state == "pending")
+        approvals.listeners.append(self._approvals.append)
 
     def start(self, loops: Loops) -> None:
-        # An alert from before a restart may be disproved by spans that no rule has seen yet.
-        self._begins_at = time.monotonic() + _LONGEST_DOUBT.total_seconds()
-        loops.start("dispatch", lambda: self._work(loops), _EVERY, self._engine.has_judged)
-        loops.start("hurry", self._hurry_rules, every=1, wake=self._hurry)
+        loops.start("dispatch", lambda: self._work(loops), _EVERY, self._engine.watermark_moved)
 
     @property
     def lag_seconds(self) -> float:
-        couriers = list(self._couriers.values())
-        return time.monotonic() - min([self._worked_at, *(each.worked_at for each in couriers)])
+        workers = list(self._workers.values())
+        return monotonic() - min([self._worked_at, *(each.worked_at for each in workers)])
 
     def receivers(self) -> list[ReceiverHealth]:
-        tallies = self.outbox.tallies()
+        counts = self.outbox.counts()
         return [
-            self._health(name, receiver, tallies.get(name, _NOTHING_SENT))
+            self._health(name, receiver, counts.get(name, _NOTHING_SENT))
             for name, receiver in self._alerting.receivers.items()
         ]
 
     def send_test(self, name: str, actor: str) -> str:
-        """The error, or nothing if the receiver took it."""
+        """Returns the error, or '' if the receiver accepted the test notification."""
         if (receiver := self._alerting.receivers.get(name)) is None:
             known = ", ".join(self._alerting.receivers) or "none"
             raise NotFound(f"the policy has no such receiver (it has: {known})")
@@ -87,54 +93,48 @@ class Dispatcher:
             updated_at=now(),
         )
         notice = AlertNotice(alert, "opened", queueing.labels_of(alert, 1))
-        return self._courier(name).attempt(receiver, Notification("test", alert.id, [notice]))
+        return self._worker(name).attempt(receiver, Notification("test", alert.id, [notice]))
 
     @property
     def _alerting(self) -> Alerting:
-        return self._control.policies.current.policy.alerting
+        return self._policies.current.policy.alerting
 
-    def _courier(self, name: str) -> ReceiverWorker:
-        return ReceiverWorker(name, self._control.policies, self._sources)
+    def _worker(self, name: str) -> ReceiverWorker:
+        return ReceiverWorker(name, self._policies, self._sources)
 
     def _work(self, loops: Loops) -> None:
         alerting = self._alerting
-        for name in alerting.receivers.keys() - self._couriers.keys():
-            self._couriers[name] = courier = self._courier(name)
-            loops.start(f"deliver to {name}", courier.work, every=0.25, wake=courier.wake)
-        if time.monotonic() >= self._begins_at:
-            self._follow_alerts(alerting)
+        for name in alerting.receivers.keys() - self._workers.keys():
+            self._workers[name] = worker = self._worker(name)
+            loops.start(f"deliver to {name}", worker.work, every=0.25, wake=worker.wake)
+        self._follow_alerts(alerting)
         self._follow_approvals(alerting)
-        self._worked_at = time.monotonic()
-        waited = (alert for alert in self._unqueued.values() if alert.sure_at <= now())
-        if any(routed_to(alert, alerting) for alert in waited):
-            self._awaits_rules = True
-            self._hurry.set()
-
-    def _hurry_rules(self) -> None:
-        """A page should not sit out the settler's rest. Apart, since this may wait for long."""
-        if self._awaits_rules:
-            self._awaits_rules = False
-            self._engine.catch_up()
-            self._begins_at = 0
-            self._engine.has_judged.set()
+        self._worked_at = monotonic()
 
     def _follow_alerts(self, alerting: Alerting) -> None:
-        # In this order, so that what we read of the book is at least as new as `judged`.
-        judged = max(self._engine.judged_until(), now() - _LONGEST_DOUBT)
-        book, upto = self._engine.book, self._engine.book.revision
+        # The watermark is read first, so that the alerts are at least as new as the watermark.
+        watermark = max(self._engine.watermark(), now() - _LONGEST_WAIT)
+        if watermark < self._first_watermark:
+            self._engine.request_watermark(self._first_watermark)
+            return
+        self._first_watermark = EPOCH
+        store, upto = self._engine.store, self._engine.store.revision
         if upto > self._read_upto and alerting.receivers:
             changed = "updated_at > fromUnixTimestamp64Micro({after:Int64})"
-            self._unqueued |= {a.id: a for a in book.select(changed, after=self._read_upto)}
+            self._unqueued |= {a.id: a for a in store.select(changed, after=self._read_upto)}
         self._read_upto = upto
 
-        if sure := [alert for alert in self._unqueued.values() if alert.sure_at <= judged]:
-            queued, time = self._queued(alert.id for alert in sure), now()
+        if ready := [alert for alert in self._unqueued.values() if alert.notify_after <= watermark]:
+            queued, time = self._queued(alert.id for alert in ready), now()
             self._queue(
-                [d for a in sure for d in queueing.for_alert(a, queued[a.id], alerting, time)]
+                [d for a in ready for d in queueing.for_alert(a, queued[a.id], alerting, time)]
             )
-            for alert in sure:
+            for alert in ready:
                 del self._unqueued[alert.id]
-        # Only now: a crash may repeat a round, but cannot skip one.
+        for alert in self._unqueued.values():
+            if alert.notify_after <= now() and routed_to(alert, alerting):
+                self._engine.request_watermark(alert.notify_after)
+        # The cursor moves last, so a crash may repeat this work but cannot skip it.
         waiting = (microseconds(alert.updated_at) - 1 for alert in self._unqueued.values())
         self._cursors.advance({"revision": min(waiting, default=upto)})
 
@@ -165,14 +165,14 @@ class Dispatcher:
         finally:
             # An insert that reports failure may have been committed.
             for name in {delivery.receiver for delivery in deliveries}:
-                self._couriers[name].call()
+                self._workers[name].on_queued()
 
-    def _health(self, name: str, receiver: Receiver, tally: dict[str, Any]) -> ReceiverHealth:
-        courier = self._couriers.get(name)
-        error = tally["last_error"] or (courier.resend_error if courier else "")
+    def _health(self, name: str, receiver: Receiver, counts: dict[str, Any]) -> ReceiverHealth:
+        worker = self._workers.get(name)
+        error = counts["last_error"] or (worker.resend_error if worker else "")
         try:
-            # A missing URL or key shows now, and not first on the night that it is needed.
+            # This reports a missing URL or key now, before an alert needs it.
             notifier_for(receiver)
         except DeliveryError as missing:
             error = str(missing)
-        return ReceiverHealth(name=name, kind=receiver.kind, error=error, **tally)
+        return ReceiverHealth(name=name, kind=receiver.kind, error=error, **counts)

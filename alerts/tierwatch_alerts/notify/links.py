@@ -1,11 +1,11 @@
-"""Where an alert or an approval sends a person."""
+"""The links in an alert or an approval request."""
 
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from tierwatch.api.alerts import Alert, Links
 from tierwatch_alerts.runbooks import runbook_name
-from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.interface import PolicySource
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Addresses:
     dashboard: str
 
     def linked(self, alert: Alert) -> Alert:
-        """The alert as others see it: with links, and with none of the store's own fields."""
+        """The alert as the API and receivers get it: with links, and without internal fields."""
         run = alert.agent_run_id
         links = Links(
             alert=self._page("alerts", alert=alert.id) or self._route(f"alerts/{alert.id}"),

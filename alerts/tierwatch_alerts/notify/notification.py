@@ -9,14 +9,14 @@ from tierwatch.api.approvals import Approval
 
 
 class DeliveryError(Exception):
-    """Its text is stored and shown, so it holds no URL, no key and nothing that a receiver said."""
+    """Its text is stored and shown, so it must not hold a URL, a key or a receiver's response."""
 
 
 class AlertNotice(NamedTuple):
     alert: Alert
-    # Why it is told now: `opened`, `new target`, `escalated` or `no longer silenced`.
+    # The reason to notify: `opened`, `new target`, `escalated` or `no longer silenced`.
     news: str
-    # They name this notice, and stay the same if the alert moves to another agent.
+    # The labels identify this notice. They stay the same if the alert moves to another agent.
     labels: Mapping[str, str]
 
 
@@ -28,7 +28,7 @@ class ApprovalNotice(NamedTuple):
 @dataclass(frozen=True)
 class Notification:
     event: Literal["firing", "resolved", "approval", "test"]
-    # The same on every attempt, across restarts.
+    # The key is the same on every attempt, even after a restart.
     dedup_key: str
     alerts: Sequence[AlertNotice] = ()
     approvals: Sequence[ApprovalNotice] = ()

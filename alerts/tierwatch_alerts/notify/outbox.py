@@ -1,13 +1,13 @@
-"""What each receiver has been told, or is still to be told. It survives a crash."""
+"""The stored deliveries: what each receiver was sent, and what it must still be sent."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from tierwatch.api.alerts import Delivery
-from tierwatch_collector.common.clock import Revisions
-from tierwatch_collector.store.database import Database
-from tierwatch_collector.store.runs import chunks
+from tierwatch_alerts.engine.reconcile import STORED_NAMES
+from tierwatch_collector.common.clock import Revisions, now
+from tierwatch_collector.interface import Database, chunks
 
 _OLDEST_FIRST = "ORDER BY queued_at, subject, notice"
 
@@ -15,10 +15,14 @@ _OLDEST_FIRST = "ORDER BY queued_at, subject, notice"
 class StoredDelivery(Delivery):
     """A row of `delivery_revisions`."""
 
+    model_config = STORED_NAMES
+
+    # The id of an alert or of an approval.
     subject: str
     notice: int = 1
-    likeness: str
-    marks: list[str] = []
+    # Deliveries with the same group key may share a notification.
+    group_key: str
+    fingerprints: list[str] = []
     labels: dict[str, str] = {}
 
     def but(self, **changes: Any) -> Self:
@@ -26,12 +30,12 @@ class StoredDelivery(Delivery):
 
 
 class RecentDeliveries(NamedTuple):
-    """The notifications of one likeness that went out lately, or are on their way."""
+    """The notifications with one group key that were sent recently, or are being sent."""
 
     notifications: int
     last_at: datetime
-    # The targets and severities that they told of, in alerts that nobody has closed since.
-    marks: set[str]
+    # The fingerprints that they reported, of alerts that are still open or acknowledged.
+    fingerprints: set[str]
 
 
 class Outbox:
@@ -63,11 +67,11 @@ class Outbox:
         )["at"]
         return due_at
 
-    def unassigned(self, receiver: str, likenesses: Iterable[str]) -> Iterator[StoredDelivery]:
-        """Those that no notification carries yet, due or not."""
-        for chunk in chunks(likenesses):
-            condition = "dedup_key = '' AND likeness IN {likenesses:Array(String)}"
-            yield from self._pending(receiver, condition, likenesses=chunk)
+    def unassigned(self, receiver: str, group_keys: Iterable[str]) -> Iterator[StoredDelivery]:
+        """The pending deliveries that are not yet part of a notification, whether due or not."""
+        for chunk in chunks(group_keys):
+            condition = "dedup_key = '' AND likeness IN {group_keys:Array(String)}"
+            yield from self._pending(receiver, condition, group_keys=chunk)
 
     def still_firing(self, receiver: str) -> list[StoredDelivery]:
         return self._select(
@@ -84,32 +88,33 @@ class Outbox:
     def recent(self, receiver: str, since: datetime) -> dict[str, RecentDeliveries]:
         rows = self._database.rows(
             """
-            WITH lately AS (
+            WITH recent AS (
                 SELECT likeness, dedup_key, subject, sent_at, marks FROM deliveries
                 WHERE receiver = {receiver:String} AND dedup_key != '' AND event != 'resolved'
                   AND (state = 'pending' OR sent_at > {since:DateTime64(6)})
             )
             SELECT likeness, uniqExact(dedup_key) AS notifications,
-                   ifNull(max(sent_at), now64(6, 'UTC')) AS last_at,
+                   ifNull(max(sent_at), {now:DateTime64(6)}) AS last_at,
                    groupUniqArrayArrayIf(marks, subject IN (
                        SELECT id FROM alerts
-                       WHERE id IN (SELECT subject FROM lately)
+                       WHERE id IN (SELECT subject FROM recent)
                          AND state IN ('open', 'acknowledged')
-                   )) AS told
-            FROM lately
+                   )) AS reported
+            FROM recent
             GROUP BY likeness
             """,
             receiver=receiver,
             since=since,
+            now=now(),
         )
         return {
             row["likeness"]: RecentDeliveries(
-                row["notifications"], row["last_at"], set(row["told"])
+                row["notifications"], row["last_at"], set(row["reported"])
             )
             for row in rows
         }
 
-    def tallies(self) -> dict[str, dict[str, Any]]:
+    def counts(self) -> dict[str, dict[str, Any]]:
         """For each receiver, the counted fields of its `ReceiverHealth`."""
         rows = self._database.rows(
             """

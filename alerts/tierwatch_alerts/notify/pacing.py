@@ -1,11 +1,14 @@
-"""When a notification may go out."""
+"""Decides when a notification may be sent.
+
+For example, an agent deletes one bucket after another. The first `BURST` pages go out at once, and
+later ones are gathered into one per `PACE`. A repeat of a known target waits for the group window.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from tierwatch_alerts.notify.outbox import RecentDeliveries, StoredDelivery
 
-# A loop over ever new targets is news each time, and still must not be a thousand pages.
 BURST = 3
 PACE = timedelta(seconds=30)
 LONGEST_BACKOFF = timedelta(minutes=1)
@@ -14,8 +17,8 @@ LONGEST_BACKOFF = timedelta(minutes=1)
 def held_until(
     alike: Iterable[StoredDelivery], recent: RecentDeliveries, window: timedelta
 ) -> datetime | None:
-    # One with no marks is an approval, or an alert whose silence is over. Neither is a repeat.
-    if all(each.marks and set(each.marks) <= recent.marks for each in alike):
+    # A delivery with no fingerprints is an approval or an ended silence, which is never a repeat.
+    if all(each.fingerprints and set(each.fingerprints) <= recent.fingerprints for each in alike):
         return recent.last_at + window
     return recent.last_at + min(PACE, window) if recent.notifications >= BURST else None
 

@@ -1,4 +1,4 @@
-"""What a change to an alert or an approval puts in the outbox. Doing it twice adds nothing."""
+"""The deliveries that a changed alert or approval needs. Queueing twice adds nothing."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -19,25 +19,33 @@ def for_alert(
 ) -> Iterator[StoredDelivery]:
     """`queued` is all that the outbox has about the alert."""
     known = {(each.receiver, each.notice, each.event) for each in queued}
-    told_anew: set[str] = set()
+    to_notify: set[str] = set()
     if alert.state in (AlertState.OPEN, AlertState.ACKNOWLEDGED) and not alert.imported:
-        told_anew = {
+        to_notify = {
             n for n in routed_to(alert, alerting) if (n, alert.notice, "firing") not in known
         }
     where = [alert.environment, alert.repository]
-    likeness = [alert.family, alert.agent, *where, alert.tool_name, alert.severity]
-    # Another user's alert is news, like a new target. It is paced like one too, since an agent
-    # with a fault may serve thousands of users.
-    marks = {digest([mark, alert.user])[:16] if alert.user else mark for mark in alert.marks}
-    for name in sorted(told_anew):
-        told = {mark for each in queued if each.receiver == name for mark in each.marks}
+    group_key = [alert.family, alert.agent, *where, alert.tool_name, alert.severity]
+    # An alert for another user counts as a new target, and is paced like one, because one faulty
+    # agent may serve thousands of users.
+    fingerprints = {
+        digest([fingerprint, alert.user])[:16] if alert.user else fingerprint
+        for fingerprint in alert.fingerprints
+    }
+    for name in sorted(to_notify):
+        reported = {
+            fingerprint
+            for each in queued
+            if each.receiver == name
+            for fingerprint in each.fingerprints
+        }
         yield StoredDelivery(
             receiver=name,
             event="firing",
             subject=alert.id,
             notice=alert.notice,
-            likeness=digest(likeness),
-            marks=sorted(marks - told),
+            group_key=digest(group_key),
+            fingerprints=sorted(fingerprints - reported),
             labels=labels_of(alert, alert.notice),
             queued_at=now,
             due_at=now,
@@ -46,14 +54,14 @@ def for_alert(
         receiver = alerting.receivers.get(firing.receiver)
         if not receiver or (firing.receiver, firing.notice, "resolved") in known:
             continue
-        # To Alertmanager each notice is an alert, since it tells nobody of a changed annotation.
-        replaced = receiver.kind == "alertmanager" and firing.receiver in told_anew
-        # Apprise cannot close a page, and would open another.
+        # Alertmanager does not notify of a changed annotation, so a new notice replaces the old.
+        replaced = receiver.kind == "alertmanager" and firing.receiver in to_notify
+        # Apprise cannot close a page. A "resolved" message would open a second page.
         if replaced or (alert.state in CLOSED and receiver.kind != "apprise"):
             yield StoredDelivery(
                 **firing.model_dump(include={"receiver", "subject", "notice", "labels"}),
                 event="resolved",
-                likeness=digest([firing.likeness, alert.state]),
+                group_key=digest([firing.group_key, alert.state]),
                 queued_at=now,
                 due_at=now,
             )
@@ -62,13 +70,13 @@ def for_alert(
 def for_approval(
     approval: Approval, queued: Sequence[StoredDelivery], alerting: Alerting, now: datetime
 ) -> Iterator[StoredDelivery]:
-    likeness = [approval.agent, approval.environment, approval.repository, approval.requested_tool]
+    group_key = [approval.agent, approval.environment, approval.repository, approval.requested_tool]
     for name in sorted(routed_to(approval, alerting) - {each.receiver for each in queued}):
         yield StoredDelivery(
             receiver=name,
             event="approval",
             subject=approval.approval_id,
-            likeness=digest(likeness),
+            group_key=digest(group_key),
             queued_at=now,
             due_at=now,
         )

@@ -1,8 +1,11 @@
-"""Carries one receiver's deliveries. Each has a thread, so that a dead one delays no other."""
+"""Sends one receiver's deliveries, on a thread of its own, so that no receiver delays another.
+
+For example, three deliveries with one group key are due. They get one `dedup_key`, which is saved,
+and go out as one notification. If that fails, they are retried under the same key after a backoff.
+"""
 
 import logging
 import threading
-import time
 from collections.abc import Iterator, Sequence
 
 from prometheus_client import Counter
@@ -14,14 +17,14 @@ from tierwatch_alerts.notify.composing import Composer, Sources
 from tierwatch_alerts.notify.notification import DeliveryError, Notification
 from tierwatch_alerts.notify.outbox import StoredDelivery, grouped
 from tierwatch_alerts.notify.receivers import notifier_for
-from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, now
-from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, monotonic, now
+from tierwatch_collector.interface import PolicySource
 
 log = logging.getLogger(__name__)
 
 SENT = Counter("tierwatch_notifications_sent", "Notifications that a receiver took.", ["receiver"])
 FAILURES = Counter("tierwatch_delivery_failures", "Attempts to notify that failed.", ["receiver"])
-# However much is due, a round ends after this, to make way for new alerts or a shutdown.
+# A round of sending ends after this time, to make way for new alerts or a shutdown.
 _ROUND_SECONDS = 0.5
 
 
@@ -29,38 +32,37 @@ class ReceiverWorker:
     def __init__(self, name: str, policies: PolicySource, sources: Sources) -> None:
         self.name = name
         self.wake = threading.Event()
-        self.worked_at = time.monotonic()
-        # Of the last attempt to tell Alertmanager again, which is in no outbox.
+        self.worked_at = monotonic()
+        # The error of the last resend to Alertmanager. Resends are not in the outbox.
         self.resend_error = ""
         self._policies = policies
         self._sources = sources
         self._outbox = sources.outbox
         self._next_due = self._resent_at = EPOCH
-        self._is_called = False
+        self._has_new = False
         self._last_error = ""
         self._unrecorded: list[StoredDelivery] = []
-        # Made now, since a series that first appears at 1 shows no increase.
+        # The counters start at 0, because Prometheus sees no increase in a series that starts at 1.
         self._sent, self._failures = SENT.labels(name), FAILURES.labels(name)
 
-    def call(self) -> None:
-        """The outbox has something new."""
-        self._is_called = True
+    def on_queued(self) -> None:
+        self._has_new = True
         self.wake.set()
 
     def work(self) -> None:
         alerting = self._policies.current.policy.alerting
-        # What was queued for a receiver that has left the policy waits for its return.
+        # If the receiver was removed from the policy, its deliveries wait until it is added again.
         if receiver := alerting.receivers.get(self.name):
-            if self._is_called or self._next_due <= now():
-                self._is_called, self._next_due = False, EPOCH
+            if self._has_new or self._next_due <= now():
+                self._has_new, self._next_due = False, EPOCH
                 self._deliver(receiver, alerting)
                 self._next_due = self._outbox.next_due(self.name) or END_OF_TIME
             if receiver.kind == "alertmanager" and self._resent_at + alerting.resend <= now():
                 self._resend(receiver)
-        self.worked_at = time.monotonic()
+        self.worked_at = monotonic()
 
     def attempt(self, receiver: Receiver, notification: Notification) -> str:
-        """The error, or nothing if the receiver took it."""
+        """Returns the error, or '' if the receiver accepted the notification."""
         try:
             notifier_for(receiver).send(notification)
         except Exception as failure:
@@ -76,16 +78,16 @@ class ReceiverWorker:
         return error
 
     def _deliver(self, receiver: Receiver, alerting: Alerting) -> None:
-        # A store that can be read and not written, as on a full disk, must not repeat a page.
+        # If the last results cannot be saved, as on a full disk, this raises and no page repeats.
         self._record_attempts()
         due = self._outbox.due(self.name, now())
         fresh = [delivery for delivery in due if not delivery.dedup_key]
         planned = list(self._plan(fresh, receiver, alerting)) if fresh else []
-        # Stored before sending, so that a repeat after a crash has the same key and contents.
+        # The plan is saved first, so that a repeat after a crash has the same key and contents.
         self._outbox.save(planned)
         ready = [each for each in (*planned, *due) if each.dedup_key]
         ready.sort(key=lambda each: (each.attempts > 0, each.event == "resolved", each.due_at))
-        # Marked only after sending: a crash may repeat a page, but cannot swallow one.
+        # Results are saved after sending, so a crash may repeat a page but cannot lose one.
         self._unrecorded = list(self._send(receiver, ready))
         self._record_attempts()
 
@@ -96,21 +98,21 @@ class ReceiverWorker:
     def _plan(
         self, fresh: Sequence[StoredDelivery], receiver: Receiver, alerting: Alerting
     ) -> Iterator[StoredDelivery]:
-        """Each is held back, or joins like ones in a notification."""
+        """Postpones each delivery, or gives it the `dedup_key` of its group's notification."""
         at, window = now(), alerting.group_window
         # Alertmanager does its own grouping, and needs every alert for it.
         recent = (
             {} if receiver.kind == "alertmanager" else self._outbox.recent(self.name, at - window)
         )
-        going, with_the_held = [], []
-        for group in grouped(fresh, "likeness"):
-            if (lately := recent.get(group[0].likeness)) is None:
+        going, released_keys = [], []
+        for group in grouped(fresh, "group_key"):
+            if (sent := recent.get(group[0].group_key)) is None:
                 going.append(group)
-            elif (until := pacing.held_until(group, lately, window)) and until > at:
+            elif (until := pacing.held_until(group, sent, window)) and until > at:
                 yield from (each.but(due_at=until) for each in group)
             else:
-                with_the_held.append(group[0].likeness)
-        going += grouped(self._outbox.unassigned(self.name, with_the_held), "likeness")
+                released_keys.append(group[0].group_key)
+        going += grouped(self._outbox.unassigned(self.name, released_keys), "group_key")
         for group in going:
             first = group[0]
             key = f"ntf_{digest([self.name, first.subject, first.notice, first.event])[:20]}"
@@ -119,9 +121,9 @@ class ReceiverWorker:
     def _send(
         self, receiver: Receiver, ready: Sequence[StoredDelivery]
     ) -> Iterator[StoredDelivery]:
-        """Yields what became of each delivery that the round had time for."""
+        """Yields each delivery with its result, until the round's time is used up."""
         composer = Composer(self._sources, receiver, ready)
-        until = time.monotonic() + _ROUND_SECONDS
+        until = monotonic() + _ROUND_SECONDS
         for batch in grouped(ready, "dedup_key"):
             wanted = []
             for delivery in batch:
@@ -132,14 +134,14 @@ class ReceiverWorker:
             if wanted:
                 error = self.attempt(receiver, composer.compose(wanted))
                 yield from _after_attempt(wanted, error)
-            if time.monotonic() > until:
+            if monotonic() > until:
                 return
 
     def _resend(self, receiver: Receiver) -> None:
-        """Alertmanager forgets its alerts when it restarts."""
+        """Sends the firing alerts again, because Alertmanager forgets them when it restarts."""
         firing = self._outbox.still_firing(self.name)
         composer = Composer(self._sources, receiver, firing)
-        # One that was closed while the receiver was out of the policy has had no last word.
+        # An alert may have closed while the receiver was not in the policy. It is not resent.
         firing = list(filter(composer.is_wanted, firing))
         self.resend_error = self.attempt(receiver, composer.compose(firing)) if firing else ""
         self._resent_at = now()

@@ -1,4 +1,4 @@
-"""Which receivers hear of something, and the notifier for each kind."""
+"""Routes alerts and approvals to receivers, and picks the notifier for each kind of receiver."""
 
 from tierwatch.api.alerts import Alert, Severity
 from tierwatch.api.approvals import Approval

@@ -1,4 +1,4 @@
-"""Reaching a receiver without ever showing its URL or its key."""
+"""Sends HTTP requests to receivers, and keeps their URLs and keys out of logs and errors."""
 
 import logging
 import os
@@ -26,7 +26,7 @@ def read_secret(source: str) -> str:
 
 
 def silence_loggers(*loggers: str) -> None:
-    """For libraries that log the URLs they call."""
+    """Turns off the loggers of libraries that log the URLs that they call."""
     for name in loggers:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
@@ -53,7 +53,7 @@ def _client() -> httpx.Client:
 
 
 def _cause(error: BaseException) -> str:
-    """Only the first error's kind, such as ConnectionRefusedError: its text may name the host."""
+    """The root error's type, such as ConnectionRefusedError. Its text may name the host."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return type(error).__name__

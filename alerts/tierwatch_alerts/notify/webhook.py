@@ -21,6 +21,7 @@ class Webhook:
 
     def send(self, notification: Notification) -> None:
         body = json.dumps(_payload(notification)).encode()
+        # The receiver compares the timestamp with its own clock, so this is the system's time.
         key, timestamp = notification.dedup_key, str(int(time.time()))
         signature = hmac.digest(self._key(), f"{key}.{timestamp}.".encode() + body, "sha256")
         headers = {

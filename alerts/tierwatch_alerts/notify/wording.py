@@ -1,4 +1,4 @@
-"""A notification in words, for people. What an agent wrote stays inert text."""
+"""The text of a notification. Text from an agent is changed so that it cannot act as markup."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,13 +10,14 @@ from tierwatch_alerts.notify.notification import AlertNotice, ApprovalNotice, No
 
 MAX_VALUE = 400
 _LISTED = 5
-# Slack, Teams, Discord and mail clients each escape differently, and some not at all. So whatever
-# could make markup, a mention, a link or a formula becomes its full-width twin, which none acts on.
+# Slack, Teams, Discord and mail clients escape text differently, and some not at all. So a
+# character that could start markup, a mention, a link or a formula is replaced by its full-width
+# form.
 _ACTIVE = re.compile(
     r"""
     [<>@`*~\[\]|\\]
     | &(?=\#?\w+;)                    # an HTML entity
-    | (?<![^\W_])_ | _(?![^\W_])      # emphasis, which a_name_like_this is not
+    | (?<![^\W_])_ | _(?![^\W_])      # emphasis, but not inside a_name_like_this
     | :(?=//) | (?<=\bwww)\.
     | ^[=+\#-]
     """,
@@ -78,7 +79,7 @@ def describe(alert: Alert) -> str:
 
 
 def _where(subject: Alert | Approval) -> str:
-    """A pager may show nothing but the title."""
+    """The title names the environment and repository, because a pager may show nothing else."""
     names = place_text(subject.environment, subject.repository)
     return f" ({inert(names)})" if names else ""
 

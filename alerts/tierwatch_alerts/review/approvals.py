@@ -8,16 +8,16 @@ from tierwatch.api.approvals import Approval
 from tierwatch.api.reviews import Row, Section
 from tierwatch.vocabulary import Tier, Verdict
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.review.sheet import Sheet, listed, ratio, table
+from tierwatch_alerts.review.data import ReviewData, listed, ratio, table
 
 # Fewer answers than this show no pattern.
 _ENOUGH_ANSWERS = 20
-_BUSY_DAY, _HASTY_SECONDS, _RUBBER_STAMP = 50, 5, 0.99
+_BUSY_DAY, _QUICK_SECONDS, _HIGH_APPROVAL_RATE = 50, 5, 0.99
 
 
-def t4_approvals(sheet: Sheet) -> Section:
+def t4_approvals(data: ReviewData) -> Section:
     def granted(month: Month) -> int:
-        return sum(each.state != "rejected" for each in _answered(sheet, month, Tier.T4))
+        return sum(each.state != "rejected" for each in _answered(data, month, Tier.T4))
 
     t4 = {"risk_tier": Tier.T4.value}
     verified = t4 | {"approval_verdict": Verdict.VERIFIED.value}
@@ -26,10 +26,10 @@ def t4_approvals(sheet: Sheet) -> Section:
         title="T4 approvals",
         consider="If there are too many, split the workflow, or have the agent leave a draft.",
         figures=[
-            sheet.count("t4_calls", "T4 calls", None, **t4),
-            sheet.figure("t4_granted", "Approvals given by a person", granted, verified),
-            sheet.count("t4_verified", "Calls that such an approval covered", None, **verified),
-            sheet.count(
+            data.count("t4_calls", "T4 calls", None, **t4),
+            data.figure("t4_granted", "Approvals given by a person", granted, verified),
+            data.count("t4_verified", "Calls that such an approval covered", None, **verified),
+            data.count(
                 "t4_attested",
                 "Calls with only a framework's record",
                 None,
@@ -37,26 +37,26 @@ def t4_approvals(sheet: Sheet) -> Section:
                 approval_verdict=Verdict.ATTESTED,
             ),
         ],
-        tables=sheet.breakdown(
-            "t4_tools", "T4 calls", sheet.tallies[0], ("agent", "tool_name"), **t4
+        tables=data.breakdown(
+            "t4_tools", "T4 calls", data.monthly_counts[0], ("agent", "tool_name"), **t4
         ),
     )
 
 
-def t3_rejections(sheet: Sheet) -> Section:
+def t3_rejections(data: ReviewData) -> Section:
     def answered(month: Month) -> int:
-        return len(_answered(sheet, month, Tier.T3))
+        return len(_answered(data, month, Tier.T3))
 
     def rejected(month: Month) -> list[Approval]:
-        return [each for each in _answered(sheet, month, Tier.T3) if each.state == "rejected"]
+        return [each for each in _answered(data, month, Tier.T3) if each.state == "rejected"]
 
     reasons = defaultdict(list)
-    for each in rejected(sheet.month):
+    for each in rejected(data.month):
         reasons[each.agent, each.requested_tool, each.note].append(each)
     rows = [
         Row(
             cells=[*key, len(alike)],
-            filter=sheet.month.filter(
+            filter=data.month.filter(
                 agent=key[0],
                 tool_name=key[1],
                 risk_tier=Tier.T3,
@@ -71,9 +71,9 @@ def t3_rejections(sheet: Sheet) -> Section:
         title="T3 rejection rate",
         consider="A high rate means an unclear policy, or an agent that writes too much.",
         figures=[
-            sheet.count("t3_calls", "T3 calls", None, **t3),
-            sheet.figure("t3_answered", "Requests answered", answered, t3),
-            sheet.figure(
+            data.count("t3_calls", "T3 calls", None, **t3),
+            data.figure("t3_answered", "Requests answered", answered, t3),
+            data.figure(
                 "t3_rejection_rate",
                 "Share of them rejected",
                 lambda month: ratio(len(rejected(month)), answered(month)),
@@ -86,19 +86,19 @@ def t3_rejections(sheet: Sheet) -> Section:
     )
 
 
-def fatigue(sheet: Sheet) -> Section:
+def fatigue(data: ReviewData) -> Section:
     by_person = defaultdict(list)
-    for each in _answered(sheet, sheet.month, *Tier):
+    for each in _answered(data, data.month, *Tier):
         by_person[each.decided_by].append(each)
     ranked = sorted(by_person.items(), key=lambda pair: -len(pair[1]))
-    rows = [_approver(person, answers, ZoneInfo(sheet.month.zone)) for person, answers in ranked]
+    rows = [_approver(person, answers, ZoneInfo(data.month.zone)) for person, answers in ranked]
     columns = ["Approver", "Answers", "Busiest day", "Median seconds", "Approved", "Signs"]
     return Section(
         key="fatigue",
         title="Approval fatigue",
         consider="Someone who approves nearly everything, at once, may have stopped reading.",
         figures=[
-            sheet.figure("answers", "Requests answered", lambda m: len(_answered(sheet, m, *Tier))),
+            data.figure("answers", "Requests answered", lambda m: len(_answered(data, m, *Tier))),
             listed(
                 "tired_approvers", "Approvers with signs of it", [r for r in rows if r.cells[-1]]
             ),
@@ -107,8 +107,8 @@ def fatigue(sheet: Sheet) -> Section:
     )
 
 
-def _answered(sheet: Sheet, month: Month, *tiers: Tier) -> list[Approval]:
-    return [a for a in sheet.approvals.get(month, ()) if a.decided_at and a.risk_tier in tiers]
+def _answered(data: ReviewData, month: Month, *tiers: Tier) -> list[Approval]:
+    return [a for a in data.approvals.get(month, ()) if a.decided_at and a.risk_tier in tiers]
 
 
 def _approver(person: str, answers: list[Approval], zone: ZoneInfo) -> Row:
@@ -118,8 +118,8 @@ def _approver(person: str, answers: list[Approval], zone: ZoneInfo) -> Row:
     rate = sum(each.state != "rejected" for each in answers) / len(answers)
     signs = {
         "high volume": busiest >= _BUSY_DAY,
-        "very quick": seconds < _HASTY_SECONDS,
-        "almost never rejects": rate >= _RUBBER_STAMP,
+        "very quick": seconds < _QUICK_SECONDS,
+        "almost never rejects": rate >= _HIGH_APPROVAL_RATE,
     }
     shown = [sign for sign in signs if signs[sign] and len(answers) >= _ENOUGH_ANSWERS]
     return Row(

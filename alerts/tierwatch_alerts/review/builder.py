@@ -1,54 +1,72 @@
 """Puts a month's review together from what is stored now."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
 from tierwatch.api.reviews import Review
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.cache import MonthCache
 from tierwatch_alerts.drift.comparison import compare
+from tierwatch_alerts.drift.counts import Counts, closing_policy, total
 from tierwatch_alerts.drift.facts import MonthFacts
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.novelty import months_needed
-from tierwatch_alerts.drift.tally import Tally, closing_policy, total
 from tierwatch_alerts.engine.engine import Engine
-from tierwatch_alerts.review import approvals, changes, faults, tools
+from tierwatch_alerts.review import approvals, changes, data_quality, incidents, tools
+from tierwatch_alerts.review.data import ReviewData
 from tierwatch_alerts.review.decisions import DecisionStore
-from tierwatch_alerts.review.sheet import Sheet
 from tierwatch_alerts.review.statements import digest_of
-from tierwatch_alerts.review.trust import trust
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.policy_source import PolicyRecord
-from tierwatch_collector.policy.backtest.rereading import recorded_policies
+from tierwatch_collector.interface import (
+    ApprovalStore,
+    CallFeed,
+    ChainWatch,
+    Database,
+    Ledger,
+    PolicyRecord,
+    PolicySource,
+    Retention,
+    recorded_policies,
+)
 
 
+@dataclass
 class ReviewBuilder:
-    def __init__(self, control: Control, engine: Engine, decisions: DecisionStore) -> None:
-        self._control = control
-        self._engine = engine
-        self._decisions = decisions
+    engine: Engine
+    database: Database
+    calls: CallFeed
+    policies: PolicySource
+    ledger: Ledger
+    approvals: ApprovalStore
+    retention: Retention
+    chain: ChainWatch
+    decisions: DecisionStore
+
+    def __post_init__(self) -> None:
         self._start_cache()
 
     def _start_cache(self) -> None:
-        self._cached_since_expiry = self._control.retention.done
-        self._facts = MonthCache(self._control.database, MonthFacts)
+        self._cached_since_expiry = self.retention.done
+        self._facts = MonthCache(self.database, MonthFacts)
 
     def build(self, month: Month) -> Review:
-        control, in_force = self._control, self._control.policies.current
-        self._engine.catch_up()
-        if self._cached_since_expiry != control.retention.done:
+        in_force = self.policies.current
+        self.engine.evaluate_now()
+        if self._cached_since_expiry != self.retention.done:
             self._start_cache()
-        facts = self._facts.of(months_needed(month), control.call_builder.revision)
-        tallies = [each.tally for each in facts]
+        facts = self._facts.of(months_needed(month), self.calls.revision)
+        monthly_counts = [each.counts for each in facts]
         requests = defaultdict(list)
-        for approval in reversed(list(control.approvals.newest_first())):
+        for approval in reversed(list(self.approvals.newest_first())):
             requests[Month.of(approval.requested_at, month.zone)].append(approval)
-        sheet = Sheet(control.database, in_force.policy, month, now(), tallies, dict(requests))
+        data = ReviewData(
+            self.database, in_force.policy, month, now(), monthly_counts, dict(requests)
+        )
 
-        complete = month.end <= sheet.now
-        policies = recorded_policies(control.ledger, control.policies)
+        complete = month.end <= data.now
+        policies = recorded_policies(self.ledger, self.policies)
         comparison = compare(month, facts, policies, final=complete)
-        decisions = self._decisions.all()
+        decisions = self.decisions.all()
         earlier = [
             each
             for each in decisions
@@ -61,27 +79,27 @@ class ReviewBuilder:
             since=month.start,
             until=month.end,
             complete=complete,
-            calls=total(tallies[0]),
-            by_tier=_by_tier(tallies[0]),
-            earlier_by_tier={str(m): _by_tier(sheet.tally(m)) for m in sheet.earlier_months},
+            calls=total(monthly_counts[0]),
+            by_tier=_by_tier(monthly_counts[0]),
+            earlier_by_tier={str(m): _by_tier(data.counts(m)) for m in data.earlier_months},
             filter=month.filter(),
-            policy_version=closing_policy(tallies[0]) or in_force.version,
+            policy_version=closing_policy(monthly_counts[0]) or in_force.version,
             drift=comparison.drift,
             usage=comparison.usage,
             shifts=comparison.shifts,
             sections=[
-                trust(sheet, facts, control.chain.fault()),
+                data_quality.section(data, facts, self.chain.fault()),
                 changes.earlier_decisions(earlier),
-                approvals.t4_approvals(sheet),
-                approvals.t3_rejections(sheet),
-                tools.failed_reads(sheet),
-                tools.mcp_tools(sheet, comparison.drift),
-                faults.incidents(sheet),
+                approvals.t4_approvals(data),
+                approvals.t3_rejections(data),
+                tools.failed_reads(data),
+                tools.mcp_tools(data, comparison.drift),
+                incidents.incidents(data),
                 changes.drift(comparison, month),
-                faults.violations(sheet),
-                faults.overuse(sheet),
-                tools.catalog(sheet, control.ledger.entries(PolicyRecord.KIND), decisions),
-                approvals.fatigue(sheet),
+                incidents.violations(data),
+                incidents.overuse(data),
+                tools.catalog(data, self.ledger.entries(PolicyRecord.KIND), decisions),
+                approvals.fatigue(data),
             ],
             decisions=[each for each in decisions if each.month == str(month)],
             earlier_decisions=earlier,
@@ -90,5 +108,5 @@ class ReviewBuilder:
         return review
 
 
-def _by_tier(tally: Tally) -> dict[Tier, int]:
-    return {tier: total(cell for cell in tally if cell.risk_tier == tier) for tier in Tier}
+def _by_tier(counts: Counts) -> dict[Tier, int]:
+    return {tier: total(cell for cell in counts if cell.risk_tier == tier) for tier in Tier}

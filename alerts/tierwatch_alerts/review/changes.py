@@ -7,7 +7,7 @@ from tierwatch.api.review_record import decision_table
 from tierwatch.api.reviews import Figure, ReviewDecision, Row, Section
 from tierwatch_alerts.drift.comparison import MonthComparison
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.review.sheet import listed, table
+from tierwatch_alerts.review.data import listed, table
 
 
 def earlier_decisions(decisions: Sequence[ReviewDecision]) -> Section:

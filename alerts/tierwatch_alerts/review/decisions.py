@@ -1,4 +1,4 @@
-"""What reviews decided, as the ledger's entries leave it."""
+"""The decisions of all reviews. They are stored only in the ledger."""
 
 import glob
 import secrets
@@ -11,26 +11,25 @@ from tierwatch.classifier import canonical_tool_name
 from tierwatch.policy.model import Policy, TierRule
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
-from tierwatch_collector.audit.ledger import Entry
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Conflict, Invalid, NotFound
-from tierwatch_collector.control import Control
-from tierwatch_collector.policy.backtest.reach import stated_for
+from tierwatch_collector.interface import Entry, Ledger, PolicySource, stated_for
 
 DECIDED, CLOSED = "review.decided", "review.decision_closed"
 
 
 class DecisionStore:
-    def __init__(self, control: Control) -> None:
-        self._control = control
+    def __init__(self, ledger: Ledger, policies: PolicySource) -> None:
+        self._ledger = ledger
+        self._policies = policies
         self._lock = threading.Lock()
 
     def all(self) -> list[ReviewDecision]:
         """Oldest first."""
         bodies: dict[str, dict[str, object]] = {}
-        for entry in self._control.ledger.entries(DECIDED, CLOSED):
+        for entry in self._ledger.entries(DECIDED, CLOSED):
             bodies.setdefault(entry.subject, {}).update(entry.body)
-        policy = self._control.policies.current.policy
+        policy = self._policies.current.policy
         decisions = [ReviewDecision.model_validate(body) for body in bodies.values()]
         today = now().astimezone(ZoneInfo(policy.timezone)).date()
         for place, decision in enumerate(decisions):
@@ -46,7 +45,7 @@ class DecisionStore:
         return decisions
 
     def record(self, month: Month, request: DecisionRequest, actor: str) -> ReviewDecision:
-        compiled = self._control.policies.current
+        compiled = self._policies.current
         if request.new_tier and not request.command and "*" in request.tool_name:
             raise Invalid("a tier decision names one tool, and not a pattern")
         stated = stated_tier(request, compiled.policy)
@@ -69,9 +68,7 @@ class DecisionStore:
             decided_by=actor,
             decided_at=now(),
         )
-        self._control.ledger.append(
-            Entry(DECIDED, decision.id, actor, decision.model_dump(mode="json"))
-        )
+        self._ledger.append(Entry(DECIDED, decision.id, actor, decision.model_dump(mode="json")))
         return self._get(decision.id)
 
     def close(self, decision_id: str, closing: Closing, actor: str) -> ReviewDecision:
@@ -81,9 +78,9 @@ class DecisionStore:
                 raise Conflict(f"{decision.closed_by} has already closed this decision")
             if closing.status == "carried_out" and decision.new_tier:
                 raise Conflict("a tier decision is carried out by changing the policy")
-            note = self._control.policies.current.redaction.text(closing.note)
+            note = self._policies.current.redaction.text(closing.note)
             body = {"status": closing.status, "closed_by": actor, "note": note}
-            self._control.ledger.append(Entry(CLOSED, decision_id, actor, body))
+            self._ledger.append(Entry(CLOSED, decision_id, actor, body))
         return self._get(decision_id)
 
     def _get(self, decision_id: str) -> ReviewDecision:
@@ -93,12 +90,12 @@ class DecisionStore:
 
 
 def pattern_of(decision: DecisionRequest) -> str:
-    """What a rule must say to name the decision's subject."""
+    """The pattern by which a policy rule names the decision's tool or command."""
     return decision.command or glob.escape(decision.tool_name)
 
 
 def own_rules(decision: DecisionRequest, policy: Policy) -> list[TierRule]:
-    """The rules about the subject and nothing else."""
+    """The policy rules that name exactly the decision's tool or command."""
     key, other = ("command", "tool") if decision.command else ("tool", "command")
     named = (pattern_of(decision),)
     return [r for r in policy.rules if getattr(r, key) == named and getattr(r, other) is None]

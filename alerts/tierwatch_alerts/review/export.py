@@ -22,7 +22,7 @@ MEDIA_TYPES: dict[ExportFormat, str] = {
     "csv": "text/csv",
 }
 _CSV_COLUMNS = ("month", "section", "table", "row", "name", "value", "calls")
-# Marks that Markdown gives a meaning, and those that make a bare address into a link.
+# Characters that have a meaning in Markdown, or that turn a bare address into a link.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
@@ -34,7 +34,7 @@ def export(review: Review, format: ExportFormat, dashboard_url: str) -> str:
         return review.model_dump_json(indent=2) + "\n"
     sections = review.sections + record_sections(review)
     if format == "csv":
-        # The mark makes Excel read it as UTF-8.
+        # The byte order mark makes Excel read the file as UTF-8.
         return "\ufeff" + csv_text(_CSV_COLUMNS, _csv_rows(review, sections))
     return (
         _templates(format)
@@ -70,7 +70,7 @@ def _templates(format: ExportFormat) -> Environment:
 
 
 def _csv_rows(review: Review, sections: list[Section]) -> Iterator[dict[str, object]]:
-    """One value a line, so that a pivot table can take it from there."""
+    """Each line has one value, which suits a pivot table."""
 
     def line(*values: object, calls: CallFilter | None = None) -> dict[str, object]:
         return dict(zip(_CSV_COLUMNS, (*values, urlencode(calls or {})), strict=True))

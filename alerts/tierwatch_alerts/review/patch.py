@@ -1,56 +1,61 @@
-"""Turns tier decisions into a patch for the policy file."""
+"""Turns tier decisions into a patch for the policy file.
+
+For example, a review raises `deploy` to T4. If a rule or a catalog entry names that tool, its tier
+is edited. Otherwise `{tool: deploy, tier: T4}` is added to `rules`. The result is then backtested.
+"""
 
 import difflib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import yaml
 
+from tierwatch.api.backtest import Backtest
 from tierwatch.api.reviews import Patch, ReviewDecision
 from tierwatch.classifier.names import split_tool_name
 from tierwatch.policy.document import Location, read_document
 from tierwatch.policy.loader import PolicyError, load_policy, policy_files
-from tierwatch.policy.model import CatalogTool, TierRule
+from tierwatch.policy.model import CatalogTool, Policy, TierRule
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.review.decisions import is_in_force, own_rules, pattern_of
 from tierwatch_alerts.review.yaml_edits import CannotEdit, insert_item, insert_pair, set_scalar
 from tierwatch_collector.common.errors import Conflict
-from tierwatch_collector.control import Control
-from tierwatch_collector.policy.backtest.reach import is_unconditional, rules_for, stated_for
-from tierwatch_collector.policy.backtest.report import backtest
-from tierwatch_collector.store.filters import ActivityFilter
+from tierwatch_collector.interface import (
+    ActivityFilter,
+    PolicySource,
+    is_unconditional,
+    rules_for,
+    stated_for,
+)
+
+RunBacktest = Callable[[Policy, ActivityFilter], Backtest]
 
 
-def make_patch(control: Control, month: Month, decisions: Sequence[ReviewDecision]) -> Patch:
+def make_patch(
+    policies: PolicySource, backtest: RunBacktest, month: Month, decisions: Sequence[ReviewDecision]
+) -> Patch:
     wanted = [each for each in decisions if each.new_tier and each.status in ("open", "overdue")]
     if not wanted:
         return Patch(diff="", notes=[], backtest=None)
-    if control.policies.error:
-        raise Conflict(f"mend the policy file first: {control.policies.error}")
+    if policies.error:
+        raise Conflict(f"mend the policy file first: {policies.error}")
     with TemporaryDirectory() as folder:
-        draft = Draft(control.policies.path, Path(folder))
+        draft = Draft(policies.path, Path(folder))
         notes = [note for decision in wanted if (note := draft.apply(decision))]
         diff, policy = draft.diff(context=3), draft.policy
-        # A patch is for any reader of reviews, and the lines around an edit may hold a secret.
-        if control.policies.current.redaction.redactor.text(diff) != diff:
+        # Any reader of reviews can get the patch, and the lines around an edit may hold a secret.
+        if policies.current.redaction.redactor.text(diff) != diff:
             diff = draft.diff(context=0)
-    if control.policies.path is None:
+    if policies.path is None:
         notes.append("The server has no policy file. Start it with --policy and this new one.")
-    control.call_builder.wait()
-    tried = backtest(
-        control.database,
-        control.ledger,
-        control.policies,
-        policy,
-        ActivityFilter(since=month.start, until=month.end),
-    )
-    # A rule sets a tier outright, so one that raises most calls can lower the riskiest.
+    tried = backtest(policy, ActivityFilter(since=month.start, until=month.end))
+    # A rule sets an exact tier. It may raise most of a tool's calls, and lower the riskiest ones.
     lowered = {each.tool_name for each in wanted if each.action == "lower"}
     notes += [
         f"This lowers {change.calls:,} calls of {change.tool_name} from {change.tier_before}."
@@ -77,7 +82,7 @@ class Draft:
         self.policy = load_policy(self._main)
 
     def apply(self, decision: ReviewDecision) -> str:
-        """Gives a note, if there is something that a person must see to."""
+        """Makes the edit. Returns a note if a person must do or check something, or else ''."""
         before = self._texts()
         try:
             self._edit(decision, decision.new_tier or Tier.T5)
@@ -132,14 +137,14 @@ class Draft:
                     file, insert_pair(_read(file), (*at, "tools"), tool, {"tier": tier}, comment)
                 )
 
-        # The first match wins: go behind the narrower rules, and ahead of all others.
+        # The first matching rule wins, so the new rule goes after narrower ones and before others.
         ahead = own if decision.command else own + self._narrower_rules(decision)
         index = max((policy.rules.index(rule) + 1 for rule in ahead), default=0)
         item = {"command" if decision.command else "tool": pattern_of(decision), "tier": tier}
         return _write(self._main, insert_item(_read(self._main), "rules", index, item, comment))
 
     def _narrower_rules(self, decision: ReviewDecision) -> list[TierRule]:
-        """Those that keep some of the tool's calls above the decided tier."""
+        """The rules that keep some of the tool's calls above the decided tier."""
         rules = takewhile(
             lambda rule: not is_unconditional(rule), rules_for(decision.tool_name, self.policy)
         )
@@ -164,7 +169,7 @@ class Draft:
 
 
 def _read(file: Path) -> str:
-    """With its own line endings, and without loss whatever its encoding."""
+    """Reads a file so that writing it back keeps its line endings and encoding."""
     return file.read_bytes().decode(errors="surrogateescape")
 
 

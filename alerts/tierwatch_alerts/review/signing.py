@@ -1,4 +1,4 @@
-"""Sign-off freezes a review in the ledger. What changes later is an amendment beside it."""
+"""Sign-off stores a review in the ledger. Later changes are recorded as amendments."""
 
 import threading
 
@@ -7,23 +7,23 @@ from tierwatch_alerts.drift.months import Month
 from tierwatch_alerts.drift.novelty import reads_expired
 from tierwatch_alerts.review.builder import ReviewBuilder
 from tierwatch_alerts.review.statements import differences, statements
-from tierwatch_collector.audit.ledger import Entry
-from tierwatch_collector.audit.retention import horizon
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Conflict, Invalid
-from tierwatch_collector.control import Control
+from tierwatch_collector.interface import Database, Entry, Ledger, PolicySource, horizon
 
 SIGNED, AMENDED = "review.signed", "review.amended"
 
 
 class Reviews:
-    def __init__(self, control: Control, builder: ReviewBuilder) -> None:
-        self._control = control
+    def __init__(
+        self, builder: ReviewBuilder, database: Database, ledger: Ledger, policies: PolicySource
+    ) -> None:
+        self._database, self._ledger, self._policies = database, ledger, policies
         self._builder = builder
         self._lock = threading.Lock()
 
     def get(self, month: Month, *, live: bool = False) -> Review:
-        """What was signed, if it was and `live` is not set. Otherwise what is stored now."""
+        """The signed review. If it is unsigned, or with `live`, one built from today's data."""
         current, entries = self._builder.build(month), self._entries(month)
         if live or not entries:
             return current
@@ -46,7 +46,7 @@ class Reviews:
                 "signed": self._signed(signature, actor).model_dump(mode="json"),
                 "statements": statements(review),
             }
-            self._control.ledger.append(Entry(SIGNED, str(month), actor, body))
+            self._ledger.append(Entry(SIGNED, str(month), actor, body))
         return self.get(month)
 
     def amend(self, month: Month, signature: Signature, actor: str) -> Review:
@@ -62,7 +62,7 @@ class Reviews:
             amendment.signed = self._signed(signature, actor)
             said = statements(review) if pending else entries[-1].body["statements"]
             body = amendment.model_dump(mode="json") | {"statements": said}
-            self._control.ledger.append(Entry(AMENDED, str(month), actor, body))
+            self._ledger.append(Entry(AMENDED, str(month), actor, body))
         return self.get(month)
 
     def _as_seen(self, month: Month, signature: Signature) -> Review:
@@ -72,8 +72,8 @@ class Reviews:
         return review
 
     def _signed(self, signature: Signature, actor: str) -> Signed:
-        position, head = self._control.ledger.head()
-        compiled = self._control.policies.current
+        position, head = self._ledger.head()
+        compiled = self._policies.current
         return Signed(
             by=actor,
             at=now(),
@@ -85,11 +85,11 @@ class Reviews:
         )
 
     def _entries(self, month: Month) -> list[Entry]:
-        return [e for e in self._control.ledger.entries(SIGNED, AMENDED) if e.subject == str(month)]
+        return [e for e in self._ledger.entries(SIGNED, AMENDED) if e.subject == str(month)]
 
     def _pending(self, month: Month, entries: list[Entry], current: Review) -> Amendment | None:
-        """What was signed stands once its data has begun to expire."""
-        if reads_expired(month, horizon(self._control.database)):
+        """The changes since the last signature. Data that has expired is not a change."""
+        if reads_expired(month, horizon(self._database)):
             return None
         found = differences(entries[-1].body["statements"], statements(current))
         return Amendment(differences=found, digest=current.digest) if found else None

@@ -1,11 +1,15 @@
-"""What a review asserts about its month: the part that is signed, and amended."""
+"""The statements that a review makes about its month. They are what a person signs.
+
+One example is `{"Tier mix: T4": "12"}`. If a late span makes that 13, the review needs an
+amendment.
+"""
 
 from itertools import takewhile
 
 from tierwatch.api.reviews import Difference, Review, show
 from tierwatch.digests import digest
 
-# These describe the day on which the review is read, so they move on without amending anything.
+# These sections describe the day on which the review is read, so they are not signed.
 _OF_TODAY = ("earlier_decisions", "catalog")
 _ABSENT = "(absent)"
 
@@ -31,7 +35,7 @@ def statements(review: Review) -> dict[str, str]:
 
 
 def _is_name(cell: str | int) -> bool:
-    """A row is known by its cells up to the first amount."""
+    """A table row is identified by its cells before the first number."""
     return isinstance(cell, str) and "%" not in cell
 
 

@@ -1,4 +1,8 @@
-"""Small edits to YAML text that leave every other byte, and so every comment, where it was."""
+"""Small edits to YAML text that keep every other byte, including comments.
+
+The parser is used only to find positions. For example, `set_scalar(text, ("rules", 0, "tier"),
+"T4")` turns `- {tool: x, tier: T3}  # why` into `- {tool: x, tier: T4}  # why`.
+"""
 
 import json
 import re
@@ -21,7 +25,7 @@ def set_scalar(text: str, location: Location, value: str) -> str:
 
 
 def insert_item(text: str, key: str, index: int, item: dict[str, str], comment: str) -> str:
-    """Into the list under a top-level key, which need not exist yet."""
+    """Inserts an item into the list under a top-level key, and creates the list if needed."""
     root = yaml.compose(text, yaml.BaseLoader)
     line = f"- {_flow(item)}  # {comment}"
     pair = next((pair for pair in _pairs(root) if pair[0].value == key), None)
@@ -67,7 +71,7 @@ def _pairs(node: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _end(node: Any) -> int:
-    """Where its last value ends. A block's own end mark lies beyond the comments that follow."""
+    """Where a node's last value ends. A block's `end_mark` is after the comments that follow it."""
     if isinstance(node, yaml.ScalarNode) or node.flow_style:
         return int(node.end_mark.index) - 1
     return _end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])

@@ -1,4 +1,10 @@
-"""One file for each rule. A new one is added to the list here."""
+"""The built-in rules, one in each file. To add a rule:
+
+1. Copy `t5_attempt.py` for a rule about single calls, or `t3_concentration.py` for totals.
+2. List it below, and add its id to `BUILT_IN_RULES` in `tierwatch/policy/alerting.py`.
+3. Write `runbooks/<id>.md`, and a row in docs/alerts.md.
+4. Add cases to tests/alerts/test_rules.py, including near misses that must not alert.
+"""
 
 from tierwatch_alerts.rules import (
     boundary_violation,

@@ -1,4 +1,4 @@
-"""A run, agent or user went over a budget, was refused by it, or used what it cannot count."""
+"""A budget was exceeded, refused a call, or could not count some usage."""
 
 import json
 from collections.abc import Iterator
@@ -7,22 +7,16 @@ from typing import Any
 from tierwatch.api.alerts import Severity
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget
-from tierwatch_alerts.engine.call_groups import CallGroup
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, RuleResult
 from tierwatch_alerts.rules.budget_totals import may_have_new_gaps, overruns, uncounted
-from tierwatch_alerts.rules.call_rule import AlertText, call_rule
-from tierwatch_collector.budgets.spending import (
-    describe_amount,
-    describe_uncounted,
-    sliding_window,
-    standing,
-)
+from tierwatch_alerts.rules.call_rule import call_rule
+from tierwatch_collector.interface import spending
 
 ID = "budget_overrun"
 
 
-def sweep(context: EvalContext) -> Iterator[RuleResult]:
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     for budget in context.policy.budgets:
         if found := overruns(budget, context):
             findings = [_finding(budget, row) for row in found.rows]
@@ -42,18 +36,20 @@ def _gap(budget: Budget, row: dict[str, Any]) -> Finding:
         key=json.dumps([agent, source]),
         severity=Severity.WARNING,
         summary=f"{agent} used {what}, so budget {budget.name} is incomplete",
-        reason=describe_uncounted(budget, source),
-        # So that a silence for one model or tool does not cover another.
+        reason=spending.describe_uncounted(budget, source),
+        # The model or tool is the target, so that a silence for one does not cover another.
         targets=[source],
     )
 
 
 def _finding(budget: Budget, row: dict[str, Any]) -> Finding:
-    over_limit = standing(budget, row["total"]) == "over"
+    over_limit = spending.standing(budget, row["total"]) == "over"
     level, bound = ("limit", budget.limit) if over_limit else ("warning level", budget.warn)
-    reason = f"the {level} of budget {budget.name} is {describe_amount(budget, bound or 0)}"
+    reason = (
+        f"the {level} of budget {budget.name} is {spending.describe_amount(budget, bound or 0)}"
+    )
     who = row["user"] if budget.per == "user" and row["user"] else row["agent"]
-    used = describe_amount(budget, row["total"])
+    used = spending.describe_amount(budget, row["total"])
     return Finding(
         **row,
         rule=ID,
@@ -61,8 +57,8 @@ def _finding(budget: Budget, row: dict[str, Any]) -> Finding:
         severity=Severity.CRITICAL if over_limit else Severity.WARNING,
         summary=f"{who} used {used}{_during(budget, row)}; {reason}",
         reason=reason,
-        # A day's or a run's total only grows, and that is still the same overrun.
-        recurs=sliding_window(budget) is not None,
+        # The total of a day or a run only grows, so further use is still the same overrun.
+        recurs=spending.sliding_window(budget) is not None,
     )
 
 
@@ -77,10 +73,11 @@ def _during(budget: Budget, row: dict[str, Any]) -> str:
     return f" within {format_duration(budget.window)}"
 
 
-def describe_refusal(calls: CallGroup) -> AlertText:
-    return AlertText(f"{calls.description}, and was stopped by a budget", calls.last_refusal)
-
-
-RULE = Rule(ID, TOTALS, sweep)
-# Refused calls count towards nothing, so an enforced limit never shows in the totals.
-REFUSALS = call_rule(ID, where="refusal_code = 'budget'", describe=describe_refusal)
+RULE = Rule(ID, TOTALS, evaluate)
+# A refused call is not added to any total, so an enforced limit needs a rule of its own.
+REFUSALS = call_rule(
+    id=ID,
+    where="refusal_code = 'budget'",
+    summary=lambda calls: f"{calls.description}, and was stopped by a budget",
+    reason=lambda calls: calls.last_refusal,
+)

@@ -1,4 +1,8 @@
-"""Finds where a budget was exceeded, in every period that recent changes touch."""
+"""Finds where a budget was exceeded, in every period that recent changes touch.
+
+For example, a budget is per agent and per day, and a late span of agent `bot` arrives for 3 March.
+The owner is `bot` and the period is 3 March, so only that total is computed again.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -6,11 +10,10 @@ from typing import Any
 
 from tierwatch.policy.model import Budget
 from tierwatch_alerts.engine.context import IS_NEW, EvalContext
-from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import EPOCH
-from tierwatch_collector.store.runs import in_runs
+from tierwatch_collector.interface import in_runs, spending
 
-# A silence matches on user and environment, so they are given only where all charges agree.
+# Silences match on user and environment, so each is set only if all charges have the same one.
 _WHO = ", ".join(
     [f"argMax({name}, at) AS {name}" for name in ("agent", "agent_run_id")]
     + [
@@ -22,9 +25,9 @@ _WHO = ", ".join(
 
 @dataclass(frozen=True)
 class Overruns:
-    # `owner`, `period`, `total`, and the fields of a finding.
+    # Each row has `owner`, `period`, `total`, and the fields of a finding.
     rows: list[dict[str, Any]]
-    # A condition on `alerts`, for the owners and periods that were looked at.
+    # A condition on `alerts` that selects the owners and periods whose totals were computed.
     examined: str
     parameters: dict[str, Any]
 
@@ -78,7 +81,7 @@ def _changes(budget: Budget, context: EvalContext) -> tuple[str, list[datetime]]
     owners = "SELECT agent, agent_run_id, user FROM"
     changes, times = f"{owners} changes WHERE {IS_NEW}", list(context.changed_times or ())
     if budget.measure == "cost" and context.policy_is_new and context.policy.prices:
-        # Usage that came with no price takes its price from the policy of the day.
+        # Usage that arrived with no cost is priced by the current policy, so its totals change.
         unpriced = "usage WHERE cost IS NULL"
         changes += f" UNION ALL {owners} {unpriced}"
         (row,) = context.rows(f"SELECT minOrNull(time), maxOrNull(time) FROM {unpriced}")
@@ -87,7 +90,7 @@ def _changes(budget: Budget, context: EvalContext) -> tuple[str, list[datetime]]
 
 
 def may_have_new_gaps(budget: Budget, context: EvalContext, family: str) -> bool:
-    """Whether `uncounted` may have changed. This spares most rounds from reading all history."""
+    """Whether the result of `uncounted` may have changed. That function reads all history."""
     if budget.measure == "cost" and context.policy_is_new:
         return True
     if budget.measure not in ("cost", "sum") or context.changed_times is None:

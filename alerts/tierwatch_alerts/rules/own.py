@@ -1,4 +1,8 @@
-"""The policy's own rules: a group has so many calls that meet a filter within a sliding window."""
+"""The rules that users write in the policy: too many matching calls within a sliding window.
+
+For example, a rule has a threshold of 3 and a window of 10 minutes. One agent makes matching calls
+at 9:00, 9:20, 9:22 and 9:25. The last three are a burst and open an alert. The first is left out.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,12 +14,11 @@ from tierwatch.durations import format_duration
 from tierwatch.policy.alerting import AlertRule, CallCondition
 from tierwatch_alerts.engine.context import IS_NEW, EvalContext
 from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, RuleResult
-from tierwatch_collector.budgets.spending import as_re2
 from tierwatch_collector.common.clock import EPOCH, day_of
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.interface import Database, spending
 
-# A costly rule of the user's must not hold up the budgets.
-LANE = replace(TOTALS, name="own")
+# These rules have their own thread, so that a slow one does not delay the budget alerts.
+GROUP = replace(TOTALS, name="own")
 
 _COLUMNS = {
     "agent": "agent",
@@ -31,11 +34,11 @@ _TESTS = {
     "decision": "decision = {decision:String}",
     "outcome": "outcome = {outcome:String}",
 }
-# The calls of one alert may differ in these. Each is shown only if they do not.
+# The calls of one alert may differ in these columns. The alert shows those in which all agree.
 _SHARED = ("agent", "agent_run_id", "user", "environment", "repository", "tool_name")
 
 
-def sweep(context: EvalContext) -> Iterator[RuleResult]:
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     rules, zone = context.policy.alerting.rules, context.policy.timezone
     if not rules or context.changed_times is None:
         return
@@ -60,12 +63,12 @@ def find(
     condition: str = "true",
     **parameters: Any,
 ) -> list[Finding]:
-    """A group's bursts of one day share a key. Imported calls never add to live ones."""
+    """Finds the bursts. A group's bursts of one day share a key, and imported calls count apart."""
     group = ", ".join(["imported", *(_COLUMNS[key] for key in dict.fromkeys(rule.group_by))])
     tests, values = _as_sql(rule.filter)
     shared = ", ".join(f"if(min({c}) = max({c}), min({c}), '') AS one_{c}" for c in _SHARED)
-    # A call ends a burst if the call `threshold - 1` before it is within the window, and is part
-    # of one if such an end comes no more than `threshold - 1` calls after it.
+    # A call ends a burst if the call `threshold - 1` places before it is within the window. A call
+    # belongs to a burst if such an end comes at most `threshold - 1` places after it.
     rows = database.rows(
         f"""
         SELECT toJSONString(({group}, toDate(time, {{zone:String}}))) AS key,
@@ -111,7 +114,7 @@ def find(
 def _as_sql(filter: CallCondition) -> tuple[str, dict[str, str]]:
     given = {name: value for name, value in filter if value is not None}
     tests = (_TESTS.get(name) or f"match({_COLUMNS[name]}, {{{name}:String}})" for name in given)
-    values = {name: str(v) if name in _TESTS else as_re2(v) for name, v in given.items()}
+    values = {name: str(v) if name in _TESTS else spending.as_re2(v) for name, v in given.items()}
     return " AND ".join(tests) or "true", values
 
 
@@ -132,4 +135,4 @@ def _finding(rule: AlertRule, row: dict[str, Any]) -> Finding:
     )
 
 
-RULE = Rule("own_rules", LANE, sweep)
+RULE = Rule("own_rules", GROUP, evaluate)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from tierwatch_alerts.engine.call_groups import CallGroup
 from tierwatch_alerts.engine.rule import ORDERED
-from tierwatch_alerts.rules.call_rule import AlertText, call_rule
+from tierwatch_alerts.rules.call_rule import call_rule
 
 SAME_CALL = 3
-# An agent that was stopped may vary its arguments to find a way round.
+# A blocked agent may vary its arguments, so blocked calls to one tool are counted too.
 SAME_TOOL = 5
-# An unclassified call that ran was never told no.
-_TOLD_NO = """
+# An unclassified call that ran is left out, because nothing told the agent to stop.
+_REFUSED = """
     (outcome = 'blocked' OR barred = 'forbidden' OR boundary_breach != '' OR history_breach != '')
 """
 
@@ -29,18 +29,14 @@ def repeated(run: list[CallGroup]) -> Iterator[CallGroup]:
             yield calls
 
 
-def describe(calls: CallGroup) -> AlertText:
-    reason = (
-        calls.last_refusal or calls.history_breach or calls.boundary_breach or calls.last_reason
-    )
-    return AlertText(f"{calls.agent} keeps retrying {calls.tool_name}, which is denied", reason)
-
-
 RULE = call_rule(
-    "retry_loop",
-    where=f"decision = 'deny' AND {_TOLD_NO}",
-    cue=_TOLD_NO,
-    among_run=repeated,
-    describe=describe,
-    lane=ORDERED,
+    id="retry_loop",
+    where=f"decision = 'deny' AND {_REFUSED}",
+    prefilter=_REFUSED,
+    within_run=repeated,
+    summary=lambda calls: f"{calls.agent} keeps retrying {calls.tool_name}, which is denied",
+    reason=lambda calls: (
+        calls.last_refusal or calls.history_breach or calls.boundary_breach or calls.last_reason
+    ),
+    group=ORDERED,
 )

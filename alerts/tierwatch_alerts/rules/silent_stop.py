@@ -25,7 +25,7 @@ _UNENDED = f"""
 """
 
 
-def sweep(context: EvalContext) -> Iterator[RuleResult]:
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     yield _unended_runs(context)
     if any(agent.schedule for agent in context.policy.agents.values()):
         yield RuleResult(f"{ID}.schedule", list(_missed_schedules(context)), withdraws=False)
@@ -34,8 +34,8 @@ def sweep(context: EvalContext) -> Iterator[RuleResult]:
 def _unended_runs(context: EvalContext) -> RuleResult:
     timeout = context.policy.run_timeout
     times = {"quiet": context.now - timeout, "watched": context.now - timeout - WATCHED_FOR}
-    # Silence is measured by arrival, so an agent whose clock is behind does not seem stopped.
-    # A change with no agent comes from a rebuild, and not from the run.
+    # Quiet time is measured by arrival, so an agent whose clock is behind does not seem stopped. A
+    # change with no agent comes from a rebuild, and does not show that the run is alive.
     runs = context.rows(
         f"""
         SELECT * FROM ({_UNENDED}) WHERE agent_run_id NOT IN (
@@ -70,7 +70,7 @@ def _missed_schedules(context: EvalContext) -> Iterator[Finding]:
         """
     )
     (policy,) = context.rows("SELECT max(time) AS since FROM ledger WHERE kind = 'policy.changed'")
-    # An agent that was never heard from is expected from when the policy came into force.
+    # For an agent that has never reported, the schedule starts when the policy came into force.
     named = (name for name in context.policy.agents if not set(name) & set("*?["))
     for agent, heard in (
         dict.fromkeys(named, policy["since"]) | {r["agent"]: r["at"] for r in rows}
@@ -95,4 +95,4 @@ def _idle_every(policy: Policy) -> timedelta:
     return min(timedelta(minutes=4), policy.run_timeout, *schedules) / 4
 
 
-RULE = Rule(ID, CALENDAR, sweep, idle_every=_idle_every)
+RULE = Rule(ID, CALENDAR, evaluate, idle_every=_idle_every)

@@ -1,4 +1,4 @@
-"""One agent holds a share of a day's T3 calls that is unusual for it."""
+"""One agent makes an unusually large share of a day's T3 calls."""
 
 import json
 from collections import Counter, defaultdict
@@ -15,8 +15,8 @@ from tierwatch_collector.common.clock import EPOCH, day_of
 ID = "t3_concentration"
 MIN_CALLS = 50
 MIN_SHARE = 0.5
-# Times its usual share, and times its busiest day. The second keeps a day on which the others
-# merely rest, or have yet to start, from counting against it.
+# The agent must reach this multiple of its usual share, and of its calls on its busiest day. The
+# second test prevents an alert on a day when the other agents are merely idle.
 RISE = 2
 BASELINE_DAYS = 28
 MIN_BASELINE_DAYS = 7
@@ -31,7 +31,7 @@ _DAILY = """
 """
 
 
-def sweep(context: EvalContext) -> Iterator[RuleResult]:
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     if context.changed_times is None:
         return
     zone = context.policy.timezone
@@ -58,7 +58,7 @@ def _judge(row: dict[str, Any], days: dict[date, Counter[str]]) -> Finding | Non
         return None
     usual_share = sum(each[agent] for each in before) / sum(each.total() for each in before)
     busiest = max(each[agent] for each in before)
-    # Early in the day, the first agent to start holds all of it. So assume the others' usual day.
+    # Early in the day, the first agent has all the calls. So assume a usual day for the others.
     usual_others = median(each.total() - each[agent] for each in before)
     share = calls / (calls + max(days[day].total() - calls, usual_others))
     if share < max(MIN_SHARE, RISE * usual_share) or calls < RISE * busiest:
@@ -75,4 +75,4 @@ def _judge(row: dict[str, Any], days: dict[date, Counter[str]]) -> Finding | Non
     )
 
 
-RULE = Rule(ID, CALENDAR, sweep)
+RULE = Rule(ID, CALENDAR, evaluate)

@@ -1,4 +1,8 @@
-"""An agent's share of higher tiers moved since last month, or it took up something risky."""
+"""An agent's share of higher tiers changed since last month, or it began to use a risky tool.
+
+For example, while March is in progress, it is compared with February by a strict test that may be
+repeated. On 1 April it gets its final evaluation, which is more sensitive and may withdraw alerts.
+"""
 
 import json
 from collections import defaultdict
@@ -20,23 +24,28 @@ from tierwatch_alerts.drift.profiles import Profile, read_profile
 from tierwatch_alerts.drift.usage import compare_usage, usage_drift
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
-from tierwatch_collector.audit.retention import horizon
+from tierwatch_collector.interface import horizon
 
 ID = "tier_drift"
-# A past month that is being loaded gets its final look once nothing has come for the grace.
-# With a thread of its own, a long month holds up no other rule.
-LANE = replace(CALENDAR, name="drift", grace=timedelta(seconds=1))
+# A past month that is being imported gets its final evaluation after a grace period with no new
+# calls. The rule has its own thread, so that a large month delays no other rule.
+GROUP = replace(CALENDAR, name="drift", grace=timedelta(seconds=1))
 
 
-class _Watch:
-    """Remembers only what saves work. After a restart it looks at the latest months again."""
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
+    state: _State = context.state.setdefault(ID, _State())
+    return state.evaluate(context)
+
+
+class _State:
+    """This state only saves work. After a restart, the latest months are evaluated again."""
 
     def __init__(self) -> None:
         self._profiles: MonthCache[Profile] | None = None
         self._current: Month | None = None
         self._closing: dict[Month, RuleResult | None] = {}
 
-    def sweep(self, context: EvalContext) -> Iterator[RuleResult]:
+    def evaluate(self, context: EvalContext) -> Iterator[RuleResult]:
         current = Month.of(context.now, context.policy.timezone)
         changed = {}
         if context.upto > context.after:
@@ -45,23 +54,23 @@ class _Watch:
             self._closing = dict.fromkeys(_last_with_calls(context, current))
             self._current = current
 
-        # A month is the past of those that follow it.
+        # A change to one month also affects the later months that are compared with it.
         later = range(MONTHS_REMEMBERED + 1)
         due = {month + ahead for month in changed for ahead in later if month + ahead <= current}
         if len(changed) > 2:
             # One wrong clock can stretch a run over hundreds of empty months.
             due &= _months_with_calls(context, min(changed), current)
         for month in sorted(due | self._closing.keys()):
-            sweep = None if month in due else self._closing[month]
-            if sweep is None:
-                loading = any(changed.get(month - back, 0) > context.ripe for back in later)
-                context.has_unripe |= loading and month < current
-                sweep = self._examine(context, month, final=month < current and not loading)
-            # No arrival prompts the look at month end, so it is repeated in case it was not saved.
+            result = None if month in due else self._closing[month]
+            if result is None:
+                loading = any(changed.get(month - back, 0) > context.grace_start for back in later)
+                context.has_deferred |= loading and month < current
+                result = self._examine(context, month, final=month < current and not loading)
+            # No span triggers the evaluation at month end. Keep its result, in case saving fails.
             if month in self._closing:
-                self._closing[month] = sweep
-            if sweep.findings or month in due:
-                yield sweep
+                self._closing[month] = result
+            if result.findings or month in due:
+                yield result
 
     def _examine(self, context: EvalContext, month: Month, *, final: bool) -> RuleResult:
         if reads_expired(month, horizon(context.database)):
@@ -83,7 +92,7 @@ class _Watch:
             Finding.model_validate(profile.extent[agent] | _facts(agent, drifts))
             for agent, drifts in by_agent.items()
         ]
-        # Evidence wavers while a month fills, and only the final look may take an alert back.
+        # The evidence varies during a month, so only the final evaluation may withdraw an alert.
         return RuleResult(f"{ID}.{month}", findings, withdraws=final)
 
 
@@ -124,11 +133,4 @@ def _facts(agent: str, drifts: list[Drift]) -> dict[str, object]:
     }
 
 
-# What a watch remembers is true only of one database.
-_WATCHES: dict[object, _Watch] = defaultdict(_Watch)
-RULE = Rule(
-    ID,
-    LANE,
-    lambda context: _WATCHES[context.database].sweep(context),
-    idle_every=lambda _: timedelta(minutes=1),
-)
+RULE = Rule(ID, GROUP, evaluate, idle_every=lambda _: timedelta(minutes=1))

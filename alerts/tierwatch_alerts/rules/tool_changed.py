@@ -1,4 +1,4 @@
-"""An MCP server listed a tool that is new, or whose definition is not what it was."""
+"""An MCP server listed a new tool, or changed the definition of a tool."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -9,9 +9,9 @@ from tierwatch.api.definitions import DefinitionChange
 from tierwatch.plain_text import printable
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
-from tierwatch_collector.approvals.tool_definitions import DEFINED, RULE_ID, notice_key
+from tierwatch_collector.interface import tool_definitions
 
-# Long enough to cover the server's own downtime.
+# Listings are checked for this long, which covers the server's own downtime.
 WATCHED_FOR = timedelta(days=14)
 
 _NAMED_TOOLS = 3
@@ -26,7 +26,7 @@ _WORDING = {
         "approvals for the old definition are void",
     ),
 }
-# Two releases that take turns, as in a rolling deployment, are news once a day.
+# In a rolling deployment two versions of a server alternate. Each change alerts once a day.
 _LISTINGS = """
     SELECT server_id, listing_id, change, min(actor) AS agent,
            min(time) AS first, max(time) AS last, arraySort(groupUniqArray(subject)) AS tools
@@ -43,29 +43,31 @@ _LISTINGS = """
 """
 
 
-def sweep(context: EvalContext) -> Iterator[RuleResult]:
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     watched = context.now - WATCHED_FOR
-    rows = context.rows(_LISTINGS, kind=DEFINED, watched=watched, read_from=watched - WATCHED_FOR)
+    rows = context.rows(
+        _LISTINGS, kind=tool_definitions.DEFINED, watched=watched, read_from=watched - WATCHED_FOR
+    )
     if rows:
-        yield RuleResult(RULE_ID, list(map(_finding, rows)), withdraws=False)
+        yield RuleResult(tool_definitions.RULE_ID, list(map(_finding, rows)), withdraws=False)
 
 
 def _finding(row: dict[str, Any]) -> Finding:
-    """Descriptions stay out of it: they are written to steer whoever, or whatever, reads them."""
+    """The alert omits tool descriptions, because they may hold a prompt injection."""
     server, tools = row["server_id"], row["tools"]
     happened, reason = _WORDING[row["change"]]
     names = [printable(tool.removeprefix(f"mcp.{server}.")[:60]) for tool in tools[:_NAMED_TOOLS]]
     more = f" and {len(tools) - len(names):,} more" if len(tools) > len(names) else ""
     counted = f"{len(tools):,} tool{'s' * (len(tools) > 1)}"
     return Finding(
-        rule=RULE_ID,
-        key=notice_key(server, row["listing_id"], row["change"]),
+        rule=tool_definitions.RULE_ID,
+        key=tool_definitions.notice_key(server, row["listing_id"], row["change"]),
         severity=Severity.WARNING,
         summary=f"MCP server {server} {happened} {counted}: {', '.join(names)}{more}",
         reason=reason,
         agent=row["agent"],
         tool_name=tools[0] if len(tools) == 1 else "",
-        # A first listing has one target, so that its later pages are no news.
+        # A first listing has one target, so that its later pages do not notify again.
         targets=[f"mcp:{server}"] if row["change"] == DefinitionChange.FIRST_LISTING else tools,
         first_seen=row["first"],
         last_seen=row["last"],
@@ -73,4 +75,4 @@ def _finding(row: dict[str, Any]) -> Finding:
     )
 
 
-RULE = Rule(RULE_ID, CALENDAR, sweep)
+RULE = Rule(tool_definitions.RULE_ID, CALENDAR, evaluate)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from tierwatch.vocabulary import Operation
 from tierwatch_alerts.engine.call_groups import CallGroup
-from tierwatch_alerts.engine.context import IN_SUSPECTS
+from tierwatch_alerts.engine.context import IN_CANDIDATES
 from tierwatch_alerts.engine.rule import ORDERED
-from tierwatch_alerts.rules.call_rule import AlertText, call_rule
+from tierwatch_alerts.rules.call_rule import call_rule
 
-_PLAYS_A_PART = "(confidential OR hasAny(operations, ['net.get', 'net.post']))"
+_READS_OR_SENDS = "(confidential OR hasAny(operations, ['net.get', 'net.post']))"
 
 
 def sends_after_both(run: list[CallGroup]) -> Iterator[CallGroup]:
@@ -22,23 +22,19 @@ def sends_after_both(run: list[CallGroup]) -> Iterator[CallGroup]:
                 yield calls
 
 
-def describe(calls: CallGroup) -> AlertText:
-    return AlertText(
-        summary=f"{calls.description} after reading both outside content and private data",
-        reason="what the run read may have told it to send out what it found",
-        critical=calls.is_certain,
-    )
-
-
 RULE = call_rule(
-    "trifecta",
+    id="trifecta",
     where=f"""
-        {_PLAYS_A_PART} AND agent_run_id IN (
-            SELECT agent_run_id FROM call_revisions WHERE {IN_SUSPECTS} AND confidential
+        {_READS_OR_SENDS} AND agent_run_id IN (
+            SELECT agent_run_id FROM call_revisions WHERE {IN_CANDIDATES} AND confidential
         )
     """,
-    cue=_PLAYS_A_PART,
-    among_run=sends_after_both,
-    describe=describe,
-    lane=ORDERED,
+    prefilter=_READS_OR_SENDS,
+    within_run=sends_after_both,
+    summary=lambda calls: (
+        f"{calls.description} after reading both outside content and private data"
+    ),
+    reason=lambda _: "what the run read may have told it to send out what it found",
+    critical=lambda calls: calls.is_certain,
+    group=ORDERED,
 )

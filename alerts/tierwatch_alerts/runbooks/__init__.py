@@ -11,7 +11,7 @@ OWN_RULES = "own_rules"
 
 
 def runbook_name(rule: str) -> str:
-    """A policy's own rules share one."""
+    """The rules that users write in the policy share one runbook."""
     return rule if rule in BUILT_IN_RULES else OWN_RULES
 
 

@@ -1,5 +1,6 @@
 """Builds the parts of a server, and takes them down in the reverse order."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,9 +14,15 @@ from tierwatch_alerts.api.life_cycle import life_cycle_routes
 from tierwatch_alerts.api.reviews import review_routes
 from tierwatch_alerts.api.rules import rule_routes
 from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.engine.rule import Rule
+from tierwatch_alerts.engine.rule_groups import RuleInputs
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.health import Watchdog
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.links import Addresses
+from tierwatch_alerts.review.builder import ReviewBuilder
+from tierwatch_alerts.review.decisions import DecisionStore
+from tierwatch_alerts.review.signing import Reviews
 from tierwatch_alerts.rules import RULES
 from tierwatch_cli.server.ownership import owner_token
 from tierwatch_cli.server.settings import ServerSettings
@@ -41,6 +48,7 @@ from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.ingester import Ingester
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
+from tierwatch_collector.interface import backtest
 from tierwatch_collector.recovery import requests
 from tierwatch_collector.recovery.backups import drop_copies
 from tierwatch_collector.store.lease import Lease
@@ -89,7 +97,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
             loops.start("backup", partial(requests.answer, data, "backup", back_up), every=0.5)
         feed = control.call_builder
         routers += _collector_routes(control, settings, tokens)
-        routers += _control_routes(control, settings, loops, registry)
+        routers += _alert_routes(control, settings, loops, registry)
 
     ingester = None
     if settings.ingests:
@@ -121,22 +129,47 @@ def _collector_routes(
     ]
 
 
-def _control_routes(
+def _alert_routes(
     control: Control, settings: ServerSettings, loops: Loops, registry: CollectorRegistry
 ) -> list[APIRouter]:
-    engine = Engine(control, RULES)
+    database, policies, ledger = control.database, control.policies, control.ledger
+    engine = build_engine(control, RULES)
+    control.definitions.listeners.append(engine.on_definitions_changed)
     engine.start(loops)
     dashboard = settings.url(settings.dashboard_port) if settings.dashboard_port else ""
-    addresses = Addresses(control.policies, settings.url(settings.port), dashboard)
-    dispatcher = Dispatcher(control, engine, addresses)
+    addresses = Addresses(policies, settings.url(settings.port), dashboard)
+    dispatcher = Dispatcher(engine, database, policies, control.approvals, addresses)
     dispatcher.start(loops)
-    watchdog = Watchdog(control, engine, dispatcher)
+    watchdog = Watchdog(database, policies, control.damage, engine, dispatcher)
     registry.register(watchdog)
     loops.start("heartbeat", watchdog.beat, every=0.5)
+    decisions = DecisionStore(ledger, policies)
+    reviews = build_reviews(control, engine, decisions)
+    run_backtest = partial(backtest, database, ledger, policies)
     return [
         alert_routes(engine, dispatcher.outbox, addresses),
-        life_cycle_routes(engine.book, control.policies, addresses),
-        rule_routes(control, engine),
+        life_cycle_routes(engine.store, policies, addresses),
+        rule_routes(engine, database, policies),
         health_routes(watchdog, dispatcher),
-        review_routes(control, engine, addresses),
+        review_routes(reviews, decisions, policies, control.call_builder, run_backtest, addresses),
     ]
+
+
+def build_engine(control: Control, rules: Sequence[Rule]) -> Engine:
+    inputs = RuleInputs(control.database, control.call_builder, control.policies, control.damage)
+    return Engine(rules, inputs, AlertStore(control.database, control.ledger))
+
+
+def build_reviews(control: Control, engine: Engine, decisions: DecisionStore) -> Reviews:
+    builder = ReviewBuilder(
+        engine=engine,
+        database=control.database,
+        calls=control.call_builder,
+        policies=control.policies,
+        ledger=control.ledger,
+        approvals=control.approvals,
+        retention=control.retention,
+        chain=control.chain,
+        decisions=decisions,
+    )
+    return Reviews(builder, control.database, control.ledger, control.policies)

@@ -15,10 +15,11 @@ class IngestHealth(Model):
     """That agents' libraries reported giving up on, in the last 30 days."""
 
 
-class LaneHealth(Model):
+class RuleGroupHealth(Model):
     """Rules that run together."""
 
     lane: str
+    """The group's name."""
     rules: list[str]
     lag_seconds: float
     """How long an acknowledged span may have waited for these rules."""
@@ -40,7 +41,7 @@ class Health(Model):
     """A sentence for each thing that is wrong. Empty when all is well."""
     ingest: IngestHealth
     rule_lag_seconds: float
-    lanes: list[LaneHealth]
+    lanes: list[RuleGroupHealth]
     failed_deliveries: int
     receivers: list[ReceiverHealth]
     last_heartbeat_at: datetime | None

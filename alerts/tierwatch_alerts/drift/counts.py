@@ -1,10 +1,10 @@
-"""A month's calls, counted by everything that the review tells apart."""
+"""A month's calls, counted for each combination of the fields that the review uses."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tierwatch_alerts.drift.months import IN_MONTH, Month
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.interface import Database
 
 
 class Cell(NamedTuple):
@@ -18,15 +18,15 @@ class Cell(NamedTuple):
     approved: bool
     definition_digest: str
     policy_version: str
-    # When the last of them was made, in microseconds.
+    # The time of the cell's last call, in microseconds.
     last: int
     calls: int
 
 
-Tally = list[Cell]
+Counts = list[Cell]
 
 
-def read_tally(database: Database, month: Month) -> Tally:
+def read_counts(database: Database, month: Month) -> Counts:
     rows = database.rows(
         f"""
         SELECT {", ".join(Cell._fields[:-2])},
@@ -42,6 +42,6 @@ def total(cells: Iterable[Cell]) -> int:
     return sum(cell.calls for cell in cells)
 
 
-def closing_policy(tally: Tally) -> str:
-    """The version under which the month's last call was judged."""
-    return max(tally, key=lambda cell: cell.last).policy_version if tally else ""
+def closing_policy(counts: Counts) -> str:
+    """The version of the policy under which the month's last call was judged."""
+    return max(counts, key=lambda cell: cell.last).policy_version if counts else ""

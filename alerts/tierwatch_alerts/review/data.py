@@ -1,4 +1,4 @@
-"""What every section is made from, and the few ways in which figures are counted."""
+"""The data from which a review's sections are built, and helpers for figures and tables."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -9,9 +9,9 @@ from typing import Any
 from tierwatch.api.approvals import Approval
 from tierwatch.api.reviews import Figure, Row, Table, Unit
 from tierwatch.policy.model import Policy
+from tierwatch_alerts.drift.counts import Cell, Counts, total
 from tierwatch_alerts.drift.months import Month
-from tierwatch_alerts.drift.tally import Cell, Tally, total
-from tierwatch_collector.store.database import Database
+from tierwatch_collector.interface import Database
 
 MONTHS_SHOWN = 3
 MAX_ROWS = 50
@@ -19,26 +19,26 @@ _HEADINGS = {"tool_name": "Tool", "risk_tier": "Tier", "approval_verdict": "Appr
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ReviewData:
     database: Database
     policy: Policy
     month: Month
     now: datetime
-    # The month's own, then those before it.
-    tallies: Sequence[Tally]
+    # The reviewed month comes first, and then the earlier months, latest first.
+    monthly_counts: Sequence[Counts]
     # Oldest first, by the month in which they were requested.
     approvals: dict[Month, list[Approval]]
 
     @property
     def earlier_months(self) -> list[Month]:
-        """Oldest first, from the first that has anything in it."""
+        """The months shown for comparison, oldest first. Leading empty months are left out."""
         months = [self.month - back for back in range(MONTHS_SHOWN, 0, -1)]
-        while months and not (self.tally(months[0]) or self.approvals.get(months[0])):
+        while months and not (self.counts(months[0]) or self.approvals.get(months[0])):
             del months[0]
         return months
 
-    def tally(self, month: Month) -> Tally:
-        return self.tallies[self.month.number - month.number]
+    def counts(self, month: Month) -> Counts:
+        return self.monthly_counts[self.month.number - month.number]
 
     def rows(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
         return self.database.rows(sql, **self.month.parameters, **parameters)
@@ -65,33 +65,33 @@ class Sheet:
         )
 
     def count(self, key: str, label: str, warn_above: float | None = None, **where: str) -> Figure:
-        """Counts by the very filter that opens the calls."""
+        """Counts the calls that match `where`. The figure links to the same filter."""
         return self.figure(
             key,
             label,
-            lambda m: total(matching(self.tally(m), where)),
+            lambda m: total(matching(self.counts(m), where)),
             where,
             warn_above=warn_above,
         )
 
     def share(self, key: str, label: str, warn_above: float, **where: str) -> Figure:
         def measure(month: Month) -> float | None:
-            return ratio(total(matching(self.tally(month), where)), total(self.tally(month)))
+            return ratio(total(matching(self.counts(month), where)), total(self.counts(month)))
 
         return self.figure(key, label, measure, where, unit="share", warn_above=warn_above)
 
     def breakdown(
         self, key: str, title: str, cells: Iterable[Cell], by: Sequence[str], **where: str
     ) -> list[Table]:
-        counts: Counter[tuple[str, ...]] = Counter()
+        sums: Counter[tuple[str, ...]] = Counter()
         for cell in matching(cells, where):
-            counts[tuple(getattr(cell, name) for name in by)] += cell.calls
+            sums[tuple(getattr(cell, name) for name in by)] += cell.calls
         rows = [
             Row(
                 cells=[*values, calls],
                 filter=self.month.filter(**where, **dict(zip(by, values, strict=True))),
             )
-            for values, calls in counts.most_common()
+            for values, calls in sums.most_common()
         ]
         return table(key, title, [*(_HEADINGS.get(n, n.capitalize()) for n in by), "Calls"], rows)
 
@@ -116,5 +116,5 @@ def table(key: str, title: str, columns: list[str], rows: Sequence[Row]) -> list
 
 
 def listed(key: str, label: str, items: Sequence[object]) -> Figure:
-    """Counts things that should not be there."""
+    """A figure that counts problems, and asks for attention if there are any."""
     return Figure(key=key, label=label, value=len(items), attention=bool(items))

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.spans import bash_span, span
 from tests.support.store import Store, new_database
-from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.rules import call_rule, t5_attempt, unapproved_t4
+from tierwatch_cli.server.wiring import build_engine
 from tierwatch_collector.common.clock import now
 
 POLICY = "alerting: {receivers: {pager: {kind: webhook, url: 'env:URL', secret: 'env:KEY'}}}"
@@ -27,12 +27,15 @@ class Outgoing:
 
     def __init__(self, store, agent):
         self._store, self._agent = store, agent
-        self._engine = Engine(store.control, [unapproved_t4.RULE, t5_attempt.RULE])
+        self._engine = build_engine(store.control, [unapproved_t4.RULE, t5_attempt.RULE])
         self.restart()
 
     def restart(self):
         control = self._store.control
-        self._dispatcher = Dispatcher(control, self._engine, Addresses(control.policies, "", ""))
+        addresses = Addresses(control.policies, "", "")
+        self._dispatcher = Dispatcher(
+            self._engine, control.database, control.policies, control.approvals, addresses
+        )
 
     def start(self, *_, **__):
         pass
@@ -41,10 +44,10 @@ class Outgoing:
         """How many notices about the agent have been queued."""
         if spans:
             self._store.send(*spans)
-        self._engine.catch_up()
-        self._engine.judged_until = lambda: now() + waiting
+        self._engine.evaluate_now()
+        self._engine.watermark = lambda: now() + waiting
         self._dispatcher._work(self)
-        alerts = self._engine.book.select("agent = {agent:String}", agent=self._agent)
+        alerts = self._engine.store.select("agent = {agent:String}", agent=self._agent)
         assert alerts
         return len(list(self._dispatcher.outbox.about(alert.id for alert in alerts)))
 

@@ -1,4 +1,4 @@
-"""Whether the month's numbers can be trusted."""
+"""The section on data quality: gaps, lost spans, unclassified calls and ledger breaks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,18 +12,18 @@ from tierwatch.vocabulary import Basis
 from tierwatch_alerts.drift.facts import MonthFacts
 from tierwatch_alerts.drift.months import IN_MONTH
 from tierwatch_alerts.drift.novelty import reads_expired
-from tierwatch_alerts.review.sheet import Sheet, listed, table
-from tierwatch_collector.audit.retention import horizon
+from tierwatch_alerts.review.data import ReviewData, listed, table
+from tierwatch_collector.interface import horizon
 
 _DAY = timedelta(days=1)
 _QUIET = 7 * _DAY
 
 
-def trust(sheet: Sheet, facts: Sequence[MonthFacts], broken: Fault | None) -> Section:
-    """`facts` has the month's own, then those before it."""
-    month, days, unpriced = sheet.month, _active_days(facts[1], facts[0]), facts[0].unpriced_models
-    quiet, gaps, expired = _quiet_agents(sheet, days), _gaps(sheet, days), horizon(sheet.database)
-    losses = sheet.rows(
+def section(data: ReviewData, facts: Sequence[MonthFacts], broken: Fault | None) -> Section:
+    """`facts` starts with the reviewed month, and continues with the earlier months."""
+    month, days, unpriced = data.month, _active_days(facts[1], facts[0]), facts[0].unpriced_models
+    quiet, gaps, expired = _quiet_agents(data, days), _gaps(data, days), horizon(data.database)
+    losses = data.rows(
         f"""
         SELECT kind, agent, sum(spans) AS spans FROM losses FINAL WHERE {IN_MONTH}
         GROUP BY kind, agent ORDER BY spans DESC, agent
@@ -35,13 +35,13 @@ def trust(sheet: Sheet, facts: Sequence[MonthFacts], broken: Fault | None) -> Se
         return Figure(key=f"{kind}_spans", label=label, value=spans, attention=spans > 0)
 
     figures = [
-        sheet.count("calls", "Calls"),
+        data.count("calls", "Calls"),
         listed("quiet_agents", "Agents that went quiet", quiet),
         listed("gaps", "Days with unexpected silence", gaps),
         lost("dropped", "Spans dropped by agents"),
         lost("rejected", "Spans rejected by the collector"),
-        sheet.share("inferred_share", "Unclassified: tier guessed", 0.05, basis=Basis.INFERRED),
-        sheet.share("unknown_share", "Unclassified: nothing known", 0.05, basis=Basis.UNKNOWN),
+        data.share("inferred_share", "Unclassified: tier guessed", 0.05, basis=Basis.INFERRED),
+        data.share("unknown_share", "Unclassified: nothing known", 0.05, basis=Basis.UNKNOWN),
         listed("unpriced_models", "Models without a price", unpriced),
         Figure(
             key="ledger_faults",
@@ -51,8 +51,8 @@ def trust(sheet: Sheet, facts: Sequence[MonthFacts], broken: Fault | None) -> Se
         ),
     ]
     findings = [
-        "The month is complete." if month.end <= sheet.now else "The month is not over yet.",
-        "" if sheet.tallies[0] else "No calls are stored for it.",
+        "The month is complete." if month.end <= data.now else "The month is not over yet.",
+        "" if data.monthly_counts[0] else "No calls are stored for it.",
         f"Calls that arrived before {expired.before:%Y-%m-%d} have expired."
         if expired and reads_expired(month, expired)
         else "",
@@ -85,28 +85,28 @@ def _active_days(*months: MonthFacts) -> dict[str, list[date]]:
     return dict(sorted(days.items()))
 
 
-def _whole_days(sheet: Sheet) -> list[date]:
-    """Those of the month that are over."""
-    zone, month = ZoneInfo(sheet.month.zone), sheet.month
-    first, end = (time.astimezone(zone).date() for time in (month.start, min(month.end, sheet.now)))
+def _whole_days(data: ReviewData) -> list[date]:
+    """The days of the month that are over."""
+    zone, month = ZoneInfo(data.month.zone), data.month
+    first, end = (time.astimezone(zone).date() for time in (month.start, min(month.end, data.now)))
     return [first + n * _DAY for n in range((end - first).days)]
 
 
-def _quiet_agents(sheet: Sheet, active: dict[str, list[date]]) -> list[Row]:
-    """Silent for over a week at the end, and for over twice as long as ever before."""
+def _quiet_agents(data: ReviewData, active: dict[str, list[date]]) -> list[Row]:
+    """Agents that have been quiet for over a week, and over twice as long as ever before."""
     rows = []
-    whole = _whole_days(sheet)
+    whole = _whole_days(data)
     for agent, days in active.items() if whole else ():
         longest = max((later - earlier for earlier, later in pairwise(days)), default=timedelta())
         if whole[-1] - days[-1] > max(_QUIET, 2 * longest):
-            month = sheet.month if days[-1] >= whole[0] else sheet.month - 1
+            month = data.month if days[-1] >= whole[0] else data.month - 1
             rows.append(Row(cells=[agent, str(days[-1])], filter=month.filter(agent=agent)))
     return rows
 
 
-def _gaps(sheet: Sheet, active: dict[str, list[date]]) -> list[Row]:
-    """Empty days, on a day of the week that has had calls more often than not."""
-    busy, whole = {day for days in active.values() for day in days}, _whole_days(sheet)
+def _gaps(data: ReviewData, active: dict[str, list[date]]) -> list[Row]:
+    """Days with no calls, on a day of the week that usually has calls."""
+    busy, whole = {day for days in active.values() for day in days}, _whole_days(data)
     if not (busy and whole):
         return []
     since = min(busy)
