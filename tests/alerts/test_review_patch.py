@@ -29,9 +29,10 @@ rules:
 SHAPES = {
     "commented": COMMENTED,
     "windows": "\ufeff" + COMMENTED.replace("\n", "\r\n"),
-    "empty": "",
+    "no file": "",
+    "empty mapping": "{}",
     "heading only": "rules:\n  # - {tool: x, tier: T1}\ntimezone: UTC\n",
-    "null": "rules: ~  # none yet\n",
+    "null": "rules: ~  # none yet\ntimezone: UTC\n",
     "unindented": "rules:\n- {tool: other, tier: T1}\n",
     "empty list": "rules: []\n",
     "json": '{"catalog": [{"server_id": "tracker", "tools": {"find": {"tier": "T0"}}}]}',
@@ -54,7 +55,8 @@ def patched(tmp_path):
     def apply(text, *decisions, **others):
         for name, content in {"policy": text, **others}.items():
             (folder / f"{name}.yaml").write_bytes(content.encode())
-        draft = Draft(folder / "policy.yaml", tmp_path / "draft")
+        (tmp_path / "draft").mkdir(exist_ok=True)
+        draft = Draft(folder / "policy.yaml" if text else None, tmp_path / "draft")
         notes = [note for each in decisions if (note := draft.apply(each))]
         if diff := draft.diff(3):
             subprocess.run(["git", "apply"], input=diff.encode(), cwd=folder, check=True)

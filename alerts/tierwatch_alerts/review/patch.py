@@ -79,7 +79,7 @@ class Draft:
             shutil.copyfile(file, copy_of(file))
         self._main.touch()
         self._originals = self._texts()
-        self.policy = load_policy(self._main)
+        self.policy = load_policy(self._main) if source else Policy()
 
     def apply(self, decision: ReviewDecision) -> str:
         """Makes the edit. Returns a note if a person must do or check something, or else ''."""
