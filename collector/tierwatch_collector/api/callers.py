@@ -21,7 +21,7 @@ def needs(permission: Permission) -> Any:
 
 
 def reads_calls(permission: Permission = Permission.READ) -> Any:
-    """Like `needs`, and then waits until the calls of all acknowledged spans can be read."""
+    """Like `needs`, and then waits on the watermark, so that the route sees every span's call."""
 
     def reader(request: Request, caller: Annotated[Caller, needs(permission)]) -> Caller:
         feed: CallFeed = request.app.state.feed

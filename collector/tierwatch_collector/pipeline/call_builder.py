@@ -14,7 +14,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-import numpy as np
 import pyarrow as pa
 
 from tierwatch.policy.model import Policy
@@ -26,18 +25,18 @@ from tierwatch_collector.common.clock import Revisions, monotonic
 from tierwatch_collector.common.columns import Columns, among, mask
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.store import changes
 from tierwatch_collector.store.call_feed import BuiltCalls
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.damage import detached_parts
 from tierwatch_collector.store.database import Database, StaleRead
-from tierwatch_collector.store.missing_batches import IN_BATCHES, Batch, MissingBatches
+from tierwatch_collector.store.missing_batches import Batch, MissingBatches
 from tierwatch_collector.verdicts.replay import depends_on_history
 from tierwatch_collector.verdicts.revision import judge_in_context
 
 # A batch has up to 512 spans, so this bounds the memory of one step.
 BATCHES_IN_A_STEP = 64
 _LONGEST_PAUSE_SECONDS = 0.75
-_OWNERS = ["agent_run_id", "agent", "user"]
 
 
 class CallBuilder:
@@ -114,7 +113,7 @@ class CallBuilder:
         for start in range(0, len(late), BATCHES_IN_A_STEP):
             with self._lock:
                 self._step(late[start : start + BATCHES_IN_A_STEP], are_late=True)
-        self.watermark, self._built_version = began, version
+        self.watermark, self._built_version = max(self.watermark, began), version
         self._notify_subscribers()
 
     def require_visible(self) -> None:
@@ -128,13 +127,14 @@ class CallBuilder:
         """Stores rows that a rebuild derived again. The caller must hold `paused()`."""
         revision = self._revisions.next()
         touched = pa.concat_tables(
-            [rows.select([*_OWNERS, "time"]) for rows in (calls, usage)], promote_options="default"
+            [rows.select([*changes.OWNERS, "time"]) for rows in (calls, usage)],
+            promote_options="default",
         )
         # The change names no agent, so the rules do not take it as a sign that the agent is active.
         anonymous = touched.drop_columns("agent").append_column(
             "agent", pa.repeat("", len(touched))
         )
-        self.record_changes(anonymous, revision, set())
+        changes.record(self._database, anonymous, revision, set())
         self._store(calls, usage, revision)
         self._finish(BuiltCalls(revision, calls, touched))
         self._cursors.advance({"revision": revision})
@@ -194,21 +194,23 @@ class CallBuilder:
         policy = self._policies.current.policy
         derived = derive(traces, policy, rewrite_all=rewrite_all)
         calls, touched = derived.calls, derived.touched
-        self.record_changes(touched, revision, self.runs_with_history(calls, policy))
+        changes.record(self._database, touched, revision, self.runs_with_history(calls, policy))
 
-        if runs := self._runs_to_replay(revision, len(touched["agent_run_id"].unique())):
+        changed_runs = len(touched["agent_run_id"].unique())
+        if runs := changes.runs_with_history(self._database, revision, changed_runs):
             calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
-            self.record_changes(moved.filter(~among(moved["agent_run_id"], runs)), revision, set())
+            in_other_runs = moved.filter(~among(moved["agent_run_id"], runs))
+            changes.record(self._database, in_other_runs, revision, set())
             calls = pa.concat_tables([calls, moved])
         self._store(calls, derived.usage, revision)
         if derived.has_run_events:
-            self.copy_run_events(batches)
+            changes.copy_run_events(self._database, batches)
         return BuiltCalls(revision, calls, touched)
 
     def _store(self, calls: pa.Table, usage: pa.Table, revision: int) -> None:
         # Calls and verdicts go in one insert, so that no reader sees a call without its verdict.
-        self._database.insert("call_revisions", _with_revision(calls, revision))
-        self._database.insert("usage_revisions", _with_revision(usage, revision))
+        self._database.insert("call_revisions", changes.with_revision(calls, revision))
+        self._database.insert("usage_revisions", changes.with_revision(usage, revision))
         ran = ~among(calls["outcome"], [Outcome.BLOCKED]) & ~mask(calls["superseded"])
         spent = ran & among(calls["approval_verdict"], [Verdict.VERIFIED])
         self._approvals.mark_used(calls["approval_id"].filter(spent).unique().to_pylist())
@@ -219,17 +221,6 @@ class CallBuilder:
         if step.touched.num_rows:
             self._last_change = step.revision
 
-    def copy_run_events(self, batches: list[Batch]) -> None:
-        self._database.execute(
-            f"""
-            INSERT INTO run_events
-            SELECT agent_run_id, trace_id, span_id, time, ended_at, received_at, imported,
-                   if(agent = '', service, agent), user, environment, run_state, attributes
-            FROM spans WHERE {IN_BATCHES} AND run_state != ''
-            """,
-            batches=batches,
-        )
-
     def runs_with_history(self, calls: pa.Table, policy: Policy) -> set[str]:
         runs = calls["agent_run_id"]
         with_approvals = filter(self._approvals.has_run, runs.unique().to_pylist())
@@ -237,32 +228,3 @@ class CallBuilder:
             *with_approvals,
             *runs.filter(depends_on_history(calls, policy)).unique().to_pylist(),
         }
-
-    def record_changes(self, touched: pa.Table, revision: int, with_history: set[str]) -> None:
-        changes = touched.group_by(_OWNERS, use_threads=False).aggregate(
-            [("time", "min"), ("time", "max")]
-        )
-        changes = changes.rename_columns([*_OWNERS, "first_seen", "last_seen"])
-        has_history = pa.array(among(changes["agent_run_id"], with_history))
-        self._database.insert(
-            "changes", _with_revision(changes.append_column("has_history", has_history), revision)
-        )
-
-    def _runs_to_replay(self, revision: int, changed_runs: int) -> set[str]:
-        row = self._database.row(
-            """
-            SELECT uniqExact(agent_run_id) AS found,
-                   groupUniqArrayIf(agent_run_id, has_history) AS with_history
-            FROM runs WHERE agent_run_id IN (
-                SELECT agent_run_id FROM changes WHERE revision = {revision:Int64}
-            )
-            """,
-            revision=revision,
-        )
-        if row["found"] < changed_runs:
-            raise StaleRead("the store does not show the runs that were just written")
-        return set(row["with_history"])
-
-
-def _with_revision(rows: pa.Table, revision: int) -> pa.Table:
-    return rows.append_column("revision", pa.array(np.full(rows.num_rows, revision)))

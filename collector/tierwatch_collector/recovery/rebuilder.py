@@ -24,7 +24,7 @@ from tierwatch_collector.pipeline.call_builder import BATCHES_IN_A_STEP, CallBui
 from tierwatch_collector.recovery import indexes
 from tierwatch_collector.recovery.damage_watch import DamageWatch
 from tierwatch_collector.recovery.stored_rows import StoredRows
-from tierwatch_collector.store import damage
+from tierwatch_collector.store import changes, damage
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.database import Database, StoreUnavailable
 from tierwatch_collector.store.missing_batches import Batch
@@ -138,7 +138,7 @@ class Rebuilder:
         indexes.refill_from_tables(self._database)
         for step in steps:
             indexes.refill_trace_batches(self._database, step)
-            self._call_builder.copy_run_events(step)
+            changes.copy_run_events(self._database, step)
         for step in steps:
             self._restore(step, plan, rebuilt)
         return rebuilt
@@ -165,7 +165,7 @@ class Rebuilder:
             usage = stored.differing(stored.replaceable(derived.usage))
             if calls.num_rows or usage.num_rows or "changes" in plan.damaged:
                 # The revision is the spans' time of arrival, so that no agent seems active now.
-                call_builder.record_changes(derived.touched, arrival, runs)
+                changes.record(self._database, derived.touched, arrival, runs)
             if calls.num_rows or usage.num_rows:
                 call_builder.restore(calls, usage)
                 rebuilt.calls += calls.num_rows
