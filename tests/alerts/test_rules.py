@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import tierwatch
-from tests.support.server import eventually
 from tests.support.spans import bash_span, model_span, span, tool_span
 
 BLOCKED = {"tierwatch.outcome": "blocked", "tierwatch.decision": "deny"}
@@ -216,7 +215,7 @@ def test_silent_stop_flags_an_unended_run_until_it_ends(policed, agent):
         state("done", "ok"),
         bash_span("ls", agent=agent),
     )
-    (alert,) = eventually(lambda: server.alerts(agent=agent))
+    (alert,) = server.skip_waits_until(lambda: server.alerts(agent=agent))
     assert (alert["rule"], alert["agent_run_id"]) == ("silent_stop", agent + "hung")
     server.send(state("hung", "error"))
     assert raised(server, agent, "state", state="") == [("withdrawn",)]
@@ -224,7 +223,7 @@ def test_silent_stop_flags_an_unended_run_until_it_ends(policed, agent):
 
 def test_silent_stop_flags_an_agent_that_misses_its_schedule(policed, agent):
     server = policed(f"agents: {{{agent}: {{schedule: 1s}}, {agent}-daily: {{schedule: 1d}}}}")
-    (alert,) = eventually(lambda: server.alerts(agent=agent))
+    (alert,) = server.skip_waits_until(lambda: server.alerts(agent=agent))
     assert "at least every 1s" in alert["summary"]
     assert raised(server, f"{agent}-daily", "rule") == []
 

@@ -1,8 +1,8 @@
 """The gate's HTTP interface, as a client in any language would use it."""
 
 import secrets
-import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
@@ -82,9 +82,9 @@ def test_all_state_survives_a_kill(start_process, ask, agent, run):
     assert ask(server, "refund", {"order_id": "A-17"})["code"] == "budget"
 
 
-def test_a_slot_is_freed_by_its_call_ending_or_its_agent_dying(policed, ask):
-    server = policed(
-        "budgets: [{name: p, measure: concurrent_calls, per: agent, limit: 1, lease: 3s}]"
+def test_a_slot_is_freed_by_its_call_ending_or_its_agent_dying(start_server, ask):
+    server = start_server(
+        policy="budgets: [{name: p, measure: concurrent_calls, per: agent, limit: 1, lease: 3m}]"
     )
     first = ask(server, "bash", LIST)
     refused = ask(server, "bash", LIST)
@@ -95,10 +95,11 @@ def test_a_slot_is_freed_by_its_call_ending_or_its_agent_dying(policed, ask):
     )
 
     finish(server, first)
-    began = time.monotonic()
     assert ask(server, "bash", LIST)["decision"] == "allow"
-    eventually(lambda: ask(server, "bash", LIST)["decision"] == "allow")
-    assert time.monotonic() - began >= 3
+    server.advance(timedelta(minutes=2))
+    assert ask(server, "bash", LIST)["code"] == "budget"
+    server.advance(timedelta(minutes=1))
+    assert ask(server, "bash", LIST)["decision"] == "allow"
 
 
 def test_calls_that_never_passed_the_gate_count_against_its_limits(policed, ask, agent, run):

@@ -12,6 +12,8 @@ from mcp.server.mcpserver import Context, MCPServer
 from tests.instrument.proxy.wire import PROXY, call, request
 from tests.support.server import eventually, free_ports
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shop():

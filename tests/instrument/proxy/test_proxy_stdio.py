@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from tests.instrument.proxy.wire import PROXY, SCRIPTED, call, cancel, line, request
 from tests.support.cli import tierwatch
@@ -22,7 +21,10 @@ def held(collector, agent):
     return found[0]["approval_id"]
 
 
+@pytest.mark.slow
 def test_the_published_git_server_answers_as_it_does_directly(server, agent, tmp_path):
+    from mcp import Client, StdioServerParameters
+
     repository = tmp_path / "repository"
     subprocess.run(["git", "init", "-q", repository], check=True)
     (repository / "notes.txt").write_text("héllo")
