@@ -16,13 +16,13 @@ from tierwatch_collector.budgets import spending
 from tierwatch_collector.calls.trust_domains import run_domains
 from tierwatch_collector.ingest.policy_source import PolicyRecord, PolicySource
 from tierwatch_collector.policy.backtest.reach import is_unconditional, rules_for, stated_for
-from tierwatch_collector.policy.backtest.report import backtest
-from tierwatch_collector.policy.backtest.rereading import (
-    Reread,
-    Rereader,
-    Rereading,
+from tierwatch_collector.policy.backtest.reclassify import (
+    Reclassified,
+    ReclassifiedGroup,
+    Reclassifier,
     recorded_policies,
 )
+from tierwatch_collector.policy.backtest.report import backtest
 from tierwatch_collector.recovery.damage_watch import DamageWatch
 from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.cursors import Cursors
@@ -47,8 +47,8 @@ __all__ = [  # noqa: RUF022
     # Whether the stored data is whole.
     "ChainWatch", "DamageWatch", "Horizon", "Retention", "horizon",
     # The policy in force, and what another policy would do to stored calls.
-    "PolicyRecord", "PolicySource", "backtest", "recorded_policies", "Reread", "Rereader",
-    "Rereading", "is_unconditional", "rules_for", "stated_for",
+    "PolicyRecord", "PolicySource", "backtest", "recorded_policies", "Reclassifier", "Reclassified",
+    "ReclassifiedGroup", "is_unconditional", "rules_for", "stated_for",
     # Writing routes.
     "Decider", "Permission", "needs", "ActivityFilter", "Filter", "MemoryQuery", "Paging", "Text",
     "Time",

@@ -9,7 +9,7 @@ from tierwatch.policy.model import Policy
 from tierwatch_alerts.drift.counts import Counts, read_counts, total
 from tierwatch_alerts.drift.months import IN_MONTH, Month
 from tierwatch_alerts.drift.profiles import Profile, read_profile
-from tierwatch_collector.interface import Database, Rereader, Rereading
+from tierwatch_collector.interface import Database, Reclassified, Reclassifier
 
 # This bounds the time that one review spends on classifying calls again.
 _MOST_DISTINCT_CALLS = 3_000
@@ -19,7 +19,7 @@ class MonthFacts:
     def __init__(self, database: Database, month: Month) -> None:
         self._database = database
         self._month = month
-        self._retiered: dict[str, Rereading] = {}
+        self._retiered: dict[str, Reclassified] = {}
 
     @cached_property
     def profile(self) -> Profile:
@@ -50,15 +50,19 @@ class MonthFacts:
             """
         )
 
-    def retiered(self, policies: Mapping[str, Policy], version: str) -> Rereading:
+    def retiered(self, policies: Mapping[str, Policy], version: str) -> Reclassified:
         """The calls to which that version of the policy gives another tier."""
         others = total(cell for cell in self.counts if cell.policy_version != version)
         if not others or version not in policies:
-            return Rereading(not_judged=others)
+            return Reclassified(not_judged=others)
         if version not in self._retiered:
-            rereader = Rereader(self._database, policies, policies[version], tiers_only=True)
-            found = rereader.reread(IN_MONTH, self._month.parameters, _MOST_DISTINCT_CALLS)
-            found.judged = [r for r in found.judged if r.stored["risk_tier"] != r.reading.risk_tier]
+            reclassifier = Reclassifier(
+                self._database, policies, policies[version], tiers_only=True
+            )
+            found = reclassifier.reclassify(IN_MONTH, self._month.parameters, _MOST_DISTINCT_CALLS)
+            found.judged = [
+                r for r in found.judged if r.stored["risk_tier"] != r.classified.risk_tier
+            ]
             self._retiered[version] = found
         return self._retiered[version]
 

@@ -13,7 +13,7 @@ from tierwatch.api.drift import Cause, Contribution, Split
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.counts import Counts
 from tierwatch_alerts.drift.months import Month
-from tierwatch_collector.interface import Rereading
+from tierwatch_collector.interface import Reclassified
 
 # Calls by agent, tool and tier.
 ByTier = Counter[tuple[str, str, str]]
@@ -36,15 +36,15 @@ class TierCounts:
     not_judged: int
 
     @classmethod
-    def of(cls, counts: Counts, rereading: Rereading) -> "TierCounts":
+    def of(cls, counts: Counts, reclassified: Reclassified) -> "TierCounts":
         stored: ByTier = Counter()
         for cell in counts:
             stored[cell.agent, cell.tool_name, cell.risk_tier] += cell.calls
         common = stored.copy()
-        for row, reading in rereading.judged:
+        for row, classified in reclassified.judged:
             common[row["agent"], row["tool_name"], row["risk_tier"]] -= row["calls"]
-            common[row["agent"], row["tool_name"], reading.risk_tier] += row["calls"]
-        return cls(stored, common, rereading.not_judged)
+            common[row["agent"], row["tool_name"], classified.risk_tier] += row["calls"]
+        return cls(stored, common, reclassified.not_judged)
 
     def only(self, agent: str) -> "TierCounts":
         stored, common = (

@@ -8,7 +8,7 @@ from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis
 from tierwatch_alerts.drift.counts import Counts
 from tierwatch_alerts.drift.months import Month
-from tierwatch_collector.interface import Reread
+from tierwatch_collector.interface import ReclassifiedGroup
 
 # The agent, the tool, and its tier before and after.
 Move = tuple[str, str, str, str]
@@ -32,7 +32,7 @@ def changed_definitions(monthly_counts: Sequence[Counts], month: Month) -> Itera
 
 
 def changed_tiers(
-    retiered: Iterable[Reread],
+    retiered: Iterable[ReclassifiedGroup],
     before: Counts,
     after: Counts,
     policies: Sequence[Policy],

@@ -21,7 +21,7 @@ from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
 from tierwatch_cli.server.ownership import publish_owner_token
 from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.wiring import Parts, wire
-from tierwatch_collector.receivers.otlp.grpc_server import grpc_server
+from tierwatch_collector.receivers.grpc_server import grpc_server
 
 _DRAIN_SECONDS = 10
 

@@ -117,6 +117,7 @@ def page_of(events: list[Event], limit: int) -> Page[Event]:
 
 
 def as_call(row: dict[str, Any]) -> RecordedCall:
+    # The column `barred` has the code with which the policy denies the call outright.
     refusals = (
         (row["refusal_code"], row["refusal_reason"]),
         (row["barred"], row["reason"] if row["barred"] == Code.FORBIDDEN else ""),

@@ -24,7 +24,7 @@ from tierwatch_collector.receivers.limits import (
     MAX_OTLP_JSON_VALUES,
 )
 from tierwatch_collector.receivers.otlp.json_body import json_to_protobuf
-from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
+from tierwatch_collector.receivers.signals import LOGS, TRACES, Signal
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 

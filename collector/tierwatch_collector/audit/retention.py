@@ -150,6 +150,7 @@ class Retention:
 
     def _forget_writers(self) -> None:
         """Deletes the cursors of writers whose spans are gone. Each start makes new writers."""
+        # The call builder's cursors are stored as `settle:WRITER`.
         with self._feed.paused():
             gone = self._database.table(
                 """

@@ -163,6 +163,7 @@ class GateContext:
             "carried": canonical_json(call.carried),
             "approval_id": answer.approval_id or call.approval_id,
             "attested": call.attested,
+            # This column says that the agent was authenticated by its own token.
             "vouched": bool(self.token_agent),
             "outcome": Outcome.BLOCKED.value if refused else call.outcome.value,
             "refusal_decision": answer.decision.value if refused else "",

@@ -13,7 +13,7 @@ from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.backtest.history import History, compare
-from tierwatch_collector.policy.backtest.rereading import Rereader, recorded_policies
+from tierwatch_collector.policy.backtest.reclassify import Reclassifier, recorded_policies
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter
 
@@ -29,22 +29,24 @@ def backtest(
     scope: ActivityFilter,
 ) -> Backtest:
     in_force, (condition, parameters) = policies.current, scope.sql()
-    rereader = Rereader(database, recorded_policies(ledger, policies), policy, tiers_only=False)
-    rereading = rereader.reread(condition, parameters, MOST_DISTINCT_CALLS)
+    reclassifier = Reclassifier(
+        database, recorded_policies(ledger, policies), policy, tiers_only=False
+    )
+    reclassified = reclassifier.reclassify(condition, parameters, MOST_DISTINCT_CALLS)
 
     changes: dict[tuple[str, ...], Change] = {}
     period = scope.model_dump(mode="json", exclude_none=True)
-    for stored, reading in rereading.judged:
-        was, (now, reason) = _stored_decision(stored), _decision(stored, reading, policy)
-        if (stored["risk_tier"], was) == (reading.risk_tier, now):
+    for stored, classified in reclassified.judged:
+        was, (now, reason) = _stored_decision(stored), _decision(stored, classified, policy)
+        if (stored["risk_tier"], was) == (classified.risk_tier, now):
             continue
         which = {name: stored[name] for name in ("agent", "tool_name", "risk_tier")}
-        if (key := (*which.values(), reading.risk_tier, was, now)) not in changes:
+        if (key := (*which.values(), classified.risk_tier, was, now)) not in changes:
             changes[key] = Change(
                 agent=stored["agent"],
                 tool_name=stored["tool_name"],
                 tier_before=stored["risk_tier"],
-                tier_after=Tier(reading.risk_tier),
+                tier_after=Tier(classified.risk_tier),
                 decision_before=was,
                 decision_after=now,
                 calls=0,
@@ -57,9 +59,9 @@ def backtest(
     history = History(database, condition, parameters)
     return Backtest(
         policy_version=policy_version(policy),
-        calls=rereading.calls,
+        calls=reclassified.calls,
         changed=sum(change.calls for change in changes.values()),
-        not_judged=rereading.not_judged,
+        not_judged=reclassified.not_judged,
         changes=sorted(changes.values(), key=lambda change: -change.calls)[:_MOST_CHANGES],
         sequences=compare(in_force.policy.sequences, policy.sequences, history.out_of_sequence),
         budgets=compare(
@@ -77,22 +79,22 @@ def _stored_decision(stored: dict[str, Any]) -> Decision:
 
 
 def _decision(
-    stored: dict[str, Any], reading: ClassifiedCall, policy: Policy
+    stored: dict[str, Any], classified: ClassifiedCall, policy: Policy
 ) -> tuple[Decision, str]:
     call = Classification(
-        Tier(reading.risk_tier),
-        reading.computed_target,
-        Basis(reading.basis),
-        reading.reason,
-        operations=tuple(map(Operation, reading.operations)),
-        hosts=reading.hosts,
+        Tier(classified.risk_tier),
+        classified.computed_target,
+        Basis(classified.basis),
+        classified.reason,
+        operations=tuple(map(Operation, classified.operations)),
+        hosts=classified.hosts,
     )
     refusals = agent_refusals(call, policy, stored["agent"], stored["environment"])
-    breach = reading.boundary_breach or next((refusal.reason for refusal in refusals), "")
-    if reading.barred or breach:
-        return Decision.DENY, breach or reading.reason
-    approved = _is_approved(stored, call.risk_tier, ApprovalMode(reading.approval_mode), policy)
-    return Decision.ALLOW if approved else Decision.NEEDS_APPROVAL, reading.reason
+    breach = classified.boundary_breach or next((refusal.reason for refusal in refusals), "")
+    if classified.barred or breach:
+        return Decision.DENY, breach or classified.reason
+    approved = _is_approved(stored, call.risk_tier, ApprovalMode(classified.approval_mode), policy)
+    return Decision.ALLOW if approved else Decision.NEEDS_APPROVAL, classified.reason
 
 
 def _is_approved(stored: dict[str, Any], tier: Tier, mode: ApprovalMode, policy: Policy) -> bool:

@@ -7,7 +7,7 @@ from tierwatch_collector.common import metrics
 from tierwatch_collector.common.errors import Refused
 from tierwatch_collector.receivers.consumer import Consumer, Sender
 from tierwatch_collector.receivers.limits import MAX_BODY_BYTES
-from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
+from tierwatch_collector.receivers.signals import LOGS, TRACES, Signal
 
 _CODES = {
     401: grpc.StatusCode.UNAUTHENTICATED,

@@ -29,18 +29,18 @@ _ALIKE = "policy_version, agent, environment, tool_name, risk_tier, claim"
 _JUDGED_ALIKE = f"{_ALIKE}, approval_mode, approval_verdict, approved, attested, denied"
 
 
-class Reread(NamedTuple):
+class ReclassifiedGroup(NamedTuple):
     # The stored columns that some calls share, and their number as `calls`.
     stored: dict[str, Any]
-    reading: ClassifiedCall
+    classified: ClassifiedCall
 
 
 @dataclass
-class Rereading:
+class Reclassified:
     calls: int = 0
     not_judged: int = 0
     # This leaves out the calls that the new policy cannot affect.
-    judged: list[Reread] = field(default_factory=list)
+    judged: list[ReclassifiedGroup] = field(default_factory=list)
 
 
 def recorded_policies(ledger: Ledger, policies: PolicySource) -> dict[str, Policy]:
@@ -55,7 +55,7 @@ def recorded_policies(ledger: Ledger, policies: PolicySource) -> dict[str, Polic
     return recorded | {in_force.version: in_force.policy}
 
 
-class Rereader:
+class Reclassifier:
     def __init__(
         self, database: Database, earlier: Mapping[str, Policy], policy: Policy, *, tiers_only: bool
     ) -> None:
@@ -65,9 +65,9 @@ class Rereader:
         self._compiled: dict[str, CompiledPolicy] = {}
         self._tiers_only = tiers_only
 
-    def reread(self, condition: str, parameters: Mapping[str, Any], most: int) -> Rereading:
-        """Reads at most `most` distinct calls, the commonest first."""
-        result = Rereading()
+    def reclassify(self, condition: str, parameters: Mapping[str, Any], most: int) -> Reclassified:
+        """Classifies at most `most` groups of calls, the largest first."""
+        result = Reclassified()
         reached: dict[str, dict[str, int]] = {}
         for row in self._database.rows(
             f"""
@@ -89,7 +89,11 @@ class Rereader:
                 condition, parameters, version, tools, most // (len(batches) - done)
             )
             most -= len(rows)
-            result.judged += [Reread(row, reading) for row in rows if (reading := self._read(row))]
+            result.judged += [
+                ReclassifiedGroup(row, classified)
+                for row in rows
+                if (classified := self._classify(row))
+            ]
         in_reach = sum(sum(tools.values()) for tools in reached.values())
         result.not_judged = max(in_reach - sum(each.stored["calls"] for each in result.judged), 0)
         return result
@@ -116,7 +120,7 @@ class Rereader:
         uniform = [t for t in tools if reach.ignores_arguments(t, policy, tiers_only=tiers_only)]
         parameters = {**parameters, "version": version, "tools": tools, "uniform": uniform}
         # There may be millions of groups, so only the largest have their arguments fetched.
-        commonest = self._database.rows(
+        largest = self._database.rows(
             f"""
             SELECT kind, count() AS calls, min(time) AS first FROM {calls}
             GROUP BY kind ORDER BY calls DESC, first, kind LIMIT {most}
@@ -129,12 +133,12 @@ class Rereader:
             WHERE {AT_TIMES} LIMIT 1 BY kind
             """,
             **parameters,
-            **at_times(row["first"] for row in commonest),
+            **at_times(row["first"] for row in largest),
         )
         by_kind = {row["kind"]: row for row in examples}
-        return [by_kind[row["kind"]] | row for row in commonest if row["kind"] in by_kind]
+        return [by_kind[row["kind"]] | row for row in largest if row["kind"] in by_kind]
 
-    def _read(self, row: dict[str, Any]) -> ClassifiedCall | None:
+    def _classify(self, row: dict[str, Any]) -> ClassifiedCall | None:
         """Classifies one call again. Returns None if too little of it is stored to be sure."""
         tool, version, new = row["tool_name"], row["policy_version"], self._new.policy
         report = ReportedCall._make([None] * len(ReportedCall._fields))._replace(
@@ -144,17 +148,16 @@ class Rereader:
             risk_tier=row["claim"],
             repository=row["repository"] or None,
         )
-        reading = self._new.call_classifier.classify(report)
+        classified = self._new.call_classifier.classify(report)
         if reach.ignores_arguments(tool, new, tiers_only=self._tiers_only):
-            return reading
+            return classified
         if (old := self._earlier.get(version)) is None:
             return None
+        rules_differ = reach.rules_for(tool, old) != reach.rules_for(tool, new)
         if row["arguments"]:
             if reach.tests_what_was_removed(tool, parse_json(row["arguments"]), old, new):
                 return None
-        elif reading.basis == "unknown" and reach.rules_for(tool, old) != reach.rules_for(
-            tool, new
-        ):
+        elif classified.basis == "unknown" and rules_differ:
             return None
 
         # The workspace, a server's hints and redacted text are not stored. If the old policy still
@@ -165,4 +168,4 @@ class Rereader:
         paths_matter = new.zones is not None and not self._tiers_only
         if paths_matter and again.computed_target != row["computed_target"]:
             return None
-        return reading if again.risk_tier == row["risk_tier"] else None
+        return classified if again.risk_tier == row["risk_tier"] else None
