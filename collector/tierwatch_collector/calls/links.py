@@ -79,9 +79,8 @@ class Traces:
             known = filled(spans[name]) & among_these
             ancestor = nearest(parent, known)
             # A parent arrives last and can be lost. Until then, any span of the trace is used.
-            return take(
-                spans[name], np.where(ancestor >= 0, ancestor, first_in_group(self._trace, known))
-            )
+            anywhere = first_in_group(self._trace, known)
+            return take(spans[name], np.where(ancestor >= 0, ancestor, anywhere))
 
         identity = {
             "agent": first_filled(inherited("agent"), spans["service"]),
@@ -111,10 +110,7 @@ class Traces:
             # One number sorts the spans by id (as the first row with that id), and then by time.
             known = np.sort((self._first * size + self._rows)[present])
             after = np.searchsorted(known, parent * size + last_at_once, "right")
-            earlier, later = (
-                known[np.maximum(after - 1, 0)],
-                known[np.minimum(after, len(known) - 1)],
-            )
+            earlier, later = known.take([after - 1, after], mode="clip")
             found = np.where(earlier // size == parent, earlier, later)
             parent = np.where(found // size == parent, found % size, -1)
         return np.where((parent >= 0) & present[parent] & (parent != self._rows), parent, -1)

@@ -1,4 +1,4 @@
-"""Merges the spans that report one call. Each span gets a row, and only the head's is shown."""
+"""Merges the spans that report one call. Each gets a row, but only the outermost is counted."""
 
 from functools import cache
 
@@ -31,14 +31,7 @@ from tierwatch_collector.ingest.classification import ClassifiedCall
 
 _CLASSIFICATION = (*ClassifiedCall._fields, "policy_version")
 _OUTCOME = ("outcome", "refusal_decision", "refusal_code", "refusal_reason")
-_FROM_ANY_SPAN = (
-    "approval_id",
-    "request_id",
-    "tool_call_id",
-    "definition_digest",
-    "error",
-    "repository",
-)
+_IDS = ("approval_id", "request_id", "tool_call_id", "definition_digest")
 _COMPARED = ("layer", "outcome", "risk_tier", "basis", "arguments_digest")
 
 
@@ -53,34 +46,30 @@ def merge_calls(spans: Columns, links: SpanLinks, chosen: Mask, policy: Policy) 
 
     compared = {name: column(name) for name in _COMPARED}
     winner = Precedence(compared, head)
-    classifying, concluding, identifying = (
-        winner.for_classification(),
-        winner.for_outcome(),
-        winner.for_identity(),
-    )
     call = {name: column(name) for name in ("time", "ended_at", "trace_id", "span_id")}
-    call |= {name: column(name, classifying) for name in (*_CLASSIFICATION, "imported")}
-    call |= {name: column(name, concluding) for name in _OUTCOME}
-    call |= {name: values.take(rows[identifying]) for name, values in links.identity.items()}
-    call |= {name: column(name, winner.for_value(column(name))) for name in _FROM_ANY_SPAN}
-    call |= {
-        name: pa.array(any_in_group(head, mask(column(name)))) for name in ("attested", "vouched")
-    }
+    best = winner.for_classification()
+    call |= {name: column(name, best) for name in (*_CLASSIFICATION, "imported")}
+    best = winner.for_outcome()
+    call |= {name: column(name, best) for name in _OUTCOME}
+    best = winner.for_identity()
+    call |= {name: values.take(rows[best]) for name, values in links.identity.items()}
+    call["layer"] = column("layer", best)
+    for name in (*_IDS, "error", "repository"):
+        call[name] = column(name, winner.for_value(column(name)))
+    for name in ("attested", "vouched"):
+        call[name] = pa.array(any_in_group(head, mask(column(name))))
     # The span with the most carried values wins. An inner MCP span has none.
-    call["carried"] = column(
-        "carried", winner.best(np.asarray(pc.binary_length(column("carried"))))
-    )
+    carried = column("carried")
+    call["carried"] = carried.take(winner.best(np.asarray(pc.binary_length(carried))))
     # Rules wait a while after a call arrives. A later span must not start that wait again.
     call["received_at"] = column("received_at", winner.best(-as_numbers(column("received_at"))))
-    call["layer"] = column("layer", identifying)
     call["outermost"] = pa.array((head == np.arange(len(rows))) & ~links.repeats_client[rows])
 
     # A call is admitted if the gate's last answer allowed these very arguments.
     is_gate = among(compared["layer"], [Source.GATE])
     allowed, last = is_gate & ~among(compared["outcome"], [Outcome.BLOCKED]), winner.best(is_gate)
-    admitted = allowed[last] & mask(
-        pc.equal(column("arguments_digest", last), call["arguments_digest"])
-    )
+    same_arguments = pc.equal(column("arguments_digest", last), call["arguments_digest"])
+    admitted = allowed[last] & mask(same_arguments)
     call["admitted"] = pa.array(admitted)
     # A call begins when the gate admits it, or else when its last span starts.
     call["began_at"] = column("time", winner.best(admitted & allowed))

@@ -17,16 +17,17 @@ from tierwatch_collector.common.columns import Columns, Mask, as_numbers, joined
 class StoredCall(CallFacts):
     trace_id: bytes
     span_id: bytes
-    layer: str
+    source: str
     tool_call_id: str
     basis: str
     refusal_decision: str
     admitted: bool
-    vouched: bool
+    vouched: bool  # Whether the call came with its agent's token.
 
 
 _FIELDS = [field.name for field in fields(StoredCall)]
-CALL_COLUMNS = ["cited_approval_id" if name == "approval_id" else name for name in _FIELDS]
+_COLUMN_OF = {"approval_id": "cited_approval_id", "source": "layer"}
+CALL_COLUMNS = [_COLUMN_OF.get(name, name) for name in _FIELDS]
 
 
 class RevisedRuns:

@@ -1,1 +1,1 @@
-"""From decoded spans to durable rows: normalise, classify, redact, commit."""
+"""Classifies, redacts and stores received spans. `ingester.py` is the place to start reading."""

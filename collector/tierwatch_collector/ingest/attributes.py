@@ -28,12 +28,15 @@ _ERROR_KEY = re.compile("error|exception|status")
 
 
 class Attributes:
-    """Gives a column for any key. What no column took is left for `rest`, redacted."""
+    """Gives a column for any key, with one value for each *owner*: a span, event or resource.
+
+    `label("service.name")` *takes* that attribute. `rest()` redacts and gives all the others.
+    """
 
     def __init__(
         self, lists: pa.ListArray, redaction: ColumnRedactor, bodies: Container[str] = ()
     ) -> None:
-        """`bodies` names keys that are read with `raw`, and must not be stored as they came."""
+        """`bodies` are keys such as a tool's result. `raw` reads them, and `rest` omits them."""
         pairs, self._owner = children(lists)
         self._size = len(lists)
         self._redaction = redaction
@@ -43,7 +46,7 @@ class Attributes:
         self._code = np.asarray(encoded.indices)
         self._raw = values_as_text(pairs.field("value"))
         self._filled = filled(self._raw)
-        # Past the limit a key can still be asked for, but is not kept among the rest.
+        # A key beyond the limit can still be read, but `rest` does not store it.
         self._taken = self._code >= MAX_DISTINCT_KEYS
         self._kept_keys = self.keys[:MAX_DISTINCT_KEYS]
 
@@ -52,10 +55,8 @@ class Attributes:
             + ["body" if key in bodies else "plain" for key in self.keys[MAX_DISTINCT_KEYS:]],
             str,
         )
-        self._is_body, self._is_secret = (
-            (kinds == "body")[self._code],
-            (kinds == "secret")[self._code],
-        )
+        self._is_body = (kinds == "body")[self._code]
+        self._is_secret = (kinds == "secret")[self._code]
         is_plain = ~(self._is_body | self._is_secret)
         self._scrubbed = self._labels = redaction.column(self._raw, is_plain)
         if redaction.built_in is not redaction:
@@ -133,5 +134,5 @@ class Attributes:
 
 
 def _omit(values: pa.Array, places: Mask) -> pa.Array:
-    """As bytes, which Python need not decode only to encode again."""
+    """Replaces values with their length and digest. Working on bytes saves decoding them."""
     return replace(values.view(pa.binary()), places, omitted).view(pa.string())

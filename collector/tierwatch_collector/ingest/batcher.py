@@ -1,4 +1,4 @@
-"""Gathers the exports that wait into groups, since a group costs 25 ms however small it is."""
+"""Joins waiting exports into groups, because much of the cost of storing a group is fixed."""
 
 import threading
 from collections import deque
@@ -11,7 +11,7 @@ from tierwatch_collector.receivers.limits import MAX_VALUES
 
 MAX_WAITING_BYTES = 128 * 2**20
 _GROUP_BYTES = 8 * 2**20
-_AMPLE_BYTES = 2 * 2**20
+_ENOUGH_BYTES = 2 * 2**20
 _GATHER_SECONDS = 0.1
 
 
@@ -19,20 +19,20 @@ _GATHER_SECONDS = 0.1
 class Export:
     body: bytes
     sender: Sender
-    # What it will take once decoded, counted in values.
+    # An estimate of its decoded size, as a number of values.
     weight: int
     rejected_spans: Future[int] = field(default_factory=Future)
 
 
 class Batcher:
-    """One group is prepared at a time. Two would only take turns at the interpreter."""
+    """Lets one worker prepare a group at a time, because two would only compete for the GIL."""
 
     def __init__(self) -> None:
         self._waiting: deque[Export] = deque()
         self._waiting_bytes = 0
         # Exports that were taken and are not yet answered.
-        self._at_work = 0
-        # How many a worker is waiting for, if one is.
+        self._in_progress = 0
+        # How many exports a worker is waiting for. None if no worker waits.
         self._expected: int | None = None
         self._closed = self._preparing = False
         self._changed = threading.Condition()
@@ -47,13 +47,13 @@ class Batcher:
                 self._changed.notify_all()
 
     def next_group(self) -> list[Export]:
-        """Empty once closed, with nothing left. Call `prepared` once, and then `answered`."""
+        """Returns [] after `close`. For any other group, call `prepared` and then `answered`."""
         group, size, weight = [], 0, 0
         with self._changed:
             self._changed.wait_for(lambda: self._closed or (self._waiting and not self._preparing))
             self._preparing = True
-            # Those at work are likely to send again as soon as they are answered.
-            self._expected = self._at_work + len(self._waiting)
+            # The senders of exports in progress will probably send more once they get an answer.
+            self._expected = self._in_progress + len(self._waiting)
             self._changed.wait_for(self._gathered, _GATHER_SECONDS)
             self._expected = None
             while self._waiting and size < _GROUP_BYTES and weight < MAX_VALUES:
@@ -61,7 +61,7 @@ class Batcher:
                 size += len(group[-1].body)
                 weight += group[-1].weight
             self._waiting_bytes -= size
-            self._at_work += len(group)
+            self._in_progress += len(group)
         return group
 
     def prepared(self) -> None:
@@ -71,7 +71,7 @@ class Batcher:
 
     def answered(self, group: list[Export]) -> None:
         with self._changed:
-            self._at_work -= len(group)
+            self._in_progress -= len(group)
 
     def close(self) -> None:
         with self._changed:
@@ -81,4 +81,4 @@ class Batcher:
     def _gathered(self) -> bool:
         if self._expected is None:
             return False
-        return len(self._waiting) >= self._expected or self._waiting_bytes > _AMPLE_BYTES
+        return len(self._waiting) >= self._expected or self._waiting_bytes > _ENOUGH_BYTES

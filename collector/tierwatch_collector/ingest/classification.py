@@ -99,13 +99,8 @@ NOT_A_CALL = ClassifiedCall(*(kind() for kind in ClassifiedCall.__annotations__.
 
 def call_columns(calls: Sequence[ClassifiedCall]) -> dict[str, pa.Array]:
     types = {str: pa.string(), bool: pa.bool_(), tuple[str, ...]: pa.list_(pa.string())}
-    columns = zip(*calls, strict=True)
-    return {
-        name: pa.array(values, types[kind])
-        for (name, kind), values in zip(
-            ClassifiedCall.__annotations__.items(), columns, strict=True
-        )
-    }
+    fields = zip(ClassifiedCall.__annotations__.items(), zip(*calls, strict=True), strict=True)
+    return {name: pa.array(values, types[kind]) for (name, kind), values in fields}
 
 
 class CallClassifier:
@@ -141,11 +136,8 @@ class CallClassifier:
         is_huge: bool = False,
     ) -> ClassifiedCall:
         """`found` is what the arguments alone show, and `weighed` is what holds with the claim."""
-        tool, captured, redaction = (
-            canonical_tool_name(tool),
-            arguments is not None,
-            self._redaction,
-        )
+        tool, redaction = canonical_tool_name(tool), self._redaction
+        captured = arguments is not None
         limit = ARGUMENT_LIMITS[self._policy.tool_policy.tiers[weighed.risk_tier].logging]
         storable = without_huge_values(arguments) if is_huge else arguments
         redacted = redaction.redactor.arguments(storable, limit, tool) if captured else ""

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.conventions.arguments import parse_arguments
+from tierwatch.vocabulary import Outcome
 from tierwatch_collector.common.columns import Columns, among, filled, mask, replace
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 
@@ -24,14 +25,14 @@ _CALLS_FOR_ENCLOSING_SPANS = 3
 def error_redactors(
     spans: Columns, true_arguments: pa.Array, redaction: ColumnRedactor
 ) -> dict[int, Callable[[str], str]]:
-    """A function for each row whose error may repeat something that redaction took out."""
+    """Returns a function for each row whose error may repeat a redacted argument."""
     failed = filled(spans["error"]) | (np.asarray(spans["status_code"]) == 2)
-    failed |= among(spans["outcome"], ["error"])
+    failed |= among(spans["outcome"], [Outcome.ERROR])
     if not failed.any():
         return {}
     altered = mask(pc.match_substring_regex(spans["arguments"], r"\[(REDACTED|omitted|shortened)"))
     own, of_trace = {}, defaultdict(list)
-    # Our own layers have redacted their errors already, with the true arguments.
+    # tierwatch's own sources have redacted their errors already, using the true arguments.
     for row in np.flatnonzero(failed & altered & ~filled(spans["layer"])).tolist():
         own[row] = parse_arguments(true_arguments[row].as_py())[0], spans["tool_name"][row].as_py()
         of_trace[spans["trace_id"][row].as_py()].append(own[row])
@@ -52,7 +53,7 @@ def error_redactors(
 def redact_rows(
     raw: pa.Array, redacted: pa.Array, redactors: Mapping[int, Callable[[str], str]]
 ) -> pa.Array:
-    """`redacted`, but where there is a function for the row, its result for the `raw` text."""
+    """Returns `redacted`, but a row that has a function gets its result for the `raw` text."""
     rows = iter(sorted(redactors))
     chosen = np.isin(np.arange(len(raw)), list(redactors))
     return replace(redacted, chosen, lambda _: redactors[row := next(rows)](raw[row].as_py()))

@@ -1,4 +1,4 @@
-"""Group commit: requests that arrive together are decoded, read and made durable together."""
+"""Decodes, normalises and stores the requests that arrive together, and then answers them all."""
 
 import logging
 import threading
@@ -30,12 +30,12 @@ _WORKERS = 2
 
 class Ingester:
     def __init__(self, database: Database, writer: SpanWriter, policies: PolicySource) -> None:
-        # For requests still being read or translated, too.
+        # The receivers use this for requests that they are still reading or translating.
         self.memory_limiter = MemoryLimiter(MAX_WAITING_BYTES)
         self._database = database
         self._writer = writer
         self._policies = policies
-        self._gatherer = Batcher()
+        self._batcher = Batcher()
         self._workers = [
             threading.Thread(target=copy_context().run, args=(self._work,), name="ingest")
             for _ in range(_WORKERS)
@@ -44,23 +44,23 @@ class Ingester:
             worker.start()
 
     def submit(self, body: bytes, sender: Sender) -> Future[int]:
-        """Gives the number of rejected spans once all the others are durable."""
+        """The future gives the number of rejected spans, once all other spans are on disk."""
         export = Export(body, sender, check_size(body, ExportTraceServiceRequest))
         # A sender that hangs up must not cancel work that others share.
         export.rejected_spans.set_running_or_notify_cancel()
-        self._gatherer.add(export)
+        self._batcher.add(export)
         return export.rejected_spans
 
     def close(self) -> None:
         """Store what is waiting, then stop."""
-        self._gatherer.close()
+        self._batcher.close()
         for worker in self._workers:
             worker.join()
 
     def _work(self) -> None:
-        while group := self._gatherer.next_group():
-            self._commit(group, self._gatherer.prepared)
-            self._gatherer.answered(group)
+        while group := self._batcher.next_group():
+            self._commit(group, self._batcher.prepared)
+            self._batcher.answered(group)
 
     def _commit(self, group: list[Export], prepared: Callable[[], None] = lambda: None) -> None:
         try:
@@ -73,7 +73,7 @@ class Ingester:
                 export.rejected_spans.set_exception(Unavailable("the store is unavailable"))
         except Exception as error:
             if len(group) > 1:
-                # One bad request must not take the others with it.
+                # One bad request must not fail the others, so each half is tried alone.
                 self._commit(group[: len(group) // 2])
                 self._commit(group[len(group) // 2 :])
                 return

@@ -1,4 +1,4 @@
-"""Keeps count of the spans that never became rows, so that a review can say what it lacks."""
+"""Counts the spans that were never stored, so that a review can say how many are missing."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ def rejection(body: bytes, agent: str, count: int, time: datetime) -> dict[str, 
 
 
 def drops(bodies: Sequence[bytes], spans: pa.Table) -> Iterator[dict[str, Any]]:
-    """From the notices that a library sends when its spool overflows."""
+    """Yields a row of `losses` for each notice that a library sent when its spool overflowed."""
     if not any(_MARK in body for body in bodies):
         return
     counts = pc.map_lookup(spans["attributes"], DROPPED_SPANS, "first")

@@ -30,7 +30,7 @@ from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows
 from tierwatch_collector.ingest.events import Events
 from tierwatch_collector.ingest.redaction import ColumnRedactor
-from tierwatch_collector.ingest.tool_columns import find_tool_spans, tool_columns
+from tierwatch_collector.ingest.tool_columns import tool_columns
 from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.limits import MAX_REPEATED_RESOURCE_BYTES
 from tierwatch_collector.receivers.otlp.decode import Decoded, is_id
@@ -52,22 +52,13 @@ def normalise(
     attributes = Attributes(decoded.spans.field("attributes"), redaction, _BODIES)
     resource = _resource_columns(decoded, redaction)
     events = Events(decoded.spans, redaction, _BODIES)
-    is_tool = find_tool_spans(attributes)
 
     columns = _span_columns(decoded, received_at, redaction)
     columns |= _identity_columns(attributes, resource, redaction)
     columns |= _usage_columns(attributes, columns["time"], compiled)
-    columns |= tool_columns(
-        attributes,
-        columns
-        | {
-            "workspace": resource["workspace"],
-            "event_arguments": events.arguments(),
-            "tool_call_id": _from_metadata(attributes, "lc_tool_call_id", redaction.identity),
-        },
-        is_tool,
-        compiled,
-    )
+    call_id = _from_metadata(attributes, "lc_tool_call_id", redaction.identity)
+    known = columns | {"workspace": resource["workspace"], "tool_call_id": call_id}
+    columns |= tool_columns(attributes, known, events.arguments(), compiled)
 
     if redactors := error_redactors(columns, columns.pop("true_arguments"), redaction):
         messages = to_text(decoded.spans.field("status").field("message"))
@@ -87,7 +78,7 @@ def normalise(
         "events": events.as_json(),
         "attributes": attributes.rest(),
     }
-    # ClickHouse fills a column that is left out sooner than it reads one full of nulls.
+    # ClickHouse fills in an absent column faster than it reads a column of nulls.
     return pa.table({name: c for name, c in columns.items() if c.null_count < len(c)})
 
 
@@ -95,7 +86,7 @@ def _span_columns(decoded: Decoded, received_at: datetime, redaction: ColumnReda
     spans, status = decoded.spans, decoded.spans.field("status")
 
     def time(field: str, otherwise: Rows | int) -> Rows:
-        """A missing or impossible time must not cost the call."""
+        """A span with a missing or impossible time is still stored, with `otherwise`."""
         stated = (np.asarray(spans.field(field)) // 1000).astype(np.int64)
         return np.where((stated > 0) & (stated < microseconds(END_OF_TIME)), stated, otherwise)
 

@@ -19,7 +19,7 @@ def parse_result(text: str) -> Any:
 
 
 def without_huge_values(arguments: Any) -> Any:
-    """Replaces each list or map that is too large to redact in time with a note of its size."""
+    """Replaces each list or map that is too large to redact in time with its size."""
     left = MAX_REDACTED_VALUES
 
     def reduced(value: Any) -> Any:

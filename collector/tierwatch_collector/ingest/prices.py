@@ -17,7 +17,7 @@ from tierwatch.policy.model import Price
 from tierwatch_collector.common.clock import EPOCH
 from tierwatch_collector.common.columns import Mask, Rows
 
-# Dollars for a million input, output, cache-read and cache-write tokens. Each may be tiered.
+# Dollars per million input, output, cache-read and cache-write tokens. Each may vary by volume.
 Rates = tuple[Any, Any, Any, Any]
 # Prices change on a date or at a time of day, never within a half hour.
 _PERIOD = timedelta(minutes=30)
@@ -35,19 +35,12 @@ class Prices:
         tokens: Mapping[str, Rows],
         used: Mask,
     ) -> pa.Array:
-        """Dollars for each row. Null, never zero, where the model has no known price."""
+        """Returns dollars for each row. A model with no known price gets null, and never zero."""
         costs = np.full(len(model), np.nan)
         period = np.asarray(time.cast(pa.int64())) // (_PERIOD // timedelta.resolution)
-        rows = {
-            "model": model,
-            "provider": provider,
-            "period": period,
-            "row": np.arange(len(model)),
-        }
-        groups = (
-            pa.table(rows).filter(used).group_by(["model", "provider", "period"], use_threads=False)
-        )
-        grouped = groups.aggregate([("row", "list")])
+        keys = {"model": model, "provider": provider, "period": period}
+        rows = pa.table(keys | {"row": np.arange(len(model))}).filter(used)
+        grouped = rows.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
         members = grouped["row_list"].combine_chunks()
         for key, group in zip(grouped.drop_columns("row_list").to_pylist(), members, strict=True):
             if rates := self._own_rates(key["model"]) or _bundled_rates(**key):
@@ -63,8 +56,8 @@ class Prices:
 
 @lru_cache(10_000)
 def _bundled_rates(model: str, provider: str, period: int) -> Rates | None:
-    # A span's provider is often a framework's name, so the model alone is tried too. So are a
-    # router's spelling (`openai/gpt-4o`) and Bedrock's (`us.anthropic.claude-…`).
+    # A span's provider is often a framework's name, so also try the model alone, and its
+    # name at a router (`openai/gpt-4o`) or at Bedrock (`us.anthropic.claude-…`).
     router, _, bare = model.rpartition("/")
     spellings = (model, provider), (model, ""), (bare, router), (bare, ""), (bare, "aws")
     for name, provider_id in dict.fromkeys(spellings):
@@ -89,7 +82,7 @@ def _cost(
     cache_write_tokens: Rows,
 ) -> NDArray[np.float64]:
     cached = cache_read_tokens + cache_write_tokens
-    # The input count should include cached tokens. Where it cannot, the sender left them out.
+    # The input count should include cached tokens. If it is too small, the sender left them out.
     prompt = np.where(cached > input_tokens, input_tokens + cached, input_tokens)
     fresh, output, read, write = rates
     parts = (
@@ -102,7 +95,7 @@ def _cost(
 
 
 def _rate(rate: Any, prompt: Rows) -> Any:
-    """A tier's rate applies to every token of a call whose prompt is past its start."""
+    """If a prompt is longer than a price's threshold, that price applies to the whole call."""
     if not isinstance(rate, TieredPrices):
         return float(rate or 0)
     prices = np.array([rate.base, *(tier.price for tier in rate.tiers)], float)

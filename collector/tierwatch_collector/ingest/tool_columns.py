@@ -29,9 +29,15 @@ from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.ingest.payloads import announced_call, parse_result
 
 _CLAIMABLE_SOURCES = set(Source) - {Source.GATE, Source.FRAMEWORK}
+# These attributes are in the order of the fields of `ReportedCall`.
+_CLAIMS = (
+    *(ours.RISK_TIER, ours.BASIS, ours.DECLARED_TIER, ours.PROVISIONAL, ours.ARGUMENTS_DIGEST),
+    *(ours.ANNOTATIONS, ours.REAL_PATHS, ours.EFFECT_DIGESTS, ours.TARGET_DIGEST),
+)
+_RAW_CLAIMS = (ours.AMOUNTS, ours.TARGET, ours.REPOSITORY)
 
 
-def find_tool_spans(attributes: Attributes) -> Mask:
+def _find_tool_spans(attributes: Attributes) -> Mask:
     def has_value(key: str, value: str) -> Mask | bool:
         return key in attributes.keys and among(attributes.label(key, taking=False), [value])
 
@@ -39,16 +45,17 @@ def find_tool_spans(attributes: Attributes) -> Mask:
 
 
 def tool_columns(
-    attributes: Attributes, known: Columns, is_tool: Mask, compiled: CompiledPolicy
+    attributes: Attributes, known: Columns, event_arguments: pa.Array, compiled: CompiledPolicy
 ) -> Columns:
-    """`known` has what was found elsewhere: in the span itself, its events and its resource.
+    """`known` has the columns that were read from the span's own fields and its resource.
 
     The column `true_arguments` is not redacted, and must not be stored.
     """
+    is_tool = _find_tool_spans(attributes)
     in_name = map_distinct(known["name"], stock_spans.tool_in_span_name)
     tool = first_filled(attributes.label(*stock_spans.TOOL_NAME, only=is_tool), in_name)
     arguments = attributes.raw(*stock_spans.ARGUMENTS, only=is_tool, taking=True)
-    arguments = pc.coalesce(arguments, known["event_arguments"])
+    arguments = pc.coalesce(arguments, event_arguments)
     outcome = _outcome_columns(attributes, known, is_tool, filled(arguments))
     is_request, tool, arguments = _with_requests(
         attributes, known["name"], is_tool, tool, arguments
@@ -60,43 +67,24 @@ def tool_columns(
         arguments,
         known["environment"],
         pc.coalesce(attributes.label(ours.WORKSPACE), known["workspace"]),
-        *(
-            attributes.label(key, only=is_tool)
-            for key in (
-                ours.RISK_TIER,
-                ours.BASIS,
-                ours.DECLARED_TIER,
-                ours.PROVISIONAL,
-                ours.ARGUMENTS_DIGEST,
-                ours.ANNOTATIONS,
-                ours.REAL_PATHS,
-                ours.EFFECT_DIGESTS,
-                ours.TARGET_DIGEST,
-            )
-        ),
-        *(
-            attributes.raw(key, only=is_tool, taking=True)
-            for key in (ours.AMOUNTS, ours.TARGET, ours.REPOSITORY)
-        ),
+        *(attributes.label(key, only=is_tool) for key in _CLAIMS),
+        *(attributes.raw(key, only=is_tool, taking=True) for key in _RAW_CLAIMS),
     )
     reports = zip(*(_as_list(column, is_reported) for column in reported), strict=True)
     columns = compiled.call_classifier.columns(reports, is_reported)
 
     call_id = attributes.identity(*stock_spans.TOOL_CALL_ID, only=is_tool)
-    return (
-        columns
-        | outcome
-        | {
-            "true_arguments": arguments,
-            "kind": where(is_request, "request", where(is_tool, "tool", known["kind"])),
-            "tool_call_id": first_filled(call_id, known["tool_call_id"]),
-            "approval_id": attributes.label(ours.APPROVAL_ID, only=is_tool),
-            "request_id": attributes.identity(ours.REQUEST_ID, only=is_tool),
-            "definition_digest": attributes.label(ours.DEFINITION_DIGEST, only=is_tool),
-            "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
-            "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
-        }
-    )
+    columns |= outcome
+    return columns | {
+        "true_arguments": arguments,
+        "kind": where(is_request, "request", where(is_tool, "tool", known["kind"])),
+        "tool_call_id": first_filled(call_id, known["tool_call_id"]),
+        "approval_id": attributes.label(ours.APPROVAL_ID, only=is_tool),
+        "request_id": attributes.identity(ours.REQUEST_ID, only=is_tool),
+        "definition_digest": attributes.label(ours.DEFINITION_DIGEST, only=is_tool),
+        "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
+        "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
+    }
 
 
 def _as_list(column: pa.Array, chosen: Mask) -> list[str | None]:
@@ -107,7 +95,10 @@ def _as_list(column: pa.Array, chosen: Mask) -> list[str | None]:
 def _with_requests(
     attributes: Attributes, name: pa.Array, is_tool: Mask, tool: pa.Array, arguments: pa.Array
 ) -> tuple[Mask, pa.Array, pa.Array]:
-    """OpenInference gives a lone argument without its key, which only the parent span has."""
+    """Reads the call that a *request* span announces: LangGraph's `tools` node, above a tool span.
+
+    OpenInference writes a single argument without its key, so only the request span has the key.
+    """
     is_request = among(name, ["tools"]) & ~is_tool & attributes.has("input.value")
     if not is_request.any():
         return is_request, tool, arguments
@@ -144,7 +135,7 @@ def _outcome_columns(
         "outcome": where(is_ours, stated, guessed),
         "layer": where(is_ours, source, EMPTY),
         "refusal_decision": where(refused, decision, held),
-        # Of a call that ran too: an observing hook knows zones that the server does not.
+        # A call that ran can have these too: an observing hook knows zones that the server lacks.
         "refusal_code": attributes.label(ours.REFUSAL_CODE, only=is_ours),
         "refusal_reason": attributes.text(ours.REFUSAL_REASON, only=is_ours),
     }
@@ -172,7 +163,7 @@ def _carried(
         if not isinstance(parsed[0], dict):
             whole.discard("arguments")
         found = carried_values([p for p in paths[name] if p.partition(".")[0] in whole], *parsed)
-        # The library digests before it redacts, so where a text was altered only its word counts.
+        # The library digests before it redacts, so its digest is used for a text that was altered.
         seen = {p: d for p, d in found.items() if not was_altered(texts[p.partition(".")[0]] or "")}
         claimed = {
             p: d[:32] for p, d in json_object(sent).items() if p in paths[name] and _is_digest(d)

@@ -18,12 +18,12 @@ class SpanWriter:
     """Commits numbered batches one after another, so that a reader's cursor never skips one."""
 
     def __init__(self, database: Database) -> None:
-        # Each is given the rows once they are durable.
+        # Each listener gets the rows once they are on disk.
         self.listeners: list[Callable[[pa.Table], None]] = []
         self._id = secrets.randbits(63)
         self._database = database
         self._last_batch = 0
-        # Returns once the spans are on disk.
+        # `write` returns once the spans are on disk.
         self.write = GroupCommit(self._commit).write
 
     def _commit(self, group: list[pa.Table]) -> None:
@@ -31,8 +31,8 @@ class SpanWriter:
         try:
             self._database.insert("spans", spans)
         except Exception:
-            # The insert may yet be committed, after later ones and so behind the settler's cursor.
-            # As the last of its writer, it is found whenever it lands.
+            # The insert may still be committed after later ones, when readers have passed its
+            # number. Taking a new writer id keeps it the last batch of the old id, so it is found.
             self._id, self._last_batch = secrets.randbits(63), 0
             raise
         for listener in self.listeners:

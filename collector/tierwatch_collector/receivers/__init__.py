@@ -1,1 +1,1 @@
-"""Takes exports off the wire, within limits."""
+"""Receives OTLP requests, checks their size, and decodes them."""

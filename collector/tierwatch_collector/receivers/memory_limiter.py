@@ -7,14 +7,14 @@ from tierwatch_collector.common.errors import Unavailable
 
 
 class MemoryLimiter:
-    """For the event loop's thread only."""
+    """This has no lock, so only the event loop's thread may use it."""
 
     def __init__(self, limit: int) -> None:
         self._left = limit
 
     @contextmanager
     def share(self) -> Iterator[Callable[[bytes], bytes]]:
-        """Yields a function that counts a piece as held until the block ends, or refuses it."""
+        """Yields a function that reserves memory for some bytes until the block ends, or raises."""
         held = 0
 
         def hold(piece: bytes) -> bytes:

@@ -17,7 +17,7 @@ from tierwatch_collector.receivers.otlp.size_check import check_size
 class Signal(NamedTuple):
     grpc_service: str
     request_type: type[Message]
-    # Takes the request as protobuf, and answers once what it holds is durable.
+    # Takes the request as protobuf, and answers once its spans are on disk.
     export: Callable[[bytes, Consumer, Sender], Awaitable[Message]]
 
 

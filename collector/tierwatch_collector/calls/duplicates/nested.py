@@ -22,7 +22,7 @@ class _Span(NamedTuple):
     tool_name: str
     tool_call_id: str
     arguments_digest: str
-    layer: str
+    layer: str  # The column that holds a `Source`.
     scope: str
     span_kind: int
 

@@ -35,7 +35,7 @@ class _Report(NamedTuple):
     risk_tier: str
     basis: str
     outcome: str
-    layer: str
+    layer: str  # The column that holds a `Source`.
     span_kind: int
 
 

@@ -33,6 +33,7 @@ from tierwatch_collector.common.columns import (
 Calls = list[StoredCall]
 # These sources see a call after the library has asked the gate about it.
 _AFTER_THE_GATE = (Source.INTENT, Source.PROXY, Source.MCP_SERVER)
+_COMPARED_WITH_HELD = ("agent", "tool_name", "layer", "cited_approval_id")
 
 
 class _Pattern(NamedTuple):
@@ -62,13 +63,7 @@ def _patterns(calls: Columns) -> tuple[_Pattern, ...]:
             may_be_duplicate=held,
             may_be_original=ran & ~held & filled(identifier),
             match=_held_and_then_run,
-            interchangeable=(
-                calls["agent"],
-                calls["tool_name"],
-                source,
-                calls["cited_approval_id"],
-                ids,
-            ),
+            interchangeable=(*(calls[name] for name in _COMPARED_WITH_HELD), ids),
         ),
         _Pattern(
             key=[call_id],
@@ -122,17 +117,15 @@ def _matches(
     rows = np.flatnonzero(duplicates | originals | runs.token_evidence)
     calls = stored_calls(pa.table(runs.calls).take(rows))
     row_by_order = dict(zip(map(order, calls), rows.tolist(), strict=True))
-    candidates: dict[tuple[int, int], tuple[Calls, Calls]] = defaultdict(lambda: ([], []))
+    groups = defaultdict(list)
     for domain, places in enumerate(split_runs(calls)):
-        for place, row in zip(places, rows[places].tolist(), strict=True):
-            for side, chosen in zip(
-                candidates[domain, group[row]], (duplicates, originals), strict=True
-            ):
-                if chosen[row]:
-                    side.append(calls[place])
-    return [
-        row_by_order[order(call)] for both in candidates.values() for call in pattern.match(*both)
-    ]
+        for place in places:
+            groups[domain, group[rows[place]]].append(place)
+    found = []
+    for places in groups.values():
+        sides = ([calls[at] for at in places if side[rows[at]]] for side in (duplicates, originals))
+        found += [row_by_order[order(call)] for call in pattern.match(*sides)]
+    return found
 
 
 def _may_be_held(calls: Columns) -> Mask:
@@ -154,7 +147,8 @@ def _resumes(call: StoredCall, held: StoredCall) -> bool:
         return False
     if conflict(call.approval_id, held.approval_id):
         return False
-    if call.layer and not held.layer:  # A framework has its own names for the agent and the tool.
+    if held.source == Source.FRAMEWORK and call.source != Source.FRAMEWORK:
+        # A framework has its own names for the agent and the tool.
         return same_tool(held.tool_name, call.tool_name)
     return (held.agent, held.tool_name) == (call.agent, call.tool_name)
 
@@ -165,9 +159,9 @@ def _same_call_id(others: Calls, ours: Calls) -> Iterator[StoredCall]:
     A model may reuse an id, so each of our calls replaces only one call from each of the two.
     """
     # `host_logs` has already joined the log to the hook's calls, on better evidence.
-    without_hooks = [own for own in ours if own.layer not in (Source.HOOK, Source.PRE_HOOK)]
+    without_hooks = [own for own in ours if own.source not in (Source.HOOK, Source.PRE_HOOK)]
     for source, originals in ((Source.FRAMEWORK, ours), (Source.HOST_LOG, without_hooks)):
-        left, unpaired = [call for call in others if call.layer == source], originals.copy()
+        left, unpaired = [call for call in others if call.source == source], originals.copy()
         # The surest pairs are made first, so that a doubtful pair takes no other call's partner.
         for agree in (_same_arguments_and_time, _same_arguments, _may_be_same):
             paired, left = _pair_off(left, unpaired, agree)
@@ -183,7 +177,7 @@ def _arrived_before_link(others: Calls, decisions: Calls) -> Iterator[StoredCall
 
     def agree(decision: StoredCall, call: StoredCall) -> bool:
         # If this were a second call, the library would have asked the gate about it too.
-        return call.layer == Source.FRAMEWORK or decision.admitted
+        return call.source == Source.FRAMEWORK or decision.admitted
 
     yield from _pair_off(others, decisions.copy(), agree)[0]
 
@@ -216,8 +210,8 @@ def _same_arguments_and_time(own: StoredCall, other: StoredCall) -> bool:
 
 def _may_be_same(own: StoredCall, other: StoredCall) -> bool:
     """A framework may fill in defaults or leave arguments out, and a host's log cuts them short."""
-    comparable = own.arguments_digest and other.arguments_digest and not other.layer
-    return not comparable or _overlap(own, other)
+    comparable = own.arguments_digest and other.arguments_digest
+    return not comparable or other.source == Source.HOST_LOG or _overlap(own, other)
 
 
 def _covers(own: StoredCall, other: StoredCall) -> bool:

@@ -1,4 +1,4 @@
-"""Claude Code's events. Their `event.name` is bare, and only the body has a prefix."""
+"""Claude Code's events. Only their body has the prefix `claude_code.`, not `event.name`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One log record, and what it can mean."""
+"""A coding agent's log record, and the tool call or model usage that it can describe."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ from tierwatch_collector.receivers.otlp.values import whole_number
 
 @dataclass(slots=True)
 class LogEvent:
-    """Both hosts send numbers and booleans now as such, and now as text."""
+    """Claude Code and Codex sometimes send numbers and booleans as text, so all is read as text."""
 
     attributes: dict[str, Any]
     # The time in OTLP's own fields, or zero.
     stamped_ns: int
 
     def text(self, *keys: str) -> str:
-        """The first of these that has a value. A list or a map is given as JSON."""
+        """The value of the first key that has one. A list or a map is given as JSON."""
         for key in keys:
             value = self.attributes.get(key)
             if value is not None and value != "":

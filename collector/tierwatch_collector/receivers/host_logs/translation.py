@@ -1,7 +1,8 @@
-"""A logs request, as the trace request that says the same.
+"""Translates an OTLP logs request from a coding agent (the *host*) into a trace request.
 
-Ids follow from what a record says, so a resend counts once. A tool event becomes a note in the
-trace that the hook uses for the same call id. `settle.host_logs` finds its call there.
+A span's ids are computed from its record, so a record that is sent twice counts once. A tool event
+goes into the trace that the hook uses for the same call id. `calls/duplicates/host_logs.py` then
+finds its call there.
 """
 
 from typing import Any
@@ -84,7 +85,7 @@ def _origin(record: LogEvent, marked_as_claude_code: bool) -> tuple[Host | None,
 
 
 def _span(host: Host, record: LogEvent, meaning: ToolEvent | UsageEvent | None) -> bytes | None:
-    if meaning is None or not _is_news(meaning):
+    if meaning is None or not _is_useful(meaning):
         return None
     session = record.text("session.id", "conversation.id")
     fingerprint = digest([record.attributes, record.stamped_ns])
@@ -115,11 +116,12 @@ def _span(host: Host, record: LogEvent, meaning: ToolEvent | UsageEvent | None) 
     )
 
 
-def _is_news(meaning: ToolEvent | UsageEvent) -> bool:
+def _is_useful(meaning: ToolEvent | UsageEvent) -> bool:
     if isinstance(meaning, UsageEvent):
         return bool(meaning.input_tokens or meaning.output_tokens)
     if meaning.outcome is Outcome.UNKNOWN:
-        # A yes must be joined to its result, and the settings' yes to an unseen call says nothing.
+        # This event allows a call. It needs a call id to be joined to the result, and it is useful
+        # only if a person agreed or if it shows the arguments.
         return bool(meaning.tool and meaning.call_id and (meaning.attested or meaning.arguments))
     return bool(meaning.tool)
 

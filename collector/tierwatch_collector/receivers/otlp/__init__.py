@@ -1,1 +1,1 @@
-"""OTLP on the wire: bytes in, columns out."""
+"""Decodes OTLP requests into Arrow columns."""

@@ -1,6 +1,6 @@
 """OTLP's JSON encoding, turned into its protobuf encoding.
 
-protobuf's own JSON parser reads hex ids as base64, refuses broken text, and is ten times slower.
+protobuf's own JSON parser reads hex ids as base64, refuses broken text, and is much slower.
 It would also refuse a whole request for one bad span.
 """
 
@@ -47,10 +47,10 @@ def _fill(message: Any, document: Any, depth: int) -> None:
                 setters[key](message, value, depth + 1)
     except _MALFORMED:
         if descriptor.name == "AnyValue":
-            # A value of the wrong type may be the very command, so it is kept as text.
+            # A value of the wrong type may be the command that ran, so it is kept as text.
             message.string_value = _stray_text(document)
         elif descriptor.name in ("Span", "LogRecord"):
-            # It costs no neighbour. An empty span is then rejected, and counted.
+            # Only this span is lost. It becomes empty, and is later rejected and counted.
             message.Clear()
         else:
             raise
@@ -121,7 +121,7 @@ def _reader(field: Any) -> Callable[[Any], Any]:
 
 
 def _clamped(bound: int, value: Any) -> int:
-    """For times, counts, kinds and flags, none of which is worth losing a call."""
+    """Forces a time, count, kind or flag into range, so that a bad one does not lose the span."""
     try:
         number = int(value)
     except _MALFORMED:
@@ -133,7 +133,7 @@ def _text(value: Any) -> str:
     text = str(value)
     if text.isascii():
         return text
-    # Through UTF-16, which turns half of a surrogate pair into U+FFFD.
+    # A round trip through UTF-16 turns half of a surrogate pair into U+FFFD.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

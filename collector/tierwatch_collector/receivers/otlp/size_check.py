@@ -1,6 +1,7 @@
-"""Counts what a request holds before it is decoded. An empty span is 2 bytes, and hundreds after.
+"""Counts what a request holds before it is decoded, because decoding can multiply its size.
 
-Messages join by concatenation, so one shallow parse counts a field across all of its parents.
+An empty span has 2 bytes in a request, and hundreds after decoding. Concatenated protobuf messages
+are one valid message, so a single parse of all spans, joined together, counts all their events.
 """
 
 from functools import cache
@@ -20,10 +21,10 @@ _NOT_WORTH_COUNTING = 16_000
 
 
 def check_size(body: bytes, request_type: type[Message]) -> int:
-    """Refuses a request with too much in it. Gives the rest a weight, in values."""
+    """Refuses a request that holds too much. Otherwise estimates how many values it holds."""
     if len(body) <= _NOT_WORTH_COUNTING:
         return len(body)
-    # In a smaller body there cannot be too many, so attributes need not be opened.
+    # A smaller body cannot hold too many values, so its attributes need not be parsed.
     thorough = len(body) > 2 * MAX_VALUES
     values = records = 0
     pending = [(body, request_type.DESCRIPTOR, 0)]
@@ -32,7 +33,7 @@ def check_size(body: bytes, request_type: type[Message]) -> int:
         try:
             shallow = _shallow_type(descriptor).FromString(data)
         except DecodeError:
-            # The decoder reports a broken request, but reads on past a broken value.
+            # The decoder will refuse a broken request, but not a broken value, so count that.
             values += len(data) // 2 if descriptor.name in ("ArrayValue", "KeyValueList") else 0
             _check(values, MAX_VALUES, "attributes and values inside them")
             continue
@@ -45,7 +46,7 @@ def check_size(body: bytes, request_type: type[Message]) -> int:
                 records += len(items)
                 _check(len(items), MAX_RECORDS, field.name.replace("_", " "))
             else:
-                # One for each parent, unless a sender repeats it.
+                # Each parent should have this field once, but a sender can repeat it.
                 _check(len(items), MAX_VALUES, f"`{field.name}` fields")
             worth_opening = thorough or field.name not in _VALUES
             if field.message_type and worth_opening and depth < DEEPEST_MESSAGE:
@@ -60,7 +61,7 @@ def _check(count: int, limit: int, what: str) -> None:
 
 @cache
 def _shallow_type(descriptor: Any) -> Any:
-    """A twin of the message, whose lists and inner messages are all lists of bytes."""
+    """A variant of the message type, whose lists and inner messages are all lists of bytes."""
     file = descriptor_pb2.FileDescriptorProto(name="shallow.proto")
     message = file.message_type.add(name="Shallow")
     for field in descriptor.fields:

@@ -32,7 +32,7 @@ def values_as_text(values: pa.StructArray) -> pa.Array:
 
 
 def plain_attributes(pairs: Any) -> dict[str, Any]:
-    """A message's attributes, one at a time, for the few records that are not read as columns."""
+    """A message's attributes as a dict, for log records, which are not read as columns."""
     return {pair.key.decode(errors="replace"): _plain(pair.value, 0) for pair in pairs}
 
 
@@ -56,7 +56,7 @@ def _map(raw: bytes, depth: int) -> Any:
 
 
 def _items(message_type: Any, raw: bytes, depth: int) -> Any:
-    """None for a value that is corrupt or too deep, which should not cost its span."""
+    """Returns None for a value that is corrupt or too deep, so that its span is still stored."""
     try:
         return message_type.FromString(raw).values if depth < MAX_NESTING else None
     except DecodeError:

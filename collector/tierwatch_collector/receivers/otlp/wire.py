@@ -1,4 +1,4 @@
-"""A forgiving twin of OTLP's messages, which protobuf and ptars can both read.
+"""A lenient variant of OTLP's message types, which protobuf and ptars can both read.
 
 It differs from the official schema in two ways. Text is `bytes`, because protobuf refuses a whole
 request for one invalid character. Nested values stay encoded, because Arrow has no recursive types.
@@ -27,16 +27,10 @@ def _loosen(message: descriptor_pb2.DescriptorProto) -> None:
         _loosen(nested)
 
 
-def _forgiving_pool() -> descriptor_pool.DescriptorPool:
+def _lenient_pool() -> descriptor_pool.DescriptorPool:
     pool = descriptor_pool.DescriptorPool()
-    for module in (
-        common_pb2,
-        resource_pb2,
-        trace_pb2,
-        trace_service_pb2,
-        logs_pb2,
-        logs_service_pb2,
-    ):
+    traces, logs = (trace_pb2, trace_service_pb2), (logs_pb2, logs_service_pb2)
+    for module in (common_pb2, resource_pb2, *traces, *logs):
         file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         for message in file.message_type:
             _loosen(message)
@@ -44,17 +38,16 @@ def _forgiving_pool() -> descriptor_pool.DescriptorPool:
     return pool
 
 
-_POOL = _forgiving_pool()
+_POOL = _lenient_pool()
 
 
-def _twin(official: Any) -> Any:
+def _lenient(official: Any) -> Any:
     return message_factory.GetMessageClass(
         _POOL.FindMessageTypeByName(official.DESCRIPTOR.full_name)
     )
 
 
-TraceRequest = _twin(trace_service_pb2.ExportTraceServiceRequest)
-LogsRequest = _twin(logs_service_pb2.ExportLogsServiceRequest)
-AnyValue = _twin(common_pb2.AnyValue)
-ArrayValue = _twin(common_pb2.ArrayValue)
-KeyValueList = _twin(common_pb2.KeyValueList)
+TraceRequest = _lenient(trace_service_pb2.ExportTraceServiceRequest)
+LogsRequest = _lenient(logs_service_pb2.ExportLogsServiceRequest)
+ArrayValue = _lenient(common_pb2.ArrayValue)
+KeyValueList = _lenient(common_pb2.KeyValueList)
