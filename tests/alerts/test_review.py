@@ -16,7 +16,7 @@ DECISION = {"owner": "web team", "reason": "seen in review", "due": "2199-01-01"
 
 @pytest.fixture(scope="module")
 def _own_server(tmp_path_factory):
-    with InProcessServer(tmp_path_factory.mktemp("review"), "") as running:
+    with InProcessServer(tmp_path_factory.mktemp("review"), "{}") as running:
         yield running
 
 

@@ -34,6 +34,8 @@ from tierwatch_collector.recovery.backups import STORE_FOLDER
 
 # How long the rules wait for a call's late spans.
 _GRACE = timedelta(seconds=2)
+# How often the server looks at its policy file.
+_POLICY_PAUSE_SECONDS = 0.25
 
 
 @cache
@@ -126,22 +128,24 @@ class InProcessServer(Server):
     def advance(self, duration):
         """Only for a test's own server: the next test of a shared one expects the real time."""
         self.clock.advance(duration)
-        self._parts.loops.wake_all()
+        self._parts.loops.skip(duration.total_seconds())
 
     def skip_waits_until(self, check, step=_GRACE):
-        """Like `eventually`, but time passes by `step` between checks.
+        """Like `eventually`, but time moves on by `step` before each check.
 
         The time of day is then set back, so that it agrees again with the agents' clocks.
         """
         ahead = self.clock.ahead
         try:
-            return eventually(lambda: check() or self.advance(step))
+            return eventually(lambda: self.advance(step) or check())
         finally:
             self.clock.ahead = ahead
 
     def _has_policy(self, version):
-        self._parts.loops.wake_all()
+        self._parts.loops.skip(_POLICY_PAUSE_SECONDS)
         return super()._has_policy(version)
 
     def wait_for_rules(self):
+        # A read has the calls built first, so that their grace begins before the clock moves.
+        self.get("/api/v1/rules")
         self.skip_waits_until(self._rules_are_done)

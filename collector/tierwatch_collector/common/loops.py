@@ -1,6 +1,7 @@
 """Background work that repeats until the server stops."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -15,7 +16,8 @@ class Loops:
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._wakes: list[threading.Event] = []
+        # Each loop's pause in seconds, and the event that ends it.
+        self._pauses: list[tuple[float, threading.Event]] = []
 
     def start(
         self,
@@ -25,20 +27,22 @@ class Loops:
         wake: threading.Event | None = None,
     ) -> None:
         """Setting `wake` ends a pause early."""
-        self._wakes.append(wake := wake or threading.Event())
+        self._pauses.append((every, wake := wake or threading.Event()))
         # The context holds the server's clock.
         arguments = (self._repeat, name, work, every, wake)
         thread = threading.Thread(target=copy_context().run, args=arguments, name=name)
         self._threads.append(thread)
         thread.start()
 
-    def wake_all(self) -> None:
-        for wake in self._wakes:
-            wake.set()
+    def skip(self, seconds: float) -> None:
+        """Ends the pause of each loop that would have run again within this time."""
+        for every, wake in self._pauses:
+            if every <= seconds:
+                wake.set()
 
     def stop(self) -> None:
         self._stopping.set()
-        self.wake_all()
+        self.skip(math.inf)
         for thread in self._threads:
             thread.join()
 
