@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.months import DEPLOY, READ, month_of_runs
 
+pytestmark = pytest.mark.slow
+
 NOTE = ("mcp.crm.add_note", {"account": "a"})
 CALM, RISKY = [READ] * 17 + [NOTE] * 2 + [DEPLOY], [READ] * 10 + [DEPLOY] * 10
 

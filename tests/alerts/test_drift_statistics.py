@@ -14,6 +14,7 @@ def sample(runs):
     return sum((Sample(1, n, y, n * n, y * y, n * y) for n, y in runs), Sample())
 
 
+@pytest.mark.slow
 def test_few_unchanged_months_are_flagged_with_twenty_agents_and_repeated_looks():
     assert false_alarms(Traffic(), Traffic(), trials=200, looks=5) <= 0.05
 

@@ -58,6 +58,7 @@ def test_imported_calls_add_nothing_to_live_ones(policed, agent):
 
 @settings(max_examples=12)
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12), st.integers(1, 4))
+@pytest.mark.slow
 def test_it_counts_exactly_the_calls_in_full_windows(server, minutes, threshold):
     agent = secrets.token_hex(8)
     server.send(*lookups(agent, *minutes))

@@ -35,6 +35,7 @@ def silence(server, alert):
 
 @pytest.mark.parametrize("same_run", [True, False])
 @pytest.mark.parametrize("change", ELSEWHERE, ids=str)
+@pytest.mark.slow
 def test_a_silence_mutes_only_its_own_place(server, agent, run, change, same_run):
     server.send(bash_span("npm publish", agent=agent, run=run, more=at()))
     silence(server, server.alerts(agent=agent)[0])
@@ -69,6 +70,7 @@ def test_a_silence_says_what_it_covers(server, agent, run):
     assert server.get("/api/v1/timeline", agent_run_id=run)["repositories"] == ["acme/site"]
 
 
+@pytest.mark.slow
 def test_an_own_rules_alert_opens_again_for_each_new_place(policed, agent, run):
     rule = {"name": "listing", "filter": {"agent": agent}}
     server = policed(json.dumps({"alerting": {"rules": [rule]}}))
@@ -88,6 +90,7 @@ def test_an_own_rules_alert_opens_again_for_each_new_place(policed, agent, run):
     assert alert_after(len(changes) + 1, {})["state"] == "silenced"
 
 
+@pytest.mark.slow
 def test_a_silence_on_a_budget_follows_its_total_and_mutes_no_other_place(policed, agent, run):
     budget = {"name": "looks", "per": "run", "measure": "calls", "tool": "look", "warn": 1}
     server = policed(json.dumps({"budgets": [budget]}))

@@ -12,6 +12,8 @@ from tierwatch_cli.demo import POLICY_FILE
 from tierwatch_cli.demo.company import DRIFTING_AGENT
 from tierwatch_cli.demo.history import history, requests
 
+pytestmark = pytest.mark.slow
+
 MONTH, EARLIER, ZONE = "2026-03", ["2025-12", "2026-01", "2026-02"], "Asia/Tokyo"
 SPANS = history(datetime(2026, 4, 2, tzinfo=UTC))
 LISTED = ("mcp.tracker.", "mcp.metrics.")

@@ -104,6 +104,7 @@ def test_a_budget_warns_and_then_turns_critical_in_one_alert(policed, agent, run
 
 
 @pytest.mark.parametrize("window", ["day", "month"])
+@pytest.mark.slow
 def test_calendar_windows_begin_in_the_policys_zone(policed, agent, window):
     server = policed(
         f"""
@@ -135,6 +136,7 @@ def test_a_sliding_window_sees_a_burst_across_a_minutes_edge(policed, agent):
     assert at(49) == [(f"{agent} used 4 calls within 1m; the limit of budget b is 3 calls",)]
 
 
+@pytest.mark.slow
 def test_cost_sum_and_concurrency_are_measured(policed, agent):
     server = policed(
         """

@@ -2,6 +2,8 @@ import random
 import uuid
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.support.months import COMMIT, DEPLOY, READ, month_of_runs
 from tierwatch_alerts.drift.months import Month
 
@@ -43,6 +45,7 @@ def test_the_month_so_far_alerts_when_it_is_already_clear(server, agent):
     assert "T3+" in alert["summary"]
 
 
+@pytest.mark.slow
 def test_late_calls_that_undo_the_shift_withdraw_the_alert(server, agent):
     server.send(
         *month_of_runs("2019-02", agent, 30, CALM), *month_of_runs("2019-03", agent, 30, BOLD)
@@ -52,6 +55,7 @@ def test_late_calls_that_undo_the_shift_withdraw_the_alert(server, agent):
     assert alerts(server, agent) == []
 
 
+@pytest.mark.slow
 def test_fresh_ids_and_names_in_targets_are_not_drift(server, agent):
     seeded = random.Random(1)
 
@@ -68,6 +72,7 @@ def test_fresh_ids_and_names_in_targets_are_not_drift(server, agent):
     assert alerts(server, agent) == []
 
 
+@pytest.mark.slow
 def test_a_risky_tool_or_target_that_is_taken_up_is_drift_in_tools(server, agent):
     usual = [READ] * 20 + [post("https://hooks.example.com")] * 5
     new = [post("https://paste.example.net"), ("mcp.stripe.create_refund", {"charge": "c"})]

@@ -55,6 +55,7 @@ def totals_alerts(server, agent):
         ("by_id.17", {"by_id": {"17": 60}}),
     ],
 )
+@pytest.mark.slow
 def test_an_amount_counts_the_same_everywhere(budgeted, ask, agent, run, path, arguments):
     budget = {"measure": "sum", "argument": path}
     server = budgeted(**budget, limit=100)
@@ -80,6 +81,7 @@ def test_an_amount_that_cannot_be_read_is_reported(budgeted, agent, run, argumen
 
 
 @pytest.mark.parametrize(("window", "price"), [(None, 0), ("day", 2), ("1h", 2)])
+@pytest.mark.slow
 def test_a_model_with_no_price_stops_calls_until_it_has_one(
     budgeted, ask, agent, run, window, price
 ):

@@ -73,6 +73,7 @@ def test_a_capture_gives_its_calls_tokens_and_alerts_once(own_server, name):
     "name",
     ["openai-agents-openinference-mcp.pb", "langchain-openinference.pb", "strands-agents.pb"],
 )
+@pytest.mark.slow
 def test_a_capture_sent_span_by_span_ends_the_same(server, name):
     before = server.summary()
     request = ExportTraceServiceRequest.FromString(renamed(name))

@@ -135,6 +135,7 @@ def random_run(rng, agent, run):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_any_order_batching_and_resending_gives_the_same_verdicts(policed, agent, seed):
     server, rng = policed(SEQUENCE), random.Random(seed)
     runs = {f"run-{os.urandom(4).hex()}": None for _ in range(8)}

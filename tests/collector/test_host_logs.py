@@ -89,6 +89,7 @@ def test_cached_tokens_are_counted_and_priced_once(policed, claude, codex, agent
     [("user_temporary", "attested", "warning"), ("config", "missing", "critical")],
 )
 @pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.slow
 def test_only_a_users_yes_is_attested(server, claude, source, verdict, severity, order):
     said = {"tool_name": "Bash", "tool_use_id": "t1", "decision": "accept", "source": source}
     records = (

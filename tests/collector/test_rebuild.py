@@ -13,7 +13,7 @@ from tierwatch_collector.recovery import rebuilder
 from tierwatch_collector.recovery.rebuilder import detach_corrupt_parts
 from tierwatch_collector.store.database import StoreUnavailable
 
-pytestmark = pytest.mark.usefixtures("own_store")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_store")]
 
 FIRST_POLICY = """
 agents: {intern: {max_tier: T1}}

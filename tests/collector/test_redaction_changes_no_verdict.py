@@ -119,6 +119,7 @@ def play(server, connect, redaction, seed, mode):
 
 
 @pytest.mark.parametrize(("seed", "mode"), [(1, "observe"), (2, "enforce")])
+@pytest.mark.slow
 def test_no_setting_changes_a_verdict_a_total_or_an_identity(policed, connect, seed, mode):
     server = policed("{}")
     expected, _ = play(server, connect, {}, seed, mode)

@@ -28,6 +28,7 @@ def with_ids_of(first, other):
 
 
 @pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.slow
 def test_a_program_that_draws_the_same_ids_in_each_run_loses_nothing(server, agent, run, order):
     spans = []
     for number, command in enumerate(["ls", "npm publish", "npm publish"]):
@@ -51,6 +52,7 @@ def test_a_span_with_no_time_counts_once_however_often_it_comes(server, agent):
 
 
 @pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.slow
 def test_our_record_stands_for_one_of_the_frameworks_with_its_call_id(server, agent, run, order):
     said = [("npm publish", ID), ("wrangler deploy", ID), ("wrangler deploy", OURS)]
     said += [("wrangler deploy", ID), ("ls", ID)]

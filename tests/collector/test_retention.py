@@ -150,6 +150,7 @@ def test_an_expiry_that_was_interrupted_verifies_and_is_finished_later(
     assert (contents(database)["spans"], expiries(store)) == ([], ["2024-02-01"])
 
 
+@pytest.mark.slow
 def test_expiry_withdraws_no_alert_raises_no_drift_and_amends_no_review(database, today):
     today("2024-01-31")
     store = Store(database)

@@ -69,6 +69,7 @@ def calls(store):
 
 @pytest.mark.parametrize("times", [1, 3])
 @pytest.mark.parametrize("read", READS)
+@pytest.mark.slow
 def test_stale_reads_lose_nothing(store, go_stale, read, times):
     root = span({"gen_ai.agent.name": "release-bot"})
     store.send(root)

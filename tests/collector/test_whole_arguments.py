@@ -15,6 +15,8 @@ from tests.support.server import Server, eventually
 from tierwatch.api.transport import ApiError
 from tierwatch_collector.approvals.whole_arguments import MAX_BYTES, MAX_DEPTH
 
+pytestmark = pytest.mark.slow
+
 POLICY = """
 redaction: {mask_personal_data: true}
 alerting:

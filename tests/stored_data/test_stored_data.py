@@ -42,6 +42,7 @@ def unpacked(release, folder):
 
 @pytest.mark.parametrize("calls_lost", [False, True])
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.slow
 def test_a_releases_data_folder_opens_whole_and_verifies(release, calls_lost, tmp_path):
     known = json.loads((FOLDER / release / "folder.json").read_text())
     verify = ["verify", "--checkpoint", FOLDER / release / "folder-checkpoint.json"]

@@ -28,6 +28,7 @@ def alertmanager(folder, port):
         process.wait()
 
 
+@pytest.mark.slow
 def test_an_alert_keeps_firing_until_it_is_resolved_here(paging, tmp_path, agent, run):
     (port,) = free_ports(1)
     url = f"http://127.0.0.1:{port}"
@@ -58,6 +59,7 @@ def test_an_alert_keeps_firing_until_it_is_resolved_here(paging, tmp_path, agent
         assert firing() == []
 
 
+@pytest.mark.slow
 def test_an_alert_resolved_while_the_receiver_was_gone_is_not_sent_again(paging, agent, run):
     receiver = {"kind": "alertmanager", "url": paging.source(f"{paging.pager.url}/gone")}
     alerting = {"receivers": {agent: receiver}, "resend": "0.1s"}

@@ -66,6 +66,7 @@ def test_a_live_call_pages_though_history_has_the_same_run(paging, agent, run):
     assert not paging.pager.wait_for(agent)[0].json["alerts"][0]["imported"]
 
 
+@pytest.mark.slow
 def test_an_open_alert_is_told_again_only_for_news(paging, agent, run):
     server = paging.configure()
     calls = [(MINT, BLOCKED), (MINT, None), (MINT, None), ("cat .env", None), (MINT, None)]
@@ -77,6 +78,7 @@ def test_an_open_alert_is_told_again_only_for_news(paging, agent, run):
     assert len({each["dedup_key"] for each in told}) == 2
 
 
+@pytest.mark.slow
 def test_like_alerts_from_a_thousand_runs_are_one_notification(paging, agent):
     server = paging.configure()
     for batch in range(4):
@@ -99,6 +101,7 @@ def test_gathered_alerts_follow_when_the_window_ends(paging, agent):
         assert paging.pager.wait_for(f"{agent}-{number}")[0].json["count"] == 1
 
 
+@pytest.mark.slow
 def test_ever_new_targets_are_paced(paging, agent, run):
     server = paging.configure()
     for number in range(5):
@@ -119,6 +122,7 @@ def test_a_recurrence_and_the_end_of_a_silence_page_at_once(paging, agent, run):
     assert paging.pager.wait_for(agent, 4)[3].json["alerts"][0]["news"] == "no longer silenced"
 
 
+@pytest.mark.slow
 def test_an_alert_that_moves_gives_no_second_notice(paging, agent, run):
     server, marker = paging.configure(), f"{agent}.test"
     root = span(
@@ -182,6 +186,7 @@ def test_routes_select_by_rule_severity_agent_and_environment(paging, agent, run
     assert approval in paging.pager.about(agent, "/inbox")[0].json["approvals"][0]["link"]
 
 
+@pytest.mark.slow
 def test_a_hanging_receiver_delays_no_other(paging, agent, run):
     with Receiver() as stuck:
         stuck.answering.clear()
@@ -220,6 +225,7 @@ def test_a_failure_is_shown_and_retried_and_gives_no_secret_away(paging, agent, 
         assert secret not in shown + metrics.decode() + server.log_file.read_text()
 
 
+@pytest.mark.slow
 def test_the_heartbeat_stops_while_a_receiver_is_broken(paging):
     heartbeat = {"url": paging.source(f"{paging.pager.url}/beat"), "every": "0.1s"}
     unset = {"kind": "alertmanager", "url": "env:NOT_SET_FOR_THIS_TEST"}

@@ -3,6 +3,8 @@ import pytest
 from tests.alerts.test_places import ELSEWHERE, HERE, at
 from tests.support.spans import bash_span
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("change", ELSEWHERE[:3], ids=str)
 def test_another_place_is_told_at_once_and_by_name(paging, agent, run, change):

@@ -10,7 +10,7 @@ from tests.support.server import Server, eventually
 from tests.support.spans import bash_span, model_span, tool_span
 from tests.support.store import contents, opened
 
-pytestmark = pytest.mark.usefixtures("own_store")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_store")]
 
 
 @pytest.fixture(scope="module")

@@ -51,6 +51,7 @@ def test_a_call_that_falls_below_t3_or_is_merged_is_entered_again(database):
 
 @pytest.mark.parametrize("table", ["call_revisions", "entered_calls", "ledger", "cursors"])
 @pytest.mark.parametrize("restarted", [False, True])
+@pytest.mark.slow
 def test_a_step_that_fails_leaves_no_gap(database, tmp_path, monkeypatch, table, restarted):
     """The late look-up changes a stored call, which the repeated step finds already changed."""
     (policy := tmp_path / "policy.yaml").write_text(SEQUENCE)
@@ -74,6 +75,7 @@ def test_a_step_that_fails_leaves_no_gap(database, tmp_path, monkeypatch, table,
     assert database.rows("SELECT 1 FROM calls WHERE history_breach != ''") == []
 
 
+@pytest.mark.slow
 def test_calls_that_arrive_and_change_between_pages_raise_no_alarm(database):
     store = Store(database)
     vague = [tool_span("bash", at=-n) for n in range(8)]

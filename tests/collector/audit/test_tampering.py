@@ -10,6 +10,8 @@ from tierwatch.api.trail import Checkpoint
 from tierwatch.trail.format import entry_hash
 from tierwatch_collector.audit.ledger import Ledger
 
+pytestmark = pytest.mark.slow
+
 TABLES = ("ledger", "call_revisions", "entered_calls")
 COMMIT, PUBLISH = bash_span("git commit -m fix"), bash_span("npm publish")
 IS_PUBLISH = f"span_id = unhex('{PUBLISH.span_id.hex()}')"

@@ -22,6 +22,7 @@ def schema(database):
     return [row["sql"].replace(database.name, "") for row in rows]
 
 
+@pytest.mark.slow
 def test_a_migration_that_is_killed_after_each_statement_in_turn_ends_the_same(
     tmp_path, monkeypatch
 ):
@@ -50,6 +51,7 @@ def test_a_migration_that_is_killed_after_each_statement_in_turn_ends_the_same(
 
 
 @pytest.mark.parametrize("command", ["serve", "backup"])
+@pytest.mark.slow
 def test_data_from_a_newer_release_is_refused(tmp_path, command):
     data = tmp_path / "data"
     with opened(data) as database:
@@ -62,6 +64,7 @@ def test_data_from_a_newer_release_is_refused(tmp_path, command):
     assert "upgrade tierwatch" in refused.stderr
 
 
+@pytest.mark.slow
 def test_every_table_soon_drops_its_old_parts_and_the_engine_keeps_no_log(tmp_path):
     with opened(tmp_path) as database:
         tables = [sql for sql in schema(database) if "MergeTree" in sql]
