@@ -11,8 +11,17 @@ from itertools import pairwise
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.rule_data import word_lists, word_set
+from tierwatch.classifier.secret_names import is_credential_variable
 
 _words = partial(word_set, "words.toml")
+_CONNECTION_STRINGS = {
+    "connection_string",
+    "connection_uri",
+    "connection_url",
+    "database_url",
+    "db_url",
+    "dsn",
+}
 _CREDENTIAL_ADDRESS = re.compile(
     r"/security-credentials/.|/service-accounts/[^/]+/token|/identity/oauth2/token"
     r"|/v1/(secret|kv)/(?!metadata)|/api/v1/(namespaces/[^/]+/)?secrets|/versions/[^/]+:access"
@@ -61,9 +70,10 @@ def effect_of_task(name: str) -> str:
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a variable or setting of this name holds a secret."""
+    """Whether a variable of this name holds a credential or a connection string."""
     words = words_of(name)
-    return bool(words and words[-1] not in _words("about") and _terms(words) & _words("secrets"))
+    is_connection = _terms(words) & _CONNECTION_STRINGS and words[-1] not in _words("about")
+    return bool(is_connection) or is_credential_variable(name)
 
 
 def is_credential_address(url: str) -> bool:

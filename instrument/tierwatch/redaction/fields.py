@@ -6,9 +6,10 @@ from typing import Any
 
 from tierwatch.classifier.arguments import CODE, COMMAND, PATH, SQL
 from tierwatch.classifier.names import words_of
+from tierwatch.classifier.secret_names import word_set
 from tierwatch.classifier.sql import looks_like_sql
 from tierwatch.redaction.harmless import CURRENCIES, is_resource_name
-from tierwatch.redaction.names import Kind, argument_kind, is_identifying_name, word_set
+from tierwatch.redaction.names import Kind, argument_kind, is_identifying_name
 from tierwatch.redaction.tools import ToolTraits
 
 _NAME_KEYS = word_set("name key header parameterkey variable field label")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tierwatch.classifier.secret_names import is_credential_name
 from tierwatch.policy.globs import compile_re2
 from tierwatch.redaction.markers import MASK
-from tierwatch.redaction.names import is_secret_name
 from tierwatch.redaction.values import Span, Text
 
 _FLAGS = re.ASCII | re.DOTALL
@@ -139,7 +139,7 @@ class InsertedRows(Finder):
         cell = re.compile(r"""\s*+((?:'[^']*+'|\((?:'[^']*+'|[^'()])*+\)|[^'(),])*+)(,|\))""")
         position = 0
         while insert := self.regex.search(text.text, position):
-            secret = [is_secret_name(column) for column in insert[1].split(",")]
+            secret = [is_credential_name(column) for column in insert[1].split(",")]
             position, column = insert.end(), 0
             while any(secret) and (value := cell.match(text.text, position)):
                 string = re.compile(r"'((?:[^']|'')++)'").search(text.text, *value.span(1))

@@ -2,7 +2,7 @@
 
 import re
 
-from tierwatch.redaction.names import word_set
+from tierwatch.classifier.secret_names import word_set
 
 CURRENCIES = word_set("USDC USDT DAI ETH WETH BTC WBTC SOL BNB XRP MATIC AVAX EURC PYUSD")
 COMMON_WORDS = word_set("""a access an and are ask at bad be can cannot check contact could denied

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from tierwatch.classifier.secret_names import is_credential_name
 from tierwatch.redaction.finders import (
     After,
     Cookies,
@@ -14,7 +15,6 @@ from tierwatch.redaction.finders import (
     Option,
 )
 from tierwatch.redaction.harmless import is_harmless
-from tierwatch.redaction.names import is_secret_name
 
 # Not in the middle of a word, though `\n` in escaped text and `%3D` in a URL may come before.
 _START = r"(?<![A-Za-z0-9_-][A-CG-Za-mo-qsu-z_-])"
@@ -95,7 +95,7 @@ URLS = (
 )
 
 _NAME_KEYWORDS = "pass pw secret token cred key auth cookie jwt bearer _pat otp cvv cvc mnemonic"
-# Cheaply narrows down the names that `is_secret_name` is asked about.
+# Cheaply narrows down the names that `is_credential_name` is asked about.
 _NAME_END = (
     r"(?i:pass(?:words?|wd|phrase|code)?|pwd?|secrets?|token|cred(?:entials?|s)|keys?|auth"
     r"|authorization|cookies?|jwt|bearer|_pat|otp|cv[vc]|mnemonic)(?:[A-Z0-9_-][\w-]{0,40})?"
@@ -116,7 +116,7 @@ PAIRS = (
         _NAME_KEYWORDS,
         rf"{_NAME}(?:=|(?:{_Q}\]?)?(?:[ \t]*+(?:[:?]=|=>|=)|[ \t]*+:(?=[ \t\"'\\]))[ \t]*+"
         rf"|{_Q}:)(?![=~>]){_SCHEME}(?![\w.-]{{1,99}}+=[^=\s]{{1,999}}; )",
-        is_secret_name,
+        is_credential_name,
         is_harmless,
     ),
     # The same with full-width or typographic punctuation, or a Chinese, Japanese or Korean name
@@ -124,7 +124,7 @@ PAIRS = (
         _NAME_KEYWORDS,
         rf"{_NAME}(?:[{_WIDE_QUOTES}]{_GAP}[:={_WIDE_SIGNS}]|(?:{_Q})?{_GAP}[{_WIDE_SIGNS}]"
         rf"|{_GAP}:[{_WIDE_SPACES}]|[{_WIDE_SPACES}]=){_GAP}{_SCHEME}",
-        is_secret_name,
+        is_credential_name,
         is_harmless,
         needs=f"[{_WIDE_SIGNS}{_WIDE_QUOTES}{_WIDE_SPACES}]",
     ),
@@ -134,7 +134,7 @@ PAIRS = (
         _NAME_KEYWORDS,
         rf"{_NAME}(?:: (?:str|string) = |(?:{_Q})? ?[:=] ?(?:\[|\w{{0,9}}(?:crypt|md5|sha\d*)\())"
         rf"(?={_Q})",
-        is_secret_name,
+        is_credential_name,
     ),
     # In a sentence, only a word that looks drawn at random.
     Literal(
@@ -167,14 +167,14 @@ PAIRS = (
     After(
         _NAME_KEYWORDS,
         rf"""(?:["']|-H ?)(?!secrets?:)([\w-]{{0,80}}?{_NAME_END}):(?![\s"':\\]){_SCHEME}""",
-        is_secret_name,
+        is_credential_name,
     ),
     # --name value, also as neighbours in a list
     After(
         _NAME_KEYWORDS,
         rf"(?<![\w-])(-[\w-]{{0,80}}?{_NAME_END})(?:[ \t]++(?:\\\n\s*+)?|{_Q},\s*+(?=[\"'\\]))"
         rf"(?!\\?[\"']?-){_SCHEME}",
-        is_secret_name,
+        is_credential_name,
         is_harmless,
     ),
     # {"name": "API_KEY", "value": "…"}, in JSON, YAML or the AWS CLI's shorthand
@@ -182,7 +182,7 @@ PAIRS = (
         "value",
         rf"(?i:name|key)(?:{_Q})?[:= ] ?(?:{_Q})?([\w/.-]{{0,80}}?{_NAME_END})(?:{_Q})?[,\s]++"
         rf"(?:{_Q}|--)?(?i:(?:parameter)?value)(?:{_Q})?[:= ] ?{_SCHEME}",
-        is_secret_name,
+        is_credential_name,
     ),
     # A YAML value of several words, or on lines of its own
     Literal(
@@ -199,7 +199,7 @@ PAIRS = (
         "pass secret token key auth cred",
         r"\b(?:set|setx|setenv|ENV) ++"
         rf"([\w/:.@-]{{0,80}}?{_NAME_END}) ++(?![-=])",
-        lambda name: is_secret_name(name) and re.search(r"[_.:]|^[A-Z]+$", name) is not None,
+        lambda name: is_credential_name(name) and re.search(r"[_.:]|^[A-Z]+$", name) is not None,
     ),
     Literal(
         "bearer", r"(?i:\bbearer) ++((?![a-z]+\b)(?:\d++\|)?[\w.~+/-](?:[\w.~+/%=-]|:\b){11,}+)"
@@ -225,21 +225,21 @@ _FALLBACK = (
 )
 CODE = (
     # A shell's or Spring's default: ${NAME:-value}, ${db.password:value}
-    Default("${", r"\$\{([\w.]{1,80}+)(?::?[-=]|:(?![?+ ]|\d\d?[:}]))", is_secret_name),
+    Default("${", r"\$\{([\w.]{1,80}+)(?::?[-=]|:(?![?+ ]|\d\d?[:}]))", is_credential_name),
     # getenv("NAME", "value"), ENV.fetch("NAME") { "value" }, page.fill("#password", "value")
     After(
         _NAME_KEYWORDS,
         r"(?i:env|get|fetch|fill|type|set|put|add|config|header|option)\w{0,20}+"
         rf"\(\s*+{_Q}{_KEY}{_Q}(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?)"
         rf"{_STRING_NEXT}(?!.-)",
-        is_secret_name,
+        is_credential_name,
         needs=r"""\(\s*+\\*+["']""",
     ),
     # env.NAME || "value", var("NAME").unwrap_or("value"), getByLabel("Password").fill("value")
     After(
         _NAME_KEYWORDS,
         rf"{_NAME}(?:{_Q})?[\])]{{0,2}}+\s*+(?:{_FALLBACK})\s*+{_STRING_NEXT}",
-        is_secret_name,
+        is_credential_name,
         needs=_FALLBACK,
     ),
     # login(user, "value")
@@ -268,7 +268,7 @@ CODE = (
         "loc",
         rf"""\bloc["']: ?[(\[][^()\[\]]{{0,99}}?["']([\w-]{{0,80}}?{_NAME_END})["'],?[)\]]"""
         r"""[^{}]{0,200}?["']input["']: ?""",
-        is_secret_name,
+        is_credential_name,
     ),
 )
 

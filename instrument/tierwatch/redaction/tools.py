@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tierwatch.classifier.names import canonical_tool_name, split_tool_name, words_of
+from tierwatch.classifier.secret_names import word_set
 from tierwatch.classifier.tools import look_up
-from tierwatch.redaction.names import word_set
 
 _STORED_SECRETS = word_set("secret secrets secretsmanager credential credentials keyvault vault")
 _SECRETS = _STORED_SECRETS | word_set("password passphrase token apikey keychain keyring pin")

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tierwatch.classifier.files import holds_secrets
+from tierwatch.classifier.secret_names import is_credential_variable
 from tierwatch.redaction import Redactor
-from tierwatch.redaction.names import is_secret_name
 from tierwatch.sandbox.layout import REPLACED, ROOT, real
 
 # The sockets of the system's services and of the user's session, and mounted secrets.
@@ -53,7 +53,7 @@ def without_secrets(
     environment: Mapping[str, str], redactor: Redactor, kept: Collection[str]
 ) -> dict[str, str]:
     def is_secret(name: str, value: str) -> bool:
-        if name in _POINTERS or name.startswith(_SERVICES) or _is_secret_variable(name):
+        if name in _POINTERS or name.startswith(_SERVICES) or is_credential_variable(name):
             return True
         return name.endswith("_HEADERS") or redactor.text(value) != value
 
@@ -62,10 +62,6 @@ def without_secrets(
         for name, value in environment.items()
         if name in kept or not is_secret(name, value)
     }
-
-
-def _is_secret_variable(name: str) -> bool:
-    return name not in ("PWD", "OLDPWD") and is_secret_name(name)
 
 
 def _search(
@@ -139,7 +135,7 @@ def _bound_sockets() -> Iterator[Path]:
 
 def _named_by_variables() -> Iterator[Path]:
     for name, value in os.environ.items():
-        holds_secret = _is_secret_variable(name.removesuffix("_FILE").removesuffix("_PATH"))
+        holds_secret = is_credential_variable(name.removesuffix("_FILE").removesuffix("_PATH"))
         for place in value.removeprefix("unix://").split(os.pathsep):
             is_file = holds_secret and os.path.isfile(place)  # noqa: PTH113 - any text may be here
             if place.startswith("/") and (name in _POINTERS or is_file or _is_socket(place)):
