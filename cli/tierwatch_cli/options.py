@@ -5,22 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from tierwatch.api.transport import DEFAULT_URL, Transport
+from tierwatch.api.transport import DEFAULT_URL as DEFAULT_URL
+from tierwatch.api.transport import Transport
 from tierwatch_cli.errors import BadInput
-
-__all__ = [
-    "DEFAULT_DATA",
-    "DEFAULT_URL",
-    "Data",
-    "Json",
-    "Note",
-    "PolicyFile",
-    "Token",
-    "Url",
-    "connect",
-    "policy_path",
-    "port_option",
-]
 
 DEFAULT_DATA = Path("tierwatch-data")
 

@@ -12,7 +12,7 @@ from tierwatch_collector.recovery.backups import BadBackup
 from tierwatch_collector.store.database import StoreUnavailable
 from tierwatch_collector.store.migrate import NewerSchema
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def require_owner(data: Path) -> None:
@@ -24,7 +24,7 @@ def ask_server(folder: Path, work: str) -> str:
     """Leaves a request in `folder`, which is in the data folder, and gives the server's answer."""
     data, wanted, outcome = folder.parent, folder / "wanted", folder / "outcome"
     wanted.touch()
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while _in_use(data) and not outcome.exists():
         if wanted.exists() and time.monotonic() > deadline:
             raise Failed(f"the process that is using {data} did not begin a {work}")

@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-_HOMES = {
+_MODULE_OF = {
     "ApprovalRequired": "errors",
     "Call": "library.calls",
     "Denied": "errors",
@@ -45,17 +45,17 @@ if TYPE_CHECKING:
     from tierwatch.library.waiting import wait_for_approval_async as wait_for_approval_async
     from tierwatch.vocabulary import Tier as Tier
 else:
-    __all__ = list(_HOMES)
+    __all__ = list(_MODULE_OF)
 
     def __getattr__(name):
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'tierwatch' has no attribute {name!r}")
         with import_module("tierwatch.forking").SETUP_LOCK:
-            globals()[name] = value = getattr(import_module(f"tierwatch.{_HOMES[name]}"), name)
+            globals()[name] = value = getattr(import_module(f"tierwatch.{_MODULE_OF[name]}"), name)
         return value
 
     def __dir__():
-        return sorted({*globals(), *_HOMES})
+        return sorted({*globals(), *_MODULE_OF})
 
 
 @atexit.register

@@ -58,14 +58,9 @@ def show(alert_id: Id, url: Url = DEFAULT_URL, token: Token = None, as_json: Jso
         return
     history = server.alert_history(alert_id)
     events = [(step.time, f"{step.action} by {step.actor}", step.note) for step in history.actions]
-    events += [
-        (
-            sent.sent_at or sent.queued_at,
-            f"{sent.event} to {sent.receiver}: {sent.state}",
-            sent.error,
-        )
-        for sent in history.deliveries
-    ]
+    for sent in history.deliveries:
+        event = f"{sent.event} to {sent.receiver}: {sent.state}"
+        events.append((sent.sent_at or sent.queued_at, event, sent.error))
     print_line()
     print_table(("TIME", "EVENT", "NOTE"), ((stamp(time), *rest) for time, *rest in sorted(events)))
 

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from tierwatch.export.delivery import collector_url
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.project import find_root
 from tierwatch_cli.doctor.hooks import project_findings
-from tierwatch_cli.doctor.server import ServerExam
+from tierwatch_cli.doctor.server import ServerChecks
 from tierwatch_cli.errors import Failed
 from tierwatch_cli.options import DEFAULT_URL, Json, PolicyFile, Token, Url, connect
 from tierwatch_cli.output import count, print_json, print_line
@@ -18,11 +19,11 @@ def doctor(
 
     Run it as the agent's user, in its project and with its variables.
     """
-    transport = connect(url.rstrip("/").removesuffix("/v1/traces"), token, timeout=10)
-    exam = ServerExam(transport, token)
-    findings = list(exam.findings())
+    transport = connect(collector_url(url), token, timeout=10)
+    checks = ServerChecks(transport, token)
+    findings = list(checks.findings())
     root = Path(variable("WORKSPACE") or find_root(Path.cwd())).absolute()
-    findings += project_findings(root, policy, exam.policy)
+    findings += project_findings(root, policy, checks.policy)
 
     problems = sum(finding.status == "problem" for finding in findings)
     if as_json:

@@ -11,7 +11,7 @@ from tierwatch_cli.filters import Agent, When, period
 from tierwatch_cli.options import DEFAULT_URL, Json, PolicyFile, Token, Url, connect, policy_path
 from tierwatch_cli.output import print_line, print_model, print_table
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 def backtest(
@@ -28,7 +28,7 @@ def backtest(
 ) -> None:
     """Show what a policy would have changed on a server's stored calls. Nothing is changed."""
     policy = load_policy(policy_path(file, policy_file))
-    answer = connect(url, token, _PATIENCE_SECONDS).json(
+    answer = connect(url, token, _TIMEOUT_SECONDS).json(
         "POST",
         "/api/v1/policy/backtest",
         # Receivers decide nothing about a call, and their addresses can be secrets.

@@ -45,16 +45,16 @@ def sandbox(
     """Run a command that can write only to the policy's permitted paths, with no network."""
     # The zones hold in any mode, and nothing else about the command is ours to decide.
     start_recording(agent=agent, endpoint=url, token=token, policy=policy, mode=Mode.OBSERVE)
-    in_force = _policy_in_force(has_own=policy is not None)
-    if in_force.zones is None:
+    active = _active_policy(has_own=policy is not None)
+    if active.zones is None:
         print_error("the policy has no zones, so nothing can be written. Give one with --policy.")
-    limits = agent_policy(agent, in_force)
+    limits = agent_policy(agent, active)
     if limits and limits.network and not share_network:
         print_error(
             "the sandbox cannot filter by host, so the network is off. See --share-network."
         )
     confinement = Confinement(
-        zones=in_force.zones or Zones(),
+        zones=active.zones or Zones(),
         workspace=real(current_runtime().settings.workspace),
         policy_files=policy_files(policy) if policy else (),
         hidden=[data, owner_tokens_folder(), spool_root(url, token).parent, *(hide or ())],
@@ -67,7 +67,7 @@ def sandbox(
         raise Failed(str(error)) from error
 
 
-def _policy_in_force(*, has_own: bool) -> Policy:
+def _active_policy(*, has_own: bool) -> Policy:
     watch = current_runtime().policy_watch
     if not has_own:
         watch.await_first_answer()

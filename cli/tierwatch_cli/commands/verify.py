@@ -38,13 +38,13 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check that no ledger entry or T3+ call was edited, removed, inserted or reordered."""
-    vouched = [_read_checkpoint(path) for path in checkpoints or ()]
+    saved = [_read_checkpoint(path) for path in checkpoints or ()]
     lines = _read_export(file) if file else _fetch(client(url, token, timeout=300))
     with ExitStack() as files:
         if export:
             draft = files.enter_context(private_file(export))
             lines = _copied(lines, files.enter_context(draft.open("w", encoding="utf-8")))
-        result = check_trail(lines, vouched)
+        result = check_trail(lines, saved)
     if as_json:
         print_model(result)
     elif result.ok:

@@ -19,7 +19,7 @@ from tierwatch_cli.errors import Failed
 from tierwatch_cli.server.settings import ServerSettings
 
 HEADLINE_RULES = ("unapproved_t4", "t5_attempt", "budget_overrun", "tier_drift")
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 def load_history(admin: Transport) -> None:
@@ -57,7 +57,7 @@ def start_live_agents(settings: ServerSettings, reviewer_token: str, cleanup: Ex
 
 
 def wait_for_alerts(client: Client) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while absent := [rule for rule in HEADLINE_RULES if not client.alerts(rule=rule).items]:
         if time.monotonic() > deadline:
             raise Failed(f"the demo's data raised no alert for {', '.join(absent)}")

@@ -9,3 +9,11 @@ class CheckResult(NamedTuple):
     status: Literal["ok", "warning", "problem"]
     detail: str
     fix: str = ""
+
+
+def ok(check: str, detail: str) -> CheckResult:
+    return CheckResult(check, "ok", detail)
+
+
+def problem(check: str, detail: str, fix: str) -> CheckResult:
+    return CheckResult(check, "problem", detail, fix)

@@ -21,7 +21,7 @@ from tierwatch.hooks.process import BLOCK
 from tierwatch.hooks.project import local_files
 from tierwatch.policy.loader import PolicyError, load_policy
 from tierwatch.policy.model import Policy, Zones
-from tierwatch_cli.doctor.finding import CheckResult
+from tierwatch_cli.doctor.finding import CheckResult, ok, problem
 
 _NAME = "tierwatch-doctor"
 
@@ -33,14 +33,12 @@ def project_findings(
     for file in local_files(given and given.absolute(), root):
         try:
             local.append(load_policy(file))
-            yield CheckResult("policy", "ok", f"{file} loads")
+            yield ok("policy", f"{file} loads")
         except PolicyError as error:
-            yield CheckResult(
-                "policy", "problem", str(error).replace("\n", "; "), f"Correct {file}."
-            )
+            yield problem("policy", str(error).replace("\n", "; "), f"Correct {file}.")
 
     policies = [*local, servers] if servers else local
-    paths = [path for p in policies if p.zones and (path := _barred_path(p.zones, root))]
+    paths = [path for p in policies if p.zones and (path := _forbidden_path(p.zones, root))]
     hooked = False
     for host in HOSTS.values():
         try:
@@ -49,9 +47,7 @@ def project_findings(
                 hooked = True
                 yield _examine(host, entries, root, paths)
         except (HookError, OSError) as error:
-            yield CheckResult(
-                "hook", "problem", str(error), f"Correct the settings of {host.name}."
-            )
+            yield problem("hook", str(error), f"Correct the settings of {host.name}.")
     if paths and not hooked:
         # The server's zones may be meant for agents elsewhere, which the library holds to them.
         yield CheckResult(
@@ -62,7 +58,7 @@ def project_findings(
         )
 
 
-def _barred_path(zones: Zones, root: Path) -> str | None:
+def _forbidden_path(zones: Zones, root: Path) -> str | None:
     folders = [re.sub(r"[*?]", "x", oracle).rstrip("/") for oracle in zones.oracle_paths]
     for path in (f"{folder}/{_NAME}" for folder in (*folders, ".", "")):
         found = Classifier().classify("Write", {"file_path": path}, workspace=str(root))
@@ -76,11 +72,9 @@ def _examine(host: Host, entries: list[InstalledHook], root: Path, paths: list[s
     fix = f"Run `tierwatch hook install {host.name} --mode enforce`, with your --policy if any."
     settings = [read_settings(file) for file in host.settings_files(root)]
     lapse = "zones are declared but not enforced: " if paths else ""
-    if _is_switched_off(settings):
+    if _hooks_are_disabled(settings):
         detail = f"{lapse}the settings of {host.name} switch all hooks off"
-        return CheckResult(
-            check, "problem", detail, "Remove `disableAllHooks`, or `hooks = false`."
-        )
+        return problem(check, detail, "Remove `disableAllHooks`, or `hooks = false`.")
 
     environment = dict(os.environ)
     if host is CLAUDE_CODE:
@@ -91,28 +85,26 @@ def _examine(host: Host, entries: list[InstalledHook], root: Path, paths: list[s
 
     def answers(tool: str, arguments: dict[str, str]) -> list[tuple[int, str]]:
         chosen = [entry for entry in entries if _covers(entry.matcher, tool)]
-        return [_put(entry, tool, arguments, root, environment) for entry in chosen]
+        return [_probe(entry, tool, arguments, root, environment) for entry in chosen]
 
     for status, said in answers("Bash", {"command": "true"}):
         # A policy may well refuse any command, but it then gives its own reason.
         if "the hook failed" in said or (status and not said.startswith("tierwatch: ")):
             detail = f"{where} does not work: {said or f'it exits with {status}'}"
-            return CheckResult(
-                "hook", "problem", detail, "Correct that, or install the hook again."
-            )
+            return problem("hook", detail, "Correct that, or install the hook again.")
     for path in paths:
         for tool, arguments in _writes(host, path).items():
             if not any(
                 status == BLOCK and _NAME in said for status, said in answers(tool, arguments)
             ):
                 detail = f"{lapse}{where} lets {tool} write to {path}"
-                return CheckResult(check, "problem", detail, fix)
+                return problem(check, detail, fix)
     detail = f"{where} refused writes to {', '.join(paths)}" if paths else f"{where} runs"
     caveat = "" if host is CLAUDE_CODE else "; Codex uses it only once it is trusted in /hooks"
-    return CheckResult(check, "ok", detail + caveat)
+    return ok(check, detail + caveat)
 
 
-def _is_switched_off(settings: list[Settings]) -> bool:
+def _hooks_are_disabled(settings: list[Settings]) -> bool:
     off = False
     for each in settings:
         match each:
@@ -140,7 +132,7 @@ def _writes(host: Host, path: str) -> dict[str, dict[str, str]]:
     } | shell
 
 
-def _put(
+def _probe(
     entry: InstalledHook,
     tool: str,
     arguments: dict[str, str],

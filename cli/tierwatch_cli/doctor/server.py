@@ -19,7 +19,7 @@ from tierwatch.export.segment import RANK_OF_CONTEXT, Segment
 from tierwatch.hooks.span_sender import SpanSender
 from tierwatch.policy.model import Policy
 from tierwatch_cli.doctor.capture_advice import capture_advice
-from tierwatch_cli.doctor.finding import CheckResult
+from tierwatch_cli.doctor.finding import CheckResult, ok, problem
 
 _TOLERATED_SKEW_SECONDS = 5
 _NEW_TOKEN = (
@@ -28,7 +28,7 @@ _NEW_TOKEN = (
 )
 
 
-class ServerExam:
+class ServerChecks:
     def __init__(self, transport: Transport, token: str | None) -> None:
         self._transport, self._client = transport, Client(transport)
         self._spool = spool_root(transport.url, token)
@@ -43,11 +43,11 @@ class ServerExam:
             yield from _unanswered(url, error)
             return
         answered = time.time()
-        yield CheckResult("endpoint", "ok", f"{url} is tierwatch {checkup.version}")
+        yield ok("endpoint", f"{url} is tierwatch {checkup.version}")
         yield _token(checkup)
         for damage in checkup.token_damage:
             fix = "On the server, mend or delete that, and check `tierwatch token list`."
-            yield CheckResult("token file", "problem", damage, fix)
+            yield problem("token file", damage, fix)
         yield _clock(checkup.time.timestamp(), asked, answered)
         checks = {"policy": self._policy, "arguments": self._arguments}
         if checkup.token_role in ("", "agent", "admin"):
@@ -57,10 +57,10 @@ class ServerExam:
                 yield from check()
             except (TransportError, ValidationError) as error:
                 fix = "See the server's log, and that it runs the same release, with --role all."
-                yield CheckResult(name, "problem", str(error).partition("\n")[0], fix)
-        for problem in checkup.store_problems:
-            detail, _, fix = problem.partition(". ")
-            yield CheckResult("store", "problem", detail, fix)
+                yield problem(name, str(error).partition("\n")[0], fix)
+        for text in checkup.store_problems:
+            detail, _, fix = text.partition(". ")
+            yield problem("store", detail, fix)
         yield _data_folder(Path(checkup.data_folder))
 
     def _test_span(self) -> Iterator[CheckResult]:
@@ -77,11 +77,11 @@ class ServerExam:
         resource = encode_resource({"service.name": "tierwatch-doctor"})
         rejections = deliver(self._transport, [Segment(RANK_OF_CONTEXT, resource, [span])])
         if self._client.get(Receipt, f"doctor/traces/{trace_id:032x}").stored:
-            yield CheckResult("test span", "ok", "sent, and read back")
+            yield ok("test span", "sent, and read back")
             return
         detail = rejections[0].reason if rejections else "it was accepted, but is not in the store"
         fix = "Check that /v1/traces and /api lead to servers that share one ClickHouse."
-        yield CheckResult("test span", "problem", detail, fix)
+        yield problem("test span", detail, fix)
 
     def _spooled(self) -> Iterator[CheckResult]:
         sender = SpanSender(self._transport, self._spool)
@@ -89,24 +89,20 @@ class ServerExam:
             sender.queue.disk.adopt_abandoned()
         except OSError as error:
             detail = f"an outage would lose spans, since {self._spool} cannot be used: {error}"
-            yield CheckResult(
-                "spool", "problem", detail, "Set TIERWATCH_SPOOL_DIR to a writable folder."
-            )
+            yield problem("spool", detail, "Set TIERWATCH_SPOOL_DIR to a writable folder.")
             return
         sender.deliver()
         sent = sender.queue.batches_sent
-        yield CheckResult(
-            "spool", "ok", "delivered what was waiting" if sent else "nothing is waiting"
-        )
+        yield ok("spool", "delivered what was waiting" if sent else "nothing is waiting")
 
     def _policy(self) -> Iterator[CheckResult]:
-        in_force = self._client.policy()
-        self.policy = in_force.policy
-        if in_force.error:
-            detail = f"the server keeps an older policy, as its file is broken: {in_force.error}"
-            yield CheckResult("policy", "problem", detail, "Run `tierwatch policy check` on it.")
+        active = self._client.policy()
+        self.policy = active.policy
+        if active.error:
+            detail = f"the server keeps an older policy, as its file is broken: {active.error}"
+            yield problem("policy", detail, "Run `tierwatch policy check` on it.")
         else:
-            yield CheckResult("policy", "ok", f"the server has version {in_force.version}")
+            yield ok("policy", f"the server has version {active.version}")
 
     def _arguments(self) -> Iterator[CheckResult]:
         try:
@@ -120,47 +116,45 @@ class ServerExam:
         for spot in spots:
             tools = ", ".join(spot.tools[:5]) + (" and others" if spot.tools[5:] else "")
             detail = f"{spot.agent} reports {tools} without arguments, so their tiers are guesses"
-            yield CheckResult("arguments", "problem", detail, capture_advice(spot.scope))
+            yield problem("arguments", detail, capture_advice(spot.scope))
         if not spots:
-            yield CheckResult("arguments", "ok", "no recent tool lacks them")
+            yield ok("arguments", "no recent tool lacks them")
 
 
 def _unanswered(url: str, error: Exception) -> Iterator[CheckResult]:
     if isinstance(error, ApiError) and error.status == 401:
-        yield CheckResult("endpoint", "ok", f"{url} answers")
-        yield CheckResult("token", "problem", error.message, _NEW_TOKEN)
+        yield ok("endpoint", f"{url} answers")
+        yield problem("token", error.message, _NEW_TOKEN)
         return
     fix = (
         "Start `tierwatch serve`, or give its HTTP port (4318, not gRPC's 4317) with no path, "
         "in --url or TIERWATCH_ENDPOINT."
     )
     if isinstance(error, ValidationError) or getattr(error, "status", 0) == 404:
-        yield CheckResult("endpoint", "problem", f"{url} answers, but not as tierwatch's API", fix)
+        yield problem("endpoint", f"{url} answers, but not as tierwatch's API", fix)
     else:
-        yield CheckResult("endpoint", "problem", str(error), fix)
+        yield problem("endpoint", str(error), fix)
 
 
 def _token(checkup: Checkup) -> CheckResult:
     role, whose = checkup.token_role, f"{checkup.token_name} has the role {checkup.token_role}"
     if not role:
-        return CheckResult(
-            "token", "ok", "none was given, and this server needs none to take calls"
-        )
+        return ok("token", "none was given, and this server needs none to take calls")
     if role == "agent":
-        return CheckResult("token", "ok", f"{whose}, and its calls are recorded under that name")
+        return ok("token", f"{whose}, and its calls are recorded under that name")
     if role == "admin":
         detail = f"{whose}, so an agent that holds it can approve calls"
         return CheckResult("token", "warning", detail, _NEW_TOKEN)
-    return CheckResult("token", "problem", f"{whose}, which cannot report calls", _NEW_TOKEN)
+    return problem("token", f"{whose}, which cannot report calls", _NEW_TOKEN)
 
 
 def _clock(theirs: float, asked: float, answered: float) -> CheckResult:
     skew = max(asked - theirs, theirs - answered)
     if skew <= _TOLERATED_SKEW_SECONDS:
-        return CheckResult("clock", "ok", f"within {_TOLERATED_SKEW_SECONDS} s of the server's")
+        return ok("clock", f"within {_TOLERATED_SKEW_SECONDS} s of the server's")
     side = "ahead of" if asked > theirs else "behind"
     detail = f"{skew:.0f} s {side} the server's, so approvals may seem late or expired"
-    return CheckResult("clock", "problem", detail, "Keep both machines' time with NTP.")
+    return problem("clock", detail, "Keep both machines' time with NTP.")
 
 
 def _data_folder(folder: Path) -> CheckResult:
@@ -170,4 +164,4 @@ def _data_folder(folder: Path) -> CheckResult:
             detail = f"this user can write {folder}, so its agents can make a token and approve"
             fix = "Run the server as another user, or on another host."
             return CheckResult("data folder", "warning", detail, fix)
-    return CheckResult("data folder", "ok", "this user cannot write it")
+    return ok("data folder", "this user cannot write it")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fastapi import APIRouter
 
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
-from tierwatch.api.status import PolicyInForce
+from tierwatch.api.status import ActivePolicy
 from tierwatch_collector.api.callers import Follower, Reporter
 from tierwatch_collector.common.clock import CLOCK
 from tierwatch_collector.gate.gate import Gate
@@ -30,9 +30,9 @@ def gate_routes(gate: Gate, policies: PolicySource) -> APIRouter:
         return {}
 
     @router.get("/policy")
-    async def policy(caller: Follower) -> PolicyInForce:
+    async def policy(caller: Follower) -> ActivePolicy:
         compiled = policies.current
-        return PolicyInForce(
+        return ActivePolicy(
             version=compiled.version,
             policy=compiled.policy,
             error=policies.error,

@@ -69,7 +69,7 @@ class Retention:
         """The ledger records the expiry first. If this is interrupted, the next round finishes."""
         history, time = RetentionHistory(), now()
         for entry in self._ledger.entries(POLICY_CHANGED):
-            history.note(entry.time, entry.body)
+            history.record(entry.time, entry.body)
         if (before := history.cutoff(time)) == self.done:
             return
         self._feed.wait()

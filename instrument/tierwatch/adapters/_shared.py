@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from tierwatch.api.gate import GateAnswer
@@ -91,17 +91,11 @@ class FrameworkCall(ExplicitCall):
         if self.approval_id:
             _PAUSED.put(self._identity(), self.approval_id)
 
-    def finish(self, error: BaseException | str | None = None) -> None:
-        was_open = self.is_open
-        super().finish(error)
+    def _end(self, error: BaseException | str | None) -> Callable[[], None] | None:
+        was_open, report = self.is_open, super()._end(error)
         if was_open and self.risk_tier >= Tier.T4:
             _send_now()
-
-    async def finish_async(self, error: BaseException | str | None = None) -> None:
-        was_open = self.is_open
-        await super().finish_async(error)
-        if was_open and self.risk_tier >= Tier.T4:
-            _send_now()
+        return report
 
     def _start(self, answer: GateAnswer | None) -> Self:
         try:

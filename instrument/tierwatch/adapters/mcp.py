@@ -110,14 +110,14 @@ async def _gated(
     try:
         async with call:
             result = await send()
-            _note_result(call, _wire(result))
+            _set_result(call, _wire(result))
             return result
     except Denied as refusal:
         held = {APPROVAL_ID: refusal.approval_id} if isinstance(refusal, ApprovalRequired) else None
         return CallToolResult(is_error=True, content=[TextContent(text=refusal.reason)], _meta=held)
 
 
-def _note_result(call: FrameworkCall, result: Mapping[str, Any]) -> None:
+def _set_result(call: FrameworkCall, result: Mapping[str, Any]) -> None:
     text = "\n".join(block.get("text", "") for block in result.get("content") or ())
     if result.get("resultType") == "input_required":
         call.set_paused()

@@ -25,7 +25,7 @@ from tierwatch.api.calls import RecordedCall, Summary
 from tierwatch.api.definitions import Definition
 from tierwatch.api.health import Health
 from tierwatch.api.runs import RecordedRun, RunSearch
-from tierwatch.api.status import PolicyInForce, Status
+from tierwatch.api.status import ActivePolicy, Status
 from tierwatch.api.suggestions import Suggestions
 from tierwatch.api.transport import Transport
 
@@ -50,8 +50,8 @@ class Client:
     def health(self) -> Health:
         return self.get(Health, "health")
 
-    def policy(self) -> PolicyInForce:
-        return self.get(PolicyInForce, "policy")
+    def policy(self) -> ActivePolicy:
+        return self.get(ActivePolicy, "policy")
 
     def summary(self, **filters: Any) -> Summary:
         return self.get(Summary, "summary", **filters)

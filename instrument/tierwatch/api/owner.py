@@ -5,7 +5,6 @@ A file with no lock is ignored, because another user's process may have taken th
 """
 
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +13,7 @@ from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from tierwatch.private_files import make_private
+from tierwatch.private_files import make_private, state_folder
 
 if sys.platform != "win32":
     import fcntl
@@ -62,9 +61,7 @@ def owned_server(url: str) -> OwnedServer | None:
 
 
 def owner_tokens_folder() -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    # Path.expanduser raises for a user with no home, as in many containers.
-    return Path(os.path.expanduser(state), "tierwatch", "servers")  # noqa: PTH111
+    return state_folder("servers")
 
 
 def _path(host: str | None, port: int | None) -> Path:

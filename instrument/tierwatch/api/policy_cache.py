@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tierwatch.api.transport import Transport, Unreachable
 from tierwatch.digests import digest, text_digest
 from tierwatch.log import logger
-from tierwatch.private_files import make_private
+from tierwatch.private_files import make_private, write_atomically
 
 
 class ServedPolicy(NamedTuple):
@@ -85,16 +85,9 @@ class PolicyCache:
 
 
 def _replace(file: Path, content: str) -> None:
-    draft = file.with_suffix(f".{os.urandom(4).hex()}")
     try:
-        draft.touch(mode=0o600)
-        with draft.open("w") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
+        write_atomically(file, content, sync=True)
     except OSError:
-        draft.unlink(missing_ok=True)
         # The older policy may be looser, so an outage must find it unreadable.
         with suppress(FileNotFoundError):
             os.truncate(file, 0)

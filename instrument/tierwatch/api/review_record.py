@@ -37,20 +37,10 @@ def signing_section(review: Review) -> Section:
 
 def decision_table(decisions: Sequence[ReviewDecision]) -> list[Table]:
     columns = ["Month", "Decision", "Reason", "Owner", "Due", "Recorded by", "Status"]
-    rows = [
-        Row(
-            cells=[
-                d.month,
-                d.wording,
-                d.reason,
-                d.owner,
-                str(d.due),
-                d.decided_by,
-                d.status.replace("_", " "),
-            ]
-        )
-        for d in decisions
-    ]
+    rows = []
+    for d in decisions:
+        due, status = str(d.due), d.status.replace("_", " ")
+        rows.append(Row(cells=[d.month, d.wording, d.reason, d.owner, due, d.decided_by, status]))
     return [Table(key="decisions", title="On record", columns=columns, rows=rows)] if rows else []
 
 

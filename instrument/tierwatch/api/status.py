@@ -6,7 +6,7 @@ from tierwatch.api.base import Model
 from tierwatch.policy.model import Policy
 
 
-class PolicyInForce(Model):
+class ActivePolicy(Model):
     version: str
     policy: Policy
     error: str

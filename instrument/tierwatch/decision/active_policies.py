@@ -21,9 +21,9 @@ def active_policies(
     *,
     environment: str,
     workspace: str,
-    stand_in: Policy | None = None,
+    fallback: Policy | None = None,
 ) -> Policies:
-    """With no other policy to read, `stand_in` or else the default one tags and masks calls."""
+    """With no other policy to read, `fallback` or else the default one tags and masks calls."""
 
     def assessor(policy: Policy, *, assumed: bool) -> Assessor:
         return Assessor(policy, environment=environment, workspace=workspace, assumed=assumed)
@@ -36,7 +36,7 @@ def active_policies(
             logger().warning("tierwatch cannot read the server's policy; is it newer? %s", error)
     ours = servers if own is None else assessor(own, assumed=False)
     return Policies(
-        ours or assessor(stand_in or parse("{}"), assumed=True),
+        ours or assessor(fallback or parse("{}"), assumed=True),
         servers,
         unreadable=served is not None and servers is None,
         token_agent="" if served is None else served.agent,

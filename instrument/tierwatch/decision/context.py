@@ -14,7 +14,7 @@ from tierwatch.decision.checks.limits import approval_mode, limit_refusals
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.decision.checks.routing import needs_gate
 from tierwatch.decision.checks.zones import follow_links
-from tierwatch.decision.gate_client import PENDING, GateClient, may_pass
+from tierwatch.decision.gate_client import PENDING, GateClient, is_transient
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
 
@@ -80,8 +80,8 @@ class CallContext:
         request, deadline = self._request(), time.monotonic() + wait
         try:
             answer = gate.check(request)
-            settled = set()
-            while answer.decision is Decision.NEEDS_APPROVAL and answer.approval_id not in settled:
+            answered = set()
+            while answer.decision is Decision.NEEDS_APPROVAL and answer.approval_id not in answered:
                 if on_hold is not None:
                     on_hold(answer)
                 if not answer.approval_id or (left := deadline - time.monotonic()) <= 0:
@@ -94,11 +94,11 @@ class CallContext:
                     note = approval.get("note") or "no reason was given"
                     reason = f"A person rejected this call: {note}. Do not repeat it."
                     return self.refuse(Refusal(Code.APPROVAL, reason), answer)
-                settled.add(answer.approval_id)
+                answered.add(answer.approval_id)
                 answer = gate.check(request)
         except TransportError as error:
             reason = f"This call needs the gate, which gave no decision: {error}"
-            return self.refuse(Refusal(Code.GATE_UNREACHABLE, reason, may_pass(error)))
+            return self.refuse(Refusal(Code.GATE_UNREACHABLE, reason, is_transient(error)))
         if refusal := self._own_objection(answer):
             self.withdraw(gate, answer)
             return self.refuse(refusal, answer)

@@ -23,7 +23,7 @@ _MIN_POLL_INTERVAL = 0.25
 _ANSWER_FIELDS = {field.name for field in fields(GateAnswer)}
 
 
-def may_pass(error: TransportError) -> bool:
+def is_transient(error: TransportError) -> bool:
     """Whether trying again later can help."""
     return not isinstance(error, ApiError) or error.status == 429 or error.status >= 500
 
@@ -44,7 +44,7 @@ class GateClient:
         try:
             return self._answer(request)
         except BaseException as error:
-            if not isinstance(error, TransportError) or may_pass(error):
+            if not isinstance(error, TransportError) or is_transient(error):
                 self._withdrawals.add(request)
             raise
 
@@ -63,7 +63,7 @@ class GateClient:
             try:
                 self._transport.json("POST", _FINISH, asdict(withdrawal))
             except TransportError as error:
-                if may_pass(error):
+                if is_transient(error):
                     raise
                 logger().warning("the gate refused to take back a call: %s", error)
             self._withdrawals.remove(withdrawal)
@@ -88,7 +88,7 @@ class GateClient:
                     "GET", path, params={"wait": seconds}, timeout=seconds + self._transport.timeout
                 )
             except TransportError as error:
-                if not may_pass(error):
+                if not is_transient(error):
                     raise
             now = time.monotonic()
             if approval["state"] != PENDING or now >= deadline:

@@ -58,7 +58,7 @@ def load_cases(path: Path) -> tuple[EvalCase, ...]:
     """Every case, or a PolicyError that lists every problem."""
     document = read_document(path)
     _put_under_cases(document)
-    _excuse_prose(document)
+    _allow_typography_in_prose(document)
     file = validate(document, _File)
     cases = file.cases if file else ()
     if file and not cases:
@@ -92,7 +92,7 @@ def _put_under_cases(document: Document) -> None:
         document.adopt_places(document, ("cases", 0))
 
 
-def _excuse_prose(document: Document) -> None:
+def _allow_typography_in_prose(document: Document) -> None:
     """Curly quotes and special spaces spoil a name, but do no harm in text that is only printed."""
     cases = document.value["cases"]
     for case in cases if isinstance(cases, list) else ():

@@ -20,7 +20,7 @@ log = logging.getLogger("tierwatch")
 _INTERVAL = 0.25
 _MAX_BACKOFF = 5.0
 _MAX_RETRY_AFTER = 300.0
-_EXIT_PATIENCE = 2.0
+_EXIT_IDLE_TIMEOUT = 2.0
 _EXIT_LIMIT = 30.0
 # Waiting does not mend these, though an operator may.
 _MISCONFIGURED = (401, 403, 404, 405)
@@ -71,7 +71,7 @@ class Exporter:
 
     def flush(self, timeout: float) -> bool:
         """Whether the collector has every span so far. After any loss, it never does."""
-        return self._drain(timeout, hopeless=_is_misconfigured) and not self._queue.lost_any
+        return self._drain(timeout, is_final=_is_misconfigured) and not self._queue.lost_any
 
     def retire(self) -> None:
         """Stop after one more round. A span that still comes gets a round of its own."""
@@ -84,14 +84,14 @@ class Exporter:
         deadline = time.monotonic() + _EXIT_LIMIT
         while not self._gave_up:
             sent = self._queue.batches_sent
-            if self._drain(_EXIT_PATIENCE, _is_absent):
+            if self._drain(_EXIT_IDLE_TIMEOUT, _is_absent):
                 return
             self._gave_up = sent == self._queue.batches_sent or time.monotonic() > deadline
         if (unsent := len(self._queue.memory)) > self._unsent_at_exit:
             self._unsent_at_exit = unsent
             log.warning("tierwatch lost %d spans: no collector or disk took them", unsent)
 
-    def _drain(self, timeout: float, hopeless: Callable[[Exception | None], bool]) -> bool:
+    def _drain(self, timeout: float, is_final: Callable[[Exception | None], bool]) -> bool:
         deadline = time.monotonic() + timeout
         with self._changed:
             needed = self._ask_for_round()
@@ -101,7 +101,7 @@ class Exporter:
                 return self._failure is None
             while self._succeeded < needed:
                 left = deadline - time.monotonic()
-                if left <= 0 or (self._ended >= needed and hopeless(self._failure)):
+                if left <= 0 or (self._ended >= needed and is_final(self._failure)):
                     return False
                 self._changed.wait(min(left, _MAX_BACKOFF))
             return True
@@ -142,7 +142,7 @@ class Exporter:
         except Exception as error:
             failure = error
         with self._changed:
-            self._note(failure)
+            self._record_round(failure)
             self._changed.notify_all()
 
     def _await_round(self) -> bool:
@@ -162,7 +162,7 @@ class Exporter:
                     return True
                 self._changed.wait(left)
 
-    def _note(self, failure: Exception | None) -> None:
+    def _record_round(self, failure: Exception | None) -> None:
         self._ended, self._failure = self._begun, failure
         if failure is None:
             self._succeeded, self._failures = self._begun, 0
@@ -211,11 +211,11 @@ def _finish_all() -> None:
             exporter.finish()
 
 
-def _start_afresh() -> None:
+def _reset_after_fork() -> None:
     for exporter in _EXPORTERS:
         exporter._queue.disk.forget()
         exporter._reset()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_reset_after_fork)

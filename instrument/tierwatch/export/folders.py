@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tierwatch.digests import digest
-from tierwatch.private_files import make_private
+from tierwatch.private_files import make_private, state_folder
 
 if sys.platform != "win32":
     import fcntl
@@ -19,12 +19,9 @@ if sys.platform != "win32":
 
 def spool_root(url: str, token: str | None) -> Path:
     """One for each user, server and token, so that spans go only where they were meant to."""
-    state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    base = os.environ.get("TIERWATCH_SPOOL_DIR") or f"{state}/tierwatch/spool"
+    base = state_folder("spool", os.environ.get("TIERWATCH_SPOOL_DIR"))
     user = 0 if sys.platform == "win32" else os.geteuid()
-    # Path.expanduser raises for a user with no home, as in many containers.
-    home_based = Path(os.path.expanduser(base))  # noqa: PTH111
-    return home_based.absolute() / digest([user, url, (token or "").strip()])
+    return base.absolute() / digest([user, url, (token or "").strip()])
 
 
 def has_files_of_process_group(root: Path) -> bool:

@@ -13,13 +13,13 @@ class MemorySpool:
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self._max_bytes = self._room = max_bytes
         self._queues: defaultdict[int, deque[tuple[bytes, bytes]]] = defaultdict(deque)
-        self._in_hand: list[Segment] = []
+        self._sending: list[Segment] = []
         self._lock = threading.RLock()
 
     def __len__(self) -> int:
         with self._lock:
             queued = sum(map(len, self._queues.values()))
-            return queued + sum(len(segment.spans) for segment in self._in_hand)
+            return queued + sum(len(segment.spans) for segment in self._sending)
 
     def append(self, rank: int, resource: bytes, span: bytes) -> int:
         """Keep one span. Returns how many spans were dropped to stay within the bound."""
@@ -40,9 +40,9 @@ class MemorySpool:
         """All that is here now. Asking for the next batch lets go of the one before."""
         with self._lock:
             due = {rank: len(queue) for rank, queue in self._queues.items()}
-        while self._in_hand or self._take(due):
-            yield self._in_hand
-            self._in_hand = []
+        while self._sending or self._take(due):
+            yield self._sending
+            self._sending = []
 
     def _take(self, due: dict[int, int]) -> bool:
         taken: defaultdict[tuple[int, bytes], list[bytes]] = defaultdict(list)
@@ -55,5 +55,5 @@ class MemorySpool:
                     size += len(span)
                     due[rank] -= 1
             self._room += size
-            self._in_hand = [Segment(*key, spans) for key, spans in taken.items()]
+            self._sending = [Segment(*key, spans) for key, spans in taken.items()]
         return bool(taken)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierwatch.api.gate import GateAnswer
-from tierwatch.api.transport import DEFAULT_URL, Transport, TransportError
+from tierwatch.api.transport import Transport, TransportError
 from tierwatch.conventions import attributes as names
 from tierwatch.conventions.sources import Source
 from tierwatch.decision import description
@@ -18,6 +18,7 @@ from tierwatch.decision.context import CallContext
 from tierwatch.decision.gate_client import GateClient
 from tierwatch.decision.login import login_name
 from tierwatch.decision.toolcall import ToolCall
+from tierwatch.export.delivery import collector_url
 from tierwatch.export.folders import spool_root
 from tierwatch.export.ids import new_span_id
 from tierwatch.export.otlp import encode_resource, encode_span
@@ -53,7 +54,7 @@ def handle(options: HookOptions, data: bytes) -> str:
     if (event := read_event(data)) is None:
         return ""
     try:
-        transport = Transport(options.url or DEFAULT_URL, options.token, _REQUEST_TIMEOUT)
+        transport = Transport(collector_url(options.url), options.token, _REQUEST_TIMEOUT)
     except ValueError as error:
         raise HookError(str(error)) from error
     spool = spool_root(transport.url, options.token)

@@ -77,7 +77,7 @@ def parse_options(arguments: list[str]) -> HookOptions:
         host=HOSTS[given.host],
         enforcing=mode.strip().lower() == Mode.ENFORCE,
         policy=Path(policy) if policy else None,
-        url=(given.url or variable("ENDPOINT")).rstrip("/").removesuffix("/v1/traces"),
+        url=given.url or variable("ENDPOINT"),
         token=given.token or variable("TOKEN"),
         agent=given.agent or variable("AGENT") or given.host,
         approval_timeout=given.approval_timeout,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tierwatch.digests import digest
-from tierwatch.private_files import make_private
+from tierwatch.private_files import make_private, write_atomically
 
 _KEPT_SECONDS = 7 * 24 * 3600
 
@@ -63,10 +63,6 @@ class HookState:
 
 
 def write_privately(path: Path, text: str) -> None:
-    """All at once, or not at all."""
     with suppress(OSError):
         make_private(path.parent)
-        draft = path.with_suffix(f".{os.urandom(4).hex()}")
-        draft.touch(mode=0o600)
-        draft.write_text(text)
-        draft.replace(path)
+        write_atomically(path, text)

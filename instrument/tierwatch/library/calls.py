@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from types import TracebackType
@@ -117,6 +117,19 @@ class Call:
         if report := self._end(error):
             await in_thread(report)
 
+    async def complete(self, body: Awaitable[Any]) -> Any:
+        """Await the tool inside this call, which has begun, and record how it ended."""
+        try:
+            with self.inside():
+                result = await body
+            self.set_result(result)
+            return result
+        except BaseException as error:
+            self.set_error(error)
+            raise
+        finally:
+            await self.finish_async()
+
     def inside(self, as_current_span: bool = True) -> Inside:
         """A context in which this call and its span are the current ones."""
         stated = self.stated
@@ -224,9 +237,8 @@ class Call:
         enforcement, self._answer = self._enforcement, answer
         if enforcement is not None:
             self._context = enforcement.context
-        self._attributes = attributes = description.call_attributes(
-            self._context, self.source, answer
-        )
+        attributes = description.call_attributes(self._context, self.source, answer)
+        self._attributes = attributes
         self._span.start(attributes)
         if answer is not None and answer.decision is not _ALLOW:
             self._span.end(attributes, attributes[names.REFUSAL_REASON])

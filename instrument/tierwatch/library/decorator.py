@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Collection, Generator
 from contextlib import nullcontext
 from types import CoroutineType
 from typing import Any, TypeVar, overload
@@ -87,10 +87,10 @@ def _wrapper_for(function: Function) -> Callable[[Function, NewCall], Function]:
             return _wrap_generator
         if inspect.isasyncgenfunction(body):
             return _wrap_async_generator
-    return _wrap_plain
+    return _wrap_function
 
 
-def _wrap_plain(function: Function, new_call: NewCall) -> Function:
+def _wrap_function(function: Function, new_call: NewCall) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if (call := new_call(args, kwargs)) is None:
             return function(*args, **kwargs)
@@ -102,7 +102,7 @@ def _wrap_plain(function: Function, new_call: NewCall) -> Function:
             call.finish(error)
             raise
         if type(result) is CoroutineType:  # An async function behind a plain decorator.
-            return _complete(call, result)
+            return call.complete(result)
         call.set_result(result)
         call.finish()
         return result
@@ -120,19 +120,6 @@ def _wrap_coroutine(function: Function, new_call: NewCall) -> Function:
             return result
 
     return wrapper
-
-
-async def _complete(call: Call, coroutine: Coroutine[Any, Any, Any]) -> Any:
-    try:
-        with call.inside():
-            result = await coroutine
-        call.set_result(result)
-        return result
-    except BaseException as error:
-        call.set_error(error)
-        raise
-    finally:
-        await call.finish_async()
 
 
 def _wrap_generator(function: Function, new_call: NewCall) -> Function:

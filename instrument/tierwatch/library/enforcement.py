@@ -67,12 +67,12 @@ class Enforcement:
         self._runtime.gate.withdraw_in_background()
 
     def _decide_locally(self) -> GateAnswer | None:
-        self._keep_up()
+        self._use_latest_policy()
         if (answer := self.context.decide_locally()) is None:
             self._abandoned = threading.Event()
         return answer
 
-    def _keep_up(self) -> None:
+    def _use_latest_policy(self) -> None:
         if (policies := self._runtime.policy_watch.current) is not self.context.policies:
             self.context = CallContext(self._call, policies)
 
@@ -82,18 +82,21 @@ class Enforcement:
             runtime.has_unsent_usage = False
             runtime.tracing.processor.force_flush(_USAGE_FLUSH_MILLIS)
         answer = self.context.ask(
-            runtime.gate, wait=self._approval_timeout, stop=self._abandoned, on_hold=self._note
+            runtime.gate,
+            wait=self._approval_timeout,
+            stop=self._abandoned,
+            on_hold=self._store_answer,
         )
-        if self._note(answer):
+        if self._store_answer(answer):
             self.withdraw(answer)
         elif answer.decision is not Decision.ALLOW:
             runtime.gate.withdraw_in_background()
         if answer.policy_version not in ("", runtime.policy_watch.version):
             runtime.policy_watch.refresh()
-            self._keep_up()
+            self._use_latest_policy()
         return answer
 
-    def _note(self, answer: GateAnswer) -> bool:
+    def _store_answer(self, answer: GateAnswer) -> bool:
         """Remember the gate's last word. Returns whether it came too late."""
         with self._lock:
             self._latest = answer

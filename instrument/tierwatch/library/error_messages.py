@@ -7,7 +7,7 @@ from tierwatch.decision.jsonable import error_text
 from tierwatch.decision.toolcall import ToolCall
 
 # An exception rises through the calls and the run around its own call, and each records its text.
-_failed_lately: deque[ToolCall] = deque(maxlen=32)
+_recent_failures: deque[ToolCall] = deque(maxlen=32)
 _MOST_QUOTED = 4
 
 
@@ -16,7 +16,7 @@ def error_message(
 ) -> str:
     """`call` is the call that failed, and is left out for a run."""
     if call is not None:
-        _failed_lately.append(call)
+        _recent_failures.append(call)
     text = error_text(error)
-    of_trace = [each for each in _failed_lately.copy() if each.trace_id == trace_id]
+    of_trace = [each for each in _recent_failures.copy() if each.trace_id == trace_id]
     return assessor.safe_error(text, of_trace[-_MOST_QUOTED:])

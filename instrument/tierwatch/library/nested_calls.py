@@ -18,7 +18,7 @@ class ExplicitCall(Call):
 
     def __init__(self, stated: ToolCall, approval_timeout: float | None) -> None:
         super().__init__(stated, approval_timeout)
-        self._vacancy = [True]
+        self._unclaimed = [True]
 
     def inside(self, as_current_span: bool = True) -> Inside:
         _DETACHED.pop(id(self), None)
@@ -29,7 +29,7 @@ class ExplicitCall(Call):
         same_tool = name == inner_name or (
             name.startswith("mcp.") and name.endswith(f".{inner_name}")
         )
-        if not (self.is_open and self._vacancy and same_tool):
+        if not (self.is_open and self._unclaimed and same_tool):
             return False
         arguments = to_jsonable(inner.arguments)
         seen = ToolCall(
@@ -39,7 +39,7 @@ class ExplicitCall(Call):
             return False
         _DETACHED.pop(id(self), None)
         try:
-            return self._vacancy.pop()  # Atomic, so that of two threads only one gets it.
+            return self._unclaimed.pop()  # Atomic, so that of two threads only one gets it.
         except IndexError:
             return False
 

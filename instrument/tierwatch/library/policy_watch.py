@@ -96,6 +96,6 @@ class PolicyWatch:
             lambda text: Policy.model_validate(json.loads(text)),
             environment=self._settings.environment,
             workspace=self._settings.workspace,
-            stand_in=self.current.ours.policy,
+            fallback=self.current.ours.policy,
         )
         self._served, self.version = served, "" if served is None else served.version

@@ -100,7 +100,7 @@ def current_policies() -> Policies:
 
 
 @functools.lru_cache(maxsize=1)
-def _serverless_policies(_circumstances: object) -> Policies:
+def _serverless_policies(_cache_key: object) -> Policies:
     return PolicyWatch(read_settings({})).current
 
 

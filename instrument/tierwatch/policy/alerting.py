@@ -37,7 +37,7 @@ BUILT_IN_RULES = (
 MAX_RULE_WINDOW = timedelta(days=31)
 
 
-def _shaped(pattern: str, problem: str) -> AfterValidator:
+def _matching(pattern: str, problem: str) -> AfterValidator:
     """The message leaves the value out, as it may be a pasted secret."""
 
     def check(text: str) -> str:
@@ -50,17 +50,18 @@ def _shaped(pattern: str, problem: str) -> AfterValidator:
 
 SecretSource = Annotated[
     str,
-    _shaped(
+    _matching(
         r"env:[A-Za-z_][A-Za-z0-9_]*|file:/[^/].*",
         "agents can read the policy, so say where the value is: env:NAME or file:/absolute/path",
     ),
 ]
 Name = Annotated[
     str,
-    _shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "a name has up to 64 letters, digits, _ and -"),
+    _matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "a name has up to 64 letters, digits, _ and -"),
 ]
 WebAddress = Annotated[
-    str, _shaped(r"https?://[^\s/@]+(/\S*)?", "expected an http(s) address with no password in it")
+    str,
+    _matching(r"https?://[^\s/@]+(/\S*)?", "expected an http(s) address with no password in it"),
 ]
 BaseAddress = Annotated[WebAddress, AfterValidator(lambda url: url.rstrip("/"))]
 SeverityName = Annotated[Literal["warning", "critical"], AnyCase]
@@ -160,7 +161,7 @@ class Alerting(PolicySection):
         return next((rule for rule in self.rules if rule.name == name), None)
 
     @model_validator(mode="after")
-    def _nothing_goes_nowhere(self) -> Self:
+    def _routes_are_complete(self) -> Self:
         rules = [*BUILT_IN_RULES, *(rule.name for rule in self.rules)]
         each_name_once(rules)
         for route in self.routes:

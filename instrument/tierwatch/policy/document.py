@@ -17,8 +17,8 @@ _LARGEST_FILE = 4 * 1024 * 1024
 _DEEPEST = 32
 _MOST_VALUES = 200_000
 # Pasted from a web page, these make a name that looks right and matches nothing.
-_UNSEEN = re.compile("[\\u00a0\\u200b\\u2060\\u202f]|^[\\u2018\\u201c\\u3000]|\\u3000$")
-_HAS_UNSEEN = "has a special space or a curly quote: type it again"
+_LOOKALIKES = re.compile("[\\u00a0\\u200b\\u2060\\u202f]|^[\\u2018\\u201c\\u3000]|\\u3000$")
+_HAS_LOOKALIKE = "has a special space or a curly quote: type it again"
 _NULLS = ("~", "null", "Null", "NULL")
 
 
@@ -42,7 +42,7 @@ class PolicyError(ValueError):
         return "\n".join(map(str, self.problems))
 
 
-class Bare(str):
+class Unquoted(str):
     """A scalar without quotes, which might be meant as a number or a boolean."""
 
 
@@ -108,8 +108,8 @@ def _syntax_problem(path: Path, content: bytes, error: yaml.MarkedYAMLError) -> 
     nearby = b"".join(content.splitlines()[max(line - 1, 0) : line + 1])
     if b"\t" in nearby:
         message += ". Indent with spaces, not tabs"
-    elif _UNSEEN.search(nearby.decode(errors="replace")):
-        message += f". This line or the one before {_HAS_UNSEEN}"
+    elif _LOOKALIKES.search(nearby.decode(errors="replace")):
+        message += f". This line or the one before {_HAS_LOOKALIKE}"
     elif b"```" in nearby:
         message += ". Remove the ``` lines"
     elif "alias" in message:
@@ -152,8 +152,8 @@ class _Builder:
             return items
         if getattr(node, "style", None):
             return node.value
-        self._refuse_unseen(node)
-        return None if node.value in _NULLS else Bare(_text(node))
+        self._refuse_lookalikes(node)
+        return None if node.value in _NULLS else Unquoted(_text(node))
 
     def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -171,15 +171,15 @@ class _Builder:
                     else:
                         self._report(key_node, "`<<` takes an alias of a mapping")
             else:
-                self._refuse_unseen(key_node)
+                self._refuse_lookalikes(key_node)
                 lines[key] = _line(key_node)
                 self._document.places[*location, key] = self._document.path, lines[key]
                 own[key] = self.build(value, (*location, key), depth)
         return merged | own
 
-    def _refuse_unseen(self, node: yaml.Node) -> None:
-        if _UNSEEN.search(node.value):
-            self._report(node, f"{node.value[:80]!r} {_HAS_UNSEEN}")
+    def _refuse_lookalikes(self, node: yaml.Node) -> None:
+        if _LOOKALIKES.search(node.value):
+            self._report(node, f"{node.value[:80]!r} {_HAS_LOOKALIKE}")
 
     def _report(self, node: yaml.Node, message: str) -> None:
         self._document.problems.append(Problem(self._document.path, _line(node), message))

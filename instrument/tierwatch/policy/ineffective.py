@@ -12,21 +12,21 @@ Finding = tuple[Location, str]
 
 
 def without_effect(policy: Policy) -> Iterator[Finding]:
-    yield from _idle_rules(policy)
-    yield from _idle_catalog(policy)
-    yield from _idle_approvals(policy)
+    yield from _ineffective_rules(policy)
+    yield from _ineffective_catalog(policy)
+    yield from _ineffective_approvals(policy)
     for section in ("rules", "sequences", "budgets"):
         for index, item in enumerate(getattr(policy, section)):
             for key in ("tool", "after", "environment"):
                 if any("," in pattern for pattern in getattr(item, key, None) or ()):
                     yield (section, index, key), "write several names as a list, such as [a, b]"
     for name, agent in policy.agents.items():
-        yield from _idle_hosts(("agents", name), agent)
+        yield from _ineffective_hosts(("agents", name), agent)
         for environment, limits in agent.environments.items():
-            yield from _idle_hosts(("agents", name, "environments", environment), limits)
+            yield from _ineffective_hosts(("agents", name, "environments", environment), limits)
 
 
-def _idle_rules(policy: Policy) -> Iterator[Finding]:
+def _ineffective_rules(policy: Policy) -> Iterator[Finding]:
     unconditional: list[tuple[int, TierRule]] = []
     for index, rule in enumerate(policy.rules):
         for number, earlier in unconditional:
@@ -47,7 +47,7 @@ def _covers(wide: Globs | None, narrow: Globs | None) -> bool:
     )
 
 
-def _idle_catalog(policy: Policy) -> Iterator[Finding]:
+def _ineffective_catalog(policy: Policy) -> Iterator[Finding]:
     seen = set()
     for index, entry in enumerate(policy.catalog):
         if entry.server_id.lower() in seen:
@@ -60,7 +60,7 @@ def _idle_catalog(policy: Policy) -> Iterator[Finding]:
                 yield ("catalog", index, "tools", name), "give the tool's name without its server"
 
 
-def _idle_approvals(policy: Policy) -> Iterator[Finding]:
+def _ineffective_approvals(policy: Policy) -> Iterator[Finding]:
     overrides: list[tuple[Location, Any]] = [
         (("rules", index), rule) for index, rule in enumerate(policy.rules)
     ]
@@ -72,7 +72,7 @@ def _idle_approvals(policy: Policy) -> Iterator[Finding]:
             yield (*location, "approval"), f"{item.tier} is forbidden, so nobody can approve it"
 
 
-def _idle_hosts(location: Location, limits: Limits) -> Iterator[Finding]:
+def _ineffective_hosts(location: Location, limits: Limits) -> Iterator[Finding]:
     for host in limits.network or ():
         if "/" in host or "," in host or host.count(":") == 1:
             yield (*location, "network"), f"{host!r} is not one host, such as api.example.com"

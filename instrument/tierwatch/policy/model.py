@@ -9,14 +9,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import (
-    Discriminator,
-    Field,
-    NonNegativeFloat,
-    Tag,
-    field_validator,
-    model_validator,
-)
+from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_validator, model_validator
 
 from tierwatch.policy.alerting import Alerting
 from tierwatch.policy.fields import (

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tierwatch.digests import text_digest
 from tierwatch.policy.globs import Globs
+from tierwatch.private_files import write_atomically
 from tierwatch.vocabulary import ApprovalMode, Decision, Operation, Outcome, Tier
 
 if TYPE_CHECKING:
@@ -44,14 +45,10 @@ def loads(text: str) -> Policy:
 
 def save(policy: Policy, cache: Path, sources: dict[str, str] | None = None) -> None:
     """Write a snapshot that only this user can read, all at once."""
-    import tempfile
-
     cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamps = _stamps([_MODEL]) | (sources or {})
-    with tempfile.NamedTemporaryFile("w", dir=cache.parent, delete=False) as file:
-        body = dumps(policy)
-        file.write(f"{json.dumps(stamps)}\n{body}\n{text_digest(body)}")
-    Path(file.name).replace(cache)
+    body = dumps(policy)
+    write_atomically(cache, f"{json.dumps(stamps)}\n{body}\n{text_digest(body)}")
 
 
 def load(cache: Path, source: Path = _MODEL) -> Policy | None:

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from tierwatch.policy.document import Bare, Document, Location
+from tierwatch.policy.document import Document, Location, Unquoted
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,30})(?:\.\d+)?(?:[eE][+-]?\d{1,2})?")
 _ITEM_NAMES = {"rules": "rule", "catalog": "catalog entry"}
-_PLAIN_WORDS = {
+_MESSAGES = {
     "tuple_type": "expected a list, such as [a, b]",
     "dict_type": "expected keys and values",
     "model_type": "expected keys and values",
@@ -28,7 +28,7 @@ _PLAIN_WORDS = {
 def validate(document: Document, model: type[Model]) -> Model | None:
     """The model, or None if it does not hold. Each fault is added to the document's problems."""
     try:
-        return model.model_validate(_plain(document, document.value, ()))
+        return model.model_validate(_without_markers(document, document.value, ()))
     except ValidationError as failure:
         errors, schema = failure.errors(), model.model_json_schema()
     # A key with no value was reported as that, and needs no second complaint about its type.
@@ -70,7 +70,7 @@ def type_arguments(document: Document, section: str, key: str) -> None:
 def _typed(document: Document, location: Location, value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _typed(document, (*location, key), item) for key, item in value.items()}
-    if not isinstance(value, Bare):
+    if not isinstance(value, Unquoted):
         return value
     if value.lower() in ("yes", "no", "on", "off"):
         complain(document, location, f'{value} is ambiguous: write true, false or "{value}"')
@@ -79,14 +79,18 @@ def _typed(document: Document, location: Location, value: Any) -> Any:
     return value
 
 
-def _plain(document: Document, value: Any, location: Location) -> Any:
+def _without_markers(document: Document, value: Any, location: Location) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(document, item, (*location, key)) for key, item in value.items()}
+        return {
+            key: _without_markers(document, item, (*location, key)) for key, item in value.items()
+        }
     if isinstance(value, list):
-        return [_plain(document, item, (*location, index)) for index, item in enumerate(value)]
-    if isinstance(value, Bare) and not value:
+        return [
+            _without_markers(document, item, (*location, index)) for index, item in enumerate(value)
+        ]
+    if isinstance(value, Unquoted) and not value:
         complain(document, location, "has no value")
-    return str(value) if isinstance(value, Bare) else value
+    return str(value) if isinstance(value, Unquoted) else value
 
 
 def _holds(value: Any, step: str | int) -> bool:
@@ -119,7 +123,7 @@ def _explain(
     elif error["type"] == "value_error":
         complain(document, location, str(error["ctx"]["error"]))
     else:
-        problem = _PLAIN_WORDS.get(error["type"]) or error["msg"].replace(
+        problem = _MESSAGES.get(error["type"]) or error["msg"].replace(
             "Input should be", "expected"
         )
         # A receiver's URL is a secret, and agents can read this message.

@@ -30,24 +30,24 @@ class ProxiedCall(Call):
         self._traceparent = text_at(params.get("_meta"), "traceparent")
         context = _PROPAGATOR.extract({"traceparent": self._traceparent})
         parent = trace.get_current_span(context)
-        self._joined = parent.get_span_context().is_valid
-        self._surroundings = Inside(defaults, parent)
+        self._has_parent = parent.get_span_context().is_valid
+        self._caller_scope = Inside(defaults, parent)
         self._unstated = [name for name in ("agent", "run_id", "user") if not getattr(stated, name)]
 
     async def decide(self) -> None:
         """Raises Denied if the call must not reach the server."""
-        with self._surroundings:
+        with self._caller_scope:
             await self.begin_async()
 
     def refuse(self, reason: str) -> None:
-        with self._surroundings, suppress(Denied):
+        with self._caller_scope, suppress(Denied):
             enforcement = self._prepare()
             assert enforcement is not None, "an observer refuses nothing"
             self._start(enforcement.context.refuse(Refusal(Code.UNCLASSIFIED, reason)))
 
     def as_parent(self, raw: bytes) -> bytes:
         """The request with our span in its trace context, so that the server's is the same call."""
-        if not self._joined or self._traceparent in repr(self.stated.arguments):
+        if not self._has_parent or self._traceparent in repr(self.stated.arguments):
             return raw
         fields = self._traceparent.split("-")
         fields[2] = f"{self.stated.span_id:016x}"
@@ -60,12 +60,12 @@ class ProxiedCall(Call):
         elif result.get("isError"):
             await self.finish_async(_text(result) or "the tool reported an error")
         elif "task" in result or result.get("resultType") == "task":
-            self.lose_track()
+            self.end_unknown()
         else:
             self.set_result(_value(result))
             await self.finish_async()
 
-    def lose_track(self) -> None:
+    def end_unknown(self) -> None:
         """The server has the call, and we will not hear how it ends."""
         if self.is_open and self._span is not None:
             self.is_open = False
@@ -73,7 +73,7 @@ class ProxiedCall(Call):
 
     def _record_start(self, answer: GateAnswer | None) -> None:
         # The caller's trace knows its agent, run and user better. The gate cannot wait for them.
-        if self._joined and self._enforcement is None:
+        if self._has_parent and self._enforcement is None:
             for name in self._unstated:
                 setattr(self.stated, name, "")
         super()._record_start(answer)

@@ -19,7 +19,7 @@ from tierwatch.library.scope import new_run_id
 from tierwatch.proxy import messages
 from tierwatch.proxy.events import read_events
 from tierwatch.proxy.pipes import MessageTooLong
-from tierwatch.proxy.session import Passage, Session
+from tierwatch.proxy.session import Forwarding, Session
 from tierwatch.proxy.upstream import Upstream
 
 HOST, PATH = "127.0.0.1", "/mcp"
@@ -63,7 +63,7 @@ class _Listener:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._live(receive, send)
+            await self._lifespan(receive, send)
             return
         request = Request(scope, receive)
         try:
@@ -91,7 +91,7 @@ class _Listener:
         if not exchange.cancelled():
             exchange.result()
 
-    async def _live(self, receive: Receive, send: Send) -> None:
+    async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         await send({"type": "lifespan.startup.complete"})
         await receive()
@@ -101,24 +101,29 @@ class _Listener:
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _exchange(self, request: Request, body: bytes, session: Session, send: Send) -> None:
-        passage = await session.from_client(body) if body else Passage()
-        if body and not passage.to_server:
-            answer = Response(passage.to_client, 200 if passage.to_client else 202, None, _JSON)
+        forwarding = await session.from_client(body) if body else Forwarding()
+        if body and not forwarding.to_server:
+            answer = Response(
+                forwarding.to_client, 200 if forwarding.to_client else 202, None, _JSON
+            )
             await answer(request.scope, request.receive, send)
             return
         reply, error = _Reply(session, send), None
         try:
             async with self._client.stream(
-                request.method, self._url, content=passage.to_server, headers=self._headers(request)
+                request.method,
+                self._url,
+                content=forwarding.to_server,
+                headers=self._headers(request),
             ) as response:
-                await reply.relay(response, passage)
+                await reply.relay(response, forwarding)
             error = f"the MCP server gave no answer (HTTP {response.status_code})"
         except (httpx2.HTTPError, MessageTooLong, _Refused) as cause:
             detail = cause.args[1] if isinstance(cause, _Refused) else type(cause).__name__
             error = f"the MCP server gave no answer ({detail})"
         finally:
             if not (reply.is_resumable and "mcp-session-id" in request.headers):
-                await session.give_up(error, passage.request_ids)
+                await session.give_up(error, forwarding.request_ids)
         if request.method == "DELETE":
             await session.give_up(None)
         if reply.has_begun:
@@ -145,15 +150,15 @@ class _Reply:
         self._session = session
         self._send = send
 
-    async def relay(self, response: httpx2.Response, passage: Passage) -> None:
+    async def relay(self, response: httpx2.Response, forwarding: Forwarding) -> None:
         if response.has_redirect_location:
             # A client that followed it would leave the proxy behind.
             place = response.url.join(response.headers["location"]).copy_with(query=None)
             raise _Refused(502, f"it redirects to {place}: give that address to --upstream")
         headers = _passed(response.headers.raw)
-        if passage.to_client:
+        if forwarding.to_client:
             await self._begin(200, [(b"content-type", _JSON.encode())])
-            await self._write(passage.to_client)
+            await self._write(forwarding.to_client)
         elif response.headers.get("content-type", "").lower().startswith("text/event-stream"):
             await self._begin(response.status_code, headers)
             async for event in read_events(response.aiter_bytes()):

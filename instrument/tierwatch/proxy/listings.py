@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tierwatch.api.definitions import MAX_TOOLS_IN_A_REPORT
 from tierwatch.api.transport import Transport, TransportError
 from tierwatch.decision.definitions import definition_digest, redacted_definition
-from tierwatch.decision.gate_client import may_pass
+from tierwatch.decision.gate_client import is_transient
 from tierwatch.library.runtime import current_runtime
 from tierwatch.proxy.messages import Message
 
@@ -51,7 +51,7 @@ class ListingReporter:
             try:
                 self._send(*self._unsent[0])
             except TransportError as error:
-                if may_pass(error) and not self._closed.is_set():
+                if is_transient(error) and not self._closed.is_set():
                     self._closed.wait(_RETRY_SECONDS)
                     continue
                 log.warning("the tools' definitions could not be reported: %s", error)

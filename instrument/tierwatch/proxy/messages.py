@@ -21,7 +21,7 @@ class Frame(NamedTuple):
 
     items: list[Any]
     is_batch: bool = False
-    doubt: str = ""
+    ambiguity: str = ""
 
     def encode(self, items: list[Any]) -> bytes:
         """Other items, in the same shape."""
@@ -32,11 +32,11 @@ def read_strictly(raw: bytes) -> Frame:
     try:
         return _frame(_STRICT.decode(raw.decode()))
     except (ValueError, RecursionError) as error:
-        doubt = str(error) if isinstance(error, _Ambiguous) else "it is not plain JSON in UTF-8"
+        ambiguity = str(error) if isinstance(error, _Ambiguous) else "it is not plain JSON in UTF-8"
     # What may be a call to some server is on record even when nothing else can be said of it.
     stand_in = [{"method": CALL}] if CALL.encode() in raw else []
     frame = read_leniently(raw)
-    return Frame(frame.items or stand_in, frame.is_batch, doubt)
+    return Frame(frame.items or stand_in, frame.is_batch, ambiguity)
 
 
 def read_leniently(raw: bytes) -> Frame:
@@ -45,7 +45,7 @@ def read_leniently(raw: bytes) -> Frame:
     return Frame([])
 
 
-def doubt_about(item: Any) -> str:
+def ambiguity_of(item: Any) -> str:
     if not isinstance(item, dict):
         return "it is not a JSON-RPC message"
     if misspelt := _misspelt(item, _ENVELOPE_KEYS):
@@ -65,7 +65,7 @@ def doubt_about(item: Any) -> str:
     return _misspelt(params, _CALL_KEYS)
 
 
-def has_case_twins(keys: Iterable[str]) -> bool:
+def differ_only_in_case(keys: Iterable[str]) -> bool:
     """Go's JSON reader, for one, takes `Path` for `path`."""
     distinct = set(keys)
     return len(set(map(_folded, distinct))) < len(distinct)

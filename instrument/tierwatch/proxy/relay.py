@@ -15,13 +15,13 @@ _LAST_DECISION_SECONDS = 5.0
 _MOST_IN_TRANSIT = 1_000
 
 
-class _Lane:
+class _Direction:
     """One direction. A message that has to wait is overtaken by those behind it."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def carry(self, work: Coroutine[Any, Any, None]) -> None:
+    async def submit(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -39,17 +39,17 @@ class Relay:
         self.session = Session(upstream, new_run_id("mcp"))
         self._to_server = to_server
         self._input, self._output = LineReader(0), LineWriter(1)
-        self._outward, self._inward = _Lane(), _Lane()
+        self._outward, self._inward = _Direction(), _Direction()
 
     async def serve_client(self) -> None:
         """Returns when the client has closed our input, and what it sent has gone on."""
         while line := await self._input.read():
-            await self._outward.carry(self._from_client(line))
+            await self._outward.submit(self._from_client(line))
         await self._outward.drain(_LAST_DECISION_SECONDS)
         self.session.withdraw_undecided()
 
     async def from_server(self, line: bytes) -> None:
-        await self._inward.carry(self._from_server(line))
+        await self._inward.submit(self._from_server(line))
 
     async def close(self, error: str | None) -> None:
         await self._inward.drain()
@@ -58,12 +58,12 @@ class Relay:
 
     async def _from_client(self, line: bytes) -> None:
         # To JSON it is a space. To Python's and Node's line readers it starts a new message.
-        doubt = "it has a carriage return inside the line" if b"\r" in line.rstrip() else ""
-        passage = await self.session.from_client(line, doubt)
-        if passage.to_server:
-            await self._to_server(passage.to_server)
-        if passage.to_client:
-            await self._output.write(passage.to_client)
+        ambiguity = "it has a carriage return inside the line" if b"\r" in line.rstrip() else ""
+        forwarding = await self.session.from_client(line, ambiguity)
+        if forwarding.to_server:
+            await self._to_server(forwarding.to_server)
+        if forwarding.to_client:
+            await self._output.write(forwarding.to_client)
 
     async def _from_server(self, line: bytes) -> None:
         await self._output.write(await self.session.from_server(line))

@@ -15,7 +15,7 @@ from tierwatch.proxy.upstream import Upstream
 log = logging.getLogger("tierwatch")
 
 
-class Passage(NamedTuple):
+class Forwarding(NamedTuple):
     """What becomes of something that the client sent."""
 
     to_server: bytes = b""
@@ -53,20 +53,20 @@ class Session:
     def is_idle(self) -> bool:
         return not self._requests
 
-    async def from_client(self, raw: bytes, doubt: str = "") -> Passage:
-        """`doubt` is the transport's own reason why a server might read this differently."""
+    async def from_client(self, raw: bytes, ambiguity: str = "") -> Forwarding:
+        """`ambiguity` is the transport's own reason why a server might read this differently."""
         frame = messages.read_strictly(raw)
-        doubt = frame.doubt or doubt
+        ambiguity = frame.ambiguity or ambiguity
         if not frame.items:
-            if not (doubt and self._enforcing and raw.strip()):
-                return Passage(raw)
-            error = messages.failure(None, messages.PARSE_ERROR, _unreadable(doubt))
-            return Passage(to_client=messages.encode(error))
+            if not (ambiguity and self._enforcing and raw.strip()):
+                return Forwarding(raw)
+            error = messages.failure(None, messages.PARSE_ERROR, _unreadable(ambiguity))
+            return Forwarding(to_client=messages.encode(error))
         if frame.is_batch:
-            verdicts = await self._judge_batch(frame.items, doubt)
+            verdicts = await self._judge_batch(frame.items, ambiguity)
         else:
-            verdicts = [await self._judge(frame.items[0], doubt)]
-        return self._passage(raw, frame, verdicts)
+            verdicts = [await self._judge(frame.items[0], ambiguity)]
+        return self._forwarding(raw, frame, verdicts)
 
     async def from_server(self, raw: bytes) -> bytes:
         """What the client gets for it: the same bytes, but for a batch that was partly refused."""
@@ -80,7 +80,7 @@ class Session:
             if (request := self._requests.get(request_id)) and request.deciding is None:
                 del self._requests[request_id]
                 refusals += request.refusals
-                await self._settle(request, item)
+                await self._handle_response(request, item)
         return frame.encode([*frame.items, *refusals]) if refusals else raw
 
     async def give_up(self, error: str | None, only: tuple[RequestId, ...] | None = None) -> None:
@@ -91,7 +91,7 @@ class Session:
             if request.deciding is not None:
                 request.deciding.cancel()
             elif request.call is not None and error is None:
-                request.call.lose_track()
+                request.call.end_unknown()
             elif request.call is not None:
                 await request.call.finish_async(error)
 
@@ -101,9 +101,9 @@ class Session:
             if request.deciding is not None:
                 request.deciding.cancel()
 
-    async def _judge_batch(self, items: list[Any], doubt: str) -> list[_Verdict]:
+    async def _judge_batch(self, items: list[Any], ambiguity: str) -> list[_Verdict]:
         try:
-            verdicts = await asyncio.gather(*(self._judge(item, doubt) for item in items))
+            verdicts = await asyncio.gather(*(self._judge(item, ambiguity) for item in items))
         except asyncio.CancelledError:
             await self.give_up(
                 "the client left before the call was sent", messages.request_ids(items)
@@ -115,12 +115,12 @@ class Session:
             for each in verdicts
         ]
 
-    async def _judge(self, item: Any, doubt: str) -> _Verdict:
+    async def _judge(self, item: Any, ambiguity: str) -> _Verdict:
         method, request_id = method_of(item), id_of(item)
-        if doubt := doubt or messages.doubt_about(item) or self._own_doubt(item):
+        if ambiguity := ambiguity or messages.ambiguity_of(item) or self._session_ambiguity(item):
             if self._enforcing:
-                return self._refuse_unreadable(item, doubt)
-            log.warning("a message may be recorded wrongly, because %s", doubt)
+                return self._refuse_unreadable(item, ambiguity)
+            log.warning("a message may be recorded wrongly, because %s", ambiguity)
         if not method:
             return _Verdict(True)
         if method == messages.CANCELLED:
@@ -152,10 +152,10 @@ class Session:
             if not call.is_open and request_id is not None:
                 self._requests.pop(request_id, None)
         if request_id is None:
-            call.lose_track()
+            call.end_unknown()
         return _Verdict(True, call=call)
 
-    def _own_doubt(self, message: Message) -> str:
+    def _session_ambiguity(self, message: Message) -> str:
         if method_of(message) and id_of(message) in self._requests:
             return "its id belongs to a request that has not been answered"
         if method_of(message) != messages.CALL:
@@ -163,13 +163,13 @@ class Session:
         arguments = object_at(message["params"], "arguments")
         schema = object_at(self._upstream.definition_of(message), "inputSchema")
         declared = object_at(schema, "properties")
-        if not arguments.keys() <= declared.keys() and messages.has_case_twins(arguments):
+        if not arguments.keys() <= declared.keys() and messages.differ_only_in_case(arguments):
             return "two of its arguments differ only in letter case"
         return ""
 
-    def _refuse_unreadable(self, item: Any, doubt: str) -> _Verdict:
-        reason, request_id = _unreadable(doubt), id_of(item)
-        log.warning("refused a message, because %s", doubt)
+    def _refuse_unreadable(self, item: Any, ambiguity: str) -> _Verdict:
+        reason, request_id = _unreadable(ambiguity), id_of(item)
+        log.warning("refused a message, because %s", ambiguity)
         if method_of(item) == messages.CALL:
             self._upstream.new_call(item, self._default_run).refuse(reason)
             if request_id is not None:
@@ -178,7 +178,7 @@ class Session:
         answered = request_id if method_of(item) else None
         return _Verdict(False, messages.failure(answered, messages.INVALID_REQUEST, reason))
 
-    def _passage(self, raw: bytes, frame: Frame, verdicts: list[_Verdict]) -> Passage:
+    def _forwarding(self, raw: bytes, frame: Frame, verdicts: list[_Verdict]) -> Forwarding:
         judged = zip(frame.items, verdicts, strict=True)
         passing = [item for item, verdict in judged if verdict.passes]
         answers = [verdict.answer for verdict in verdicts if verdict.answer]
@@ -191,18 +191,18 @@ class Session:
             raw = call.as_parent(raw)
         if answers and request_ids:
             self._requests[request_ids[0]].refusals, answers = answers, []
-        return Passage(raw, frame.encode(answers) if answers else b"", request_ids)
+        return Forwarding(raw, frame.encode(answers) if answers else b"", request_ids)
 
-    async def _settle(self, request: _Request, response: Message) -> None:
+    async def _handle_response(self, request: _Request, response: Message) -> None:
         result = object_at(response, "result")
         if request.call is None:
             if method_of(request.message) == messages.LIST:
-                self._upstream.note_listing(request.message, result)
+                self._upstream.record_listing(request.message, result)
         elif result.get("resultType") == "input_required":
             self._upstream.pause(request.call, request.message, result)
         else:
             await request.call.answered(response)
 
 
-def _unreadable(doubt: str) -> str:
-    return f"tierwatch cannot be sure how the server would read this message: {doubt}."
+def _unreadable(ambiguity: str) -> str:
+    return f"tierwatch cannot be sure how the server would read this message: {ambiguity}."

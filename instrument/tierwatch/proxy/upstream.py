@@ -58,18 +58,18 @@ class Upstream:
     def definition_of(self, request: Message) -> Message:
         return self._tools.get(name_of(request), _UNLISTED).definition
 
-    def note_listing(self, request: Message, result: Message) -> None:
+    def record_listing(self, request: Message, result: Message) -> None:
         if not object_at(request, "params").get("cursor"):
             self._listing_id = uuid.uuid4().hex
         listed = result.get("tools")
-        news = []
+        changed = []
         for tool in map(to_jsonable, listed if isinstance(listed, list) else ()):
             if name := text_at(tool, "name"):
                 known = _Tool(essentials(tool), definition_digest(tool))
                 if self._tools.get(name, _UNLISTED).digest != known.digest:
                     self._tools[name] = known
-                    news.append(known.definition)
-        self._reporter.report(self._listing_id, news)
+                    changed.append(known.definition)
+        self._reporter.report(self._listing_id, changed)
 
     def new_call(self, request: Message, default_run: str) -> ProxiedCall:
         name, params = name_of(request), object_at(request, "params")
@@ -88,19 +88,19 @@ class Upstream:
 
     def pause(self, call: ProxiedCall, request: Message, result: Message) -> None:
         """The server wants input, and the client will send the call again with it."""
-        awaited = self._round(request, result.get("requestState"))
+        awaited = self._resume_key(request, result.get("requestState"))
         self._paused.append(_Pause(call, awaited, time.monotonic()))
         if len(self._paused) > _MOST_PAUSED:
-            self._paused.pop(0).call.lose_track()
+            self._paused.pop(0).call.end_unknown()
 
     def resume(self, request: Message) -> ProxiedCall | None:
         """The paused call that this request goes on with. Each pause is good for one request."""
         while self._paused and time.monotonic() - self._paused[0].since > _LONGEST_PAUSE_SECONDS:
-            self._paused.pop(0).call.lose_track()
+            self._paused.pop(0).call.end_unknown()
         params = object_at(request, "params")
         if not self._paused or not (params.get("requestState") or params.get("inputResponses")):
             return None
-        wanted = self._round(request, params.get("requestState"))
+        wanted = self._resume_key(request, params.get("requestState"))
         for index, pause in enumerate(self._paused):
             if pause.awaited == wanted:
                 return self._paused.pop(index).call
@@ -108,10 +108,10 @@ class Upstream:
 
     def close(self) -> None:
         for pause in self._paused:
-            pause.call.lose_track()
+            pause.call.end_unknown()
         self._reporter.close(_LAST_REPORT_SECONDS)
 
-    def _round(self, request: Message, state: object) -> str:
+    def _resume_key(self, request: Message, state: object) -> str:
         arguments = object_at(request, "params").get("arguments")
         return digest(
             to_jsonable([name_of(request), self.definition_of(request), arguments, state])

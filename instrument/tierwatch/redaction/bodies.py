@@ -52,11 +52,8 @@ def without_heredocs(command: str, omit: Omit) -> str:
         end = re.compile(rf"\n{start['end']}$", re.MULTILINE).search(command, start.end() - 1)
         if end is None:
             break
-        head, body, tail = (
-            command[: start.end()],
-            command[start.end() : end.start()],
-            command[end.start() :],
-        )
+        head, tail = command[: start.end()], command[end.start() :]
+        body = command[start.end() : end.start()]
         # Inside quotes or another heredoc, these lines may not be what they seem.
         if re.search(r"""["'`#]|<<""", command[position : start.start()]):
             break

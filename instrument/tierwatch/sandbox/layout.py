@@ -79,11 +79,8 @@ class Layout:
         emptied = []
         for path, access in sorted(self._mounts().items()):
             if access is not PathAccess.HIDDEN:
-                yield from (
-                    "--bind" if access is PathAccess.WRITE else "--ro-bind",
-                    str(path),
-                    str(path),
-                )
+                bind = "--bind" if access is PathAccess.WRITE else "--ro-bind"
+                yield from (bind, str(path), str(path))
             elif path.is_dir():
                 emptied.append(path)
                 yield from ("--tmpfs", str(path))

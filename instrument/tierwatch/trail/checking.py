@@ -45,7 +45,7 @@ class _Checker:
         if line.call is not None:
             self._calls.stored(line.call)
         if line.entry and self._chain.add(line.entry) and not self._fault:
-            self._fault = self._against_checkpoints(line.entry) or self._take_in(line.entry)
+            self._fault = self._against_checkpoints(line.entry) or self._check_body(line.entry)
         self._end = line.end
 
     def result(self) -> Verification:
@@ -73,13 +73,13 @@ class _Checker:
         )
         return Fault(kind="edited", message=message, position=at)
 
-    def _take_in(self, entry: TrailEntry) -> Fault | None:
+    def _check_body(self, entry: TrailEntry) -> Fault | None:
         try:
             time = _EPOCH + entry.time * timedelta.resolution
             if entry.kind == CALLS_ENTERED:
                 self._calls.entered(entry, _CallsBody.model_validate_json(entry.body).calls)
             elif entry.kind == POLICY_CHANGED:
-                self._retention.note(time, dict(json.loads(entry.body)))
+                self._retention.record(time, dict(json.loads(entry.body)))
             elif entry.kind == DATA_EXPIRED:
                 before = json.loads(entry.body)["before"]
                 return self._expire(Expiry(position=entry.position, time=time, before=before))
@@ -101,8 +101,8 @@ class _Checker:
 
     def _cut(self) -> Fault | None:
         last = self._chain.position
-        if (vouched := max((each.position for each in self._checkpoints), default=0)) > last:
-            why = f"a checkpoint has entry {vouched}"
+        if (confirmed := max((each.position for each in self._checkpoints), default=0)) > last:
+            why = f"a checkpoint has entry {confirmed}"
         elif self._end != self._chain.head:
             why = "the trail's last line does not confirm that"
         else:

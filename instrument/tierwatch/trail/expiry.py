@@ -16,7 +16,7 @@ class RetentionHistory:
     def __init__(self) -> None:
         self._changes: list[tuple[datetime, int]] = []
 
-    def note(self, time: datetime, policy: Mapping[str, Any]) -> None:
+    def record(self, time: datetime, policy: Mapping[str, Any]) -> None:
         self._changes.append((time, int(policy.get("retention_months", DEFAULT_MONTHS))))
 
     def cutoff(self, at: datetime) -> datetime:

@@ -19,10 +19,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command, interrupt
 from pydantic.alias_generators import to_camel
 
-from tierwatch.adapters._shared import (
-    FrameworkCall,
-    Recent,
-)
+from tierwatch.adapters._shared import FrameworkCall, Recent
 from tierwatch.adapters.langchain.questions import QUESTION_TYPE, paused_checkpoint, questions_in
 from tierwatch.adapters.langchain.runs import in_instrumenters_trace, messages_of, run_of
 from tierwatch.adapters.langchain.tokens import counted
@@ -59,7 +56,7 @@ class GateMiddleware(Middleware):
                 continue
             try:
                 with _running(call):
-                    return _noted(call, handler(request))
+                    return _with_result(call, handler(request))
             finally:
                 call.finish()
         return attempt.refusal
@@ -79,7 +76,7 @@ class GateMiddleware(Middleware):
                 continue
             try:
                 with _running(call):
-                    return _noted(call, await handler(request))
+                    return _with_result(call, await handler(request))
             finally:
                 await call.finish_async()
         return attempt.refusal
@@ -198,7 +195,7 @@ def _running(call: FrameworkCall) -> Iterator[None]:
         raise
 
 
-def _noted(call: FrameworkCall, reply: Reply) -> Reply:
+def _with_result(call: FrameworkCall, reply: Reply) -> Reply:
     if isinstance(reply, ToolMessage):
         if reply.status == "error":
             call.set_error(reply.text)

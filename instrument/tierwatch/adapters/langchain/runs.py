@@ -8,9 +8,7 @@ from typing import Any
 from langgraph.runtime import ExecutionInfo
 from opentelemetry import trace
 
-from tierwatch.adapters._shared import (
-    run_or,
-)
+from tierwatch.adapters._shared import run_or
 
 
 def run_of(info: ExecutionInfo | None, messages: Sequence[Any]) -> str:

@@ -4,20 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
-from langchain.agents.middleware import (
-    ModelRequest,
-    ModelResponse,
-)
+from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
-from tierwatch.adapters._shared import (
-    Recent,
-    count_tokens,
-    record_hosted_call,
-    run_or,
-)
+from tierwatch.adapters._shared import Recent, count_tokens, record_hosted_call, run_or
 from tierwatch.adapters.langchain.runs import in_instrumenters_trace, messages_of, run_of
 
 _COUNTED = Recent[bool]()

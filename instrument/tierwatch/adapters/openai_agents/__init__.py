@@ -23,7 +23,9 @@ def watch(agent: A, *, interrupt: bool = True) -> A:
         return agent
     tools = [watched_tool(tool) for tool in agent.tools]
     agent.tools = [each.tool for each in tools]
-    agent.hooks = Hooks(agent.hooks, [each.arm for each in tools] if interrupt else [])
+    agent.hooks = Hooks(
+        agent.hooks, [each.enable_interrupts for each in tools] if interrupt else []
+    )
     for server in agent.mcp_servers:
         watch_mcp_server(server)
     # The SDK has no public way to these agents, and one that is missed would run unchecked.

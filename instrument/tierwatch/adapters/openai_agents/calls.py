@@ -40,8 +40,8 @@ class AgentCall(FrameworkCall):
 
 
 @dataclass
-class Asked:
-    """A call that the model has asked for."""
+class RequestedCall:
+    """A call that the model has requested for."""
 
     context: RunContextWrapper[Any]
     tool: str

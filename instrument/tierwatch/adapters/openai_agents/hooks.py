@@ -16,13 +16,8 @@ from agents import (
 )
 from agents.tool_context import ToolContext
 
-from tierwatch.adapters._shared import (
-    Recent,
-    count_tokens,
-    is_enforcing,
-    record_hosted_call,
-)
-from tierwatch.adapters.openai_agents.calls import AgentCall, Asked
+from tierwatch.adapters._shared import Recent, count_tokens, is_enforcing, record_hosted_call
+from tierwatch.adapters.openai_agents.calls import AgentCall, RequestedCall
 from tierwatch.adapters.openai_agents.runs import RUN_OF_CALL, run_of
 from tierwatch.conventions.arguments import parse_json
 
@@ -40,9 +35,9 @@ _UNGATED = {
 _OPEN = Recent[AgentCall]()
 
 
-def function_call(context: ToolContext[Any]) -> Asked:
+def function_call(context: ToolContext[Any]) -> RequestedCall:
     arguments = parse_json(context.tool_arguments or "{}")
-    return Asked(context, context.qualified_tool_name, arguments, context.tool_call_id)
+    return RequestedCall(context, context.qualified_tool_name, arguments, context.tool_call_id)
 
 
 def keep_open(context: ToolContext[Any], call: AgentCall) -> None:
@@ -50,14 +45,14 @@ def keep_open(context: ToolContext[Any], call: AgentCall) -> None:
 
 
 class Hooks(AgentHooks[Any]):
-    def __init__(self, theirs: AgentHooks[Any] | None, arming: list[Callable[[], None]]) -> None:
+    def __init__(self, theirs: AgentHooks[Any] | None, to_enable: list[Callable[[], None]]) -> None:
         self._theirs = theirs or AgentHooks()
-        self._arming = arming
+        self._to_enable = to_enable
 
     async def on_llm_start(self, context: Context, agent: Agent[Any], *request: Any) -> None:
         # Only now is the mode known, since an agent is often made before `configure` is called.
-        while self._arming and is_enforcing():
-            self._arming.pop()()
+        while self._to_enable and is_enforcing():
+            self._to_enable.pop()()
         await self._theirs.on_llm_start(context, agent, *request)
 
     async def on_llm_end(

@@ -24,7 +24,7 @@ from agents import (
 from agents.mcp import MCPServer
 from agents.tool_context import ToolContext
 
-from tierwatch.adapters.openai_agents.calls import Asked
+from tierwatch.adapters.openai_agents.calls import RequestedCall
 from tierwatch.adapters.openai_agents.hooks import Hooks, function_call, keep_open
 from tierwatch.errors import Denied
 
@@ -32,7 +32,7 @@ GUARDRAIL = "tierwatch"
 
 Context = RunContextWrapper[Any]
 # From the parameters of a tool's `needs_approval`.
-Describe = Callable[[Context, Any, str], Asked]
+Describe = Callable[[Context, Any, str], RequestedCall]
 
 
 @dataclass
@@ -40,20 +40,18 @@ class Watched:
     tool: Any
     describe: Describe | None = None
 
-    def arm(self) -> None:
+    def enable_interrupts(self) -> None:
         """Let a held call interrupt the run."""
         tool, describe = self.tool, self.describe
         if describe is None:
             return
-        own_rule = tool.needs_approval
+        rule = tool.needs_approval
 
         async def needs_approval(context: Context, request: Any, call_id: str) -> bool:
-            own = (
-                await _done(own_rule(context, request, call_id)) if callable(own_rule) else own_rule
-            )
+            own = await _invoke(rule, context, request, call_id) if callable(rule) else rule
             return await describe(context, request, call_id).needs_a_person(bool(own))
 
-        if isinstance(tool, FunctionTool) and not callable(own_rule):
+        if isinstance(tool, FunctionTool) and not callable(rule):
             # Given a function here, the SDK interrupts every call of its own invoker's that
             # validation would change, as by a default or a model.
             tool.on_invoke_tool = partial(tool.on_invoke_tool)
@@ -76,16 +74,16 @@ def watched_tool(original: Tool) -> Watched:
 
 
 def watch_mcp_server(server: MCPServer) -> None:
-    def describe(context: ToolContext[Any]) -> Asked:
-        asked = function_call(context)
+    def describe(context: ToolContext[Any]) -> RequestedCall:
+        requested = function_call(context)
         # An agent may put the server's name in front of the tool's.
-        listed = [tool for tool in server.cached_tools or () if asked.tool.endswith(tool.name)]
+        listed = [tool for tool in server.cached_tools or () if requested.tool.endswith(tool.name)]
         if listed:
             tool = max(listed, key=lambda tool: len(tool.name))
-            asked.public_name, asked.tool = asked.tool, tool.name
-            asked.definition = tool.model_dump(by_alias=True, mode="json")
-        asked.server = server.name
-        return asked
+            requested.public_name, requested.tool = requested.tool, tool.name
+            requested.definition = tool.model_dump(by_alias=True, mode="json")
+        requested.server = server.name
+        return requested
 
     if not _is_guarded(server):
         server.tool_input_guardrails = [_guardrail(describe), *(server.tool_input_guardrails or ())]
@@ -96,13 +94,13 @@ def _is_guarded(holder: FunctionTool | MCPServer) -> bool:
 
 
 def _guardrail(
-    describe: Callable[[ToolContext[Any]], Asked], tool: FunctionTool | None = None
+    describe: Callable[[ToolContext[Any]], RequestedCall], tool: FunctionTool | None = None
 ) -> ToolInputGuardrail[Any]:
     async def check(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-        asked = describe(data.context)
-        if isinstance(data.agent.hooks, Hooks) and not _is_rehearsal(data.context, asked, tool):
+        requested = describe(data.context)
+        if isinstance(data.agent.hooks, Hooks) and not _is_dry_run(data.context, requested, tool):
             try:
-                keep_open(data.context, await asked.begin())
+                keep_open(data.context, await requested.begin())
             except Denied as refusal:
                 return ToolGuardrailFunctionOutput.reject_content(refusal.reason)
         return ToolGuardrailFunctionOutput.allow()
@@ -110,27 +108,29 @@ def _guardrail(
     return ToolInputGuardrail(check, name=GUARDRAIL)
 
 
-def _is_rehearsal(context: ToolContext[Any], asked: Asked, tool: FunctionTool | None) -> bool:
+def _is_dry_run(
+    context: ToolContext[Any], requested: RequestedCall, tool: FunctionTool | None
+) -> bool:
     """A run may try its guardrails before it interrupts, and again when the call is approved."""
     execution = context.run_config and context.run_config.tool_execution
-    rehearses = execution and execution.pre_approval_tool_input_guardrails
-    unanswered = tool and tool.needs_approval and asked.frameworks_answer is None
-    return bool(rehearses and unanswered and not asked.is_decided)
+    dry_runs = execution and execution.pre_approval_tool_input_guardrails
+    unanswered = tool and tool.needs_approval and requested.frameworks_answer is None
+    return bool(dry_runs and unanswered and not requested.is_decided)
 
 
 def _function(tool: FunctionTool) -> Watched:
     guardrail = _guardrail(function_call, tool)
     tool.tool_input_guardrails = [guardrail, *(tool.tool_input_guardrails or ())]
     return Watched(
-        tool, lambda context, given, id_: Asked(context, tool.qualified_name, given, id_)
+        tool, lambda context, given, id_: RequestedCall(context, tool.qualified_name, given, id_)
     )
 
 
 def _shell(tool: ShellTool) -> Watched:
     execute = tool.executor
 
-    def describe(context: Context, action: Any, call_id: str) -> Asked:
-        return Asked(context, tool.name, {"commands": action.commands}, call_id)
+    def describe(context: Context, action: Any, call_id: str) -> RequestedCall:
+        return RequestedCall(context, tool.name, {"commands": action.commands}, call_id)
 
     tool.executor = lambda request: _run(
         describe(request.ctx_wrapper, request.data.action, request.data.call_id), execute, request
@@ -141,9 +141,9 @@ def _shell(tool: ShellTool) -> Watched:
 def _local_shell(tool: LocalShellTool) -> Watched:
     execute = tool.executor
 
-    def describe(context: Context, call: Any) -> Asked:
+    def describe(context: Context, call: Any) -> RequestedCall:
         arguments = call.action.model_dump(exclude={"type"}, exclude_none=True)
-        return Asked(context, tool.name, arguments, call.call_id)
+        return RequestedCall(context, tool.name, arguments, call.call_id)
 
     tool.executor = lambda request: _run(
         describe(request.ctx_wrapper, request.data), execute, request
@@ -154,8 +154,8 @@ def _local_shell(tool: LocalShellTool) -> Watched:
 def _custom(tool: CustomTool) -> Watched:
     invoke = tool.on_invoke_tool
 
-    def describe(context: Context, text: str, call_id: str) -> Asked:
-        return Asked(context, tool.name, {"input": text}, call_id)
+    def describe(context: Context, text: str, call_id: str) -> RequestedCall:
+        return RequestedCall(context, tool.name, {"input": text}, call_id)
 
     tool.on_invoke_tool = lambda context, text: _run(
         describe(context, text, context.tool_call_id), invoke, context, text
@@ -164,10 +164,10 @@ def _custom(tool: CustomTool) -> Watched:
 
 
 def _apply_patch(tool: ApplyPatchTool) -> Watched:
-    def describe(context: Context, operation: ApplyPatchOperation, call_id: str) -> Asked:
+    def describe(context: Context, operation: ApplyPatchOperation, call_id: str) -> RequestedCall:
         given = {name: getattr(operation, name) for name in ("type", "path", "diff", "move_to")}
         arguments = {name: value for name, value in given.items() if value is not None}
-        return Asked(context, tool.name, arguments, call_id)
+        return RequestedCall(context, tool.name, arguments, call_id)
 
     tool.editor = _Editor(tool.editor, describe)
     return Watched(tool, describe)
@@ -180,30 +180,26 @@ class _Editor:
 
     async def _apply(self, operation: ApplyPatchOperation) -> Any:
         context = operation.ctx_wrapper or RunContextWrapper(None)
-        asked = self.describe(context, operation, operation.call_id or "")
+        requested = self.describe(context, operation, operation.call_id or "")
         failed = partial(ApplyPatchResult, "failed")
-        return await _run(asked, getattr(self.theirs, operation.type), operation, refusal=failed)
+        return await _run(
+            requested, getattr(self.theirs, operation.type), operation, refusal=failed
+        )
 
     create_file = update_file = delete_file = _apply
 
 
-async def _run(asked: Asked, body: Any, *given: Any, refusal: Callable[[str], Any] = str) -> Any:
+async def _run(
+    requested: RequestedCall, body: Any, *given: Any, refusal: Callable[[str], Any] = str
+) -> Any:
     try:
-        call = await asked.begin()
+        call = await requested.begin()
     except Denied as denied:
         return refusal(denied.reason)
     call.has_started = True
-    try:
-        with call.inside():
-            result = await _done(body(*given))
-        call.set_result(result)
-        return result
-    except BaseException as error:
-        call.set_error(error)
-        raise
-    finally:
-        await call.finish_async()
+    return await call.complete(_invoke(body, *given))
 
 
-async def _done(result: Any) -> Any:
+async def _invoke(function: Any, *given: Any) -> Any:
+    result = function(*given)
     return await result if inspect.isawaitable(result) else result

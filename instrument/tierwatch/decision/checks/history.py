@@ -25,7 +25,7 @@ Values = tuple[str, ...]
 Shape = tuple[bool, ...]
 
 
-class _Ends:
+class _StepEndTimes:
     """When the steps of one sequence ended, to be looked up by the values that they carry."""
 
     def __init__(self, width: int) -> None:
@@ -66,7 +66,7 @@ class Steps:
 
     def __init__(self, policy: Policy) -> None:
         self._sequences = policy.sequences
-        self._ends = {each.name: _Ends(len(each.carry)) for each in policy.sequences}
+        self._ends = {each.name: _StepEndTimes(len(each.carry)) for each in policy.sequences}
 
     def record(self, call: CallFacts) -> None:
         if call.outcome != Outcome.OK:

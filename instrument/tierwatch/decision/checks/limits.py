@@ -102,9 +102,9 @@ def agent_refusals(
     if limits.network is not None:
         uses_network = {Operation.NET_GET, Operation.NET_POST}.intersection(call.operations)
         named = [host for host in call.hosts if host != ANY_HOST]
-        barred = [host for host in named if not limits.network.match(host)]
+        disallowed = [host for host in named if not limits.network.match(host)]
         unnamed = ANY_HOST in call.hosts or (uses_network and not named)
-        if barred or (unnamed and "*" not in limits.network):
-            where = ", ".join(barred) or "a host that the call does not name"
+        if disallowed or (unnamed and "*" not in limits.network):
+            where = ", ".join(disallowed) or "a host that the call does not name"
             allowed = ", ".join(limits.network) or "no host"
             yield Refusal(Code.NETWORK, f"{who} may not reach {where}. It may reach {allowed}.")
