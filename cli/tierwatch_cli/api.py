@@ -16,7 +16,7 @@ def client(url: str, token: str | None, timeout: float = 60.0) -> Client:
 
 
 def request_body(model: type[M], **options: object) -> M:
-    """Each field comes from the option of the same name, so a mistake can name that option."""
+    """Build a request from the options of the same names. An error names the option at fault."""
     try:
         return model.model_validate(options)
     except ValidationError as error:

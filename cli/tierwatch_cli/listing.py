@@ -18,7 +18,7 @@ Limit = Annotated[int, typer.Option(min=1, metavar="N", help="The most to list."
 
 
 def runs_subcommand(context: typer.Context) -> bool:
-    """The list's options never reach a subcommand, and an ignored --url would be dangerous."""
+    """Whether a subcommand runs. Options before it are refused, as it would ignore a --url."""
     name = context.invoked_subcommand
     sources = map(context.get_parameter_source, context.params)
     if name and any(source and source.name == "COMMANDLINE" for source in sources):

@@ -36,7 +36,7 @@ Data = Annotated[
 
 
 def policy_path(*given: Path | None) -> Path:
-    """For the commands whose subject is a policy file."""
+    """The first path that is given, or else `policy.yaml`."""
     return next(filter(None, given), Path("policy.yaml"))
 
 

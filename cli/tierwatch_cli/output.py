@@ -24,7 +24,7 @@ def print_error(message: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    """One line of ASCII."""
+    """Print the value as one line of ASCII JSON."""
     print(json.dumps(value, default=str))
 
 

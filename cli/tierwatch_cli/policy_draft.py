@@ -17,7 +17,7 @@ _ENOUGH_SAMPLES = 30
 
 
 def draft(suggestions: Suggestions) -> str:
-    # Of names that a policy cannot tell apart, the last one is kept, so the strictest goes last.
+    # If a policy cannot tell two names apart, the last is kept. So the strictest is sorted last.
     ranked = sorted(suggestions.tools, key=lambda tool: (bool(tool.obstacle), tool.tier))
     servers: dict[str, dict[str, ToolSuggestion]] = defaultdict(dict)
     for tool in ranked:

@@ -60,7 +60,7 @@ else:
 
 @atexit.register
 def _send_for_workers() -> None:
-    # Every start method loads this module, so a process without it has had no workers.
+    # Every start method loads this module. If it is absent, this process has had no workers.
     if "multiprocessing.popen_fork" in sys.modules:
         from tierwatch.export.workers import send_at_exit
 

@@ -1,4 +1,4 @@
-"""What the MCP proxy and the sandbox owe to the command that they start."""
+"""How the MCP proxy and the sandbox treat the child process that they start."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ PASSED_SIGNALS = tuple(
 
 
 def environment_without(token: str) -> dict[str, str]:
-    """Ours, less every variable that holds the token, as an exporter's headers may."""
+    """Our environment without the variables that hold the token, such as OTLP headers."""
     tokens = {token.strip(), os.environ.get("TIERWATCH_TOKEN", "").strip()} - {""}
     return {
         name: value
@@ -21,5 +21,5 @@ def environment_without(token: str) -> dict[str, str]:
 
 
 def exit_status(return_code: int) -> int:
-    """As a shell gives it: 128 plus the number of a signal that ended the process."""
+    """Like a shell, report 128 plus the signal's number if a signal ended the process."""
     return return_code if return_code >= 0 else 128 - return_code

@@ -1,4 +1,4 @@
-"""One spelling for each JSON value, and its digest."""
+"""Canonical JSON and its digests. Equal values always give the same text and digest."""
 
 import hashlib
 import json
@@ -27,14 +27,14 @@ def digest(value: Any) -> str:
 
 
 def value_digest(value: Any) -> str:
-    """The same for values that JSON spells differently, such as `25` and `25.0`."""
+    """A digest that is equal for numbers that JSON spells differently, such as `25` and `25.0`."""
     text = canonical_json(value)
     may_have_whole_floats = ".0" in text or "e+" in text
     return digest(_with_integers(value)) if may_have_whole_floats else text_digest(text)
 
 
 def arguments_digest(tool: str, arguments: Any) -> str:
-    """The same for two calls exactly when they do the same."""
+    """A digest of a call's arguments, leaving out those that only explain the call."""
     if isinstance(arguments, dict) and (remarks := _REMARKS.get(tool.lower())):
         arguments = {key: value for key, value in arguments.items() if key not in remarks}
     return value_digest(arguments)

@@ -11,17 +11,17 @@ import threading
 import time
 from functools import cached_property
 
-# Held while the library is imported or configured.
+# This lock is held while the library is imported or configured.
 SETUP_LOCK = threading.RLock()
 
-# The packages of which a call may be the first to import a module.
+# These packages load lazily, so a tool call may be in the middle of importing one.
 _LOADED_LATE = ("tierwatch.", "sqlglot", "re2", "yaml", "google.protobuf", "opentelemetry.proto")
 _MAX_WAIT_SECONDS = 10.0
 
 
 def _wait_for_setup() -> None:
     SETUP_LOCK.acquire()
-    # Only this private table shows an import from its start. Such an import never ends in a child.
+    # Only this private table lists imports in progress. A forked child could never finish one.
     importing = sys.modules["_frozen_importlib"]._module_locks
     deadline = time.monotonic() + _MAX_WAIT_SECONDS
     while any(name.startswith(_LOADED_LATE) for name in list(importing)):

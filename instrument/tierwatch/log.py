@@ -1,4 +1,4 @@
-"""The logger, for code that a hook loads: it seldom logs, and `logging` is slow to import."""
+"""The logger for code that the hook loads. It imports `logging` lazily, as that is slow."""
 
 from typing import TYPE_CHECKING
 

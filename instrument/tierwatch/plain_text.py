@@ -46,7 +46,7 @@ def argument_fields(arguments: Any, path: str = "") -> Iterator[tuple[str, str]]
         for index, item in enumerate(arguments):
             yield from argument_fields(item, f"{path}[{index}]")
     elif isinstance(arguments, str) and arguments.strip():
-        # A screen of blank lines would pass for the end of the text.
+        # A reader could take many blank lines for the end of the text, so they are counted.
         yield path, _BLANK_LINES.sub(_counted, arguments)
     else:
         yield path, json.dumps(arguments, ensure_ascii=False)

@@ -31,6 +31,6 @@ def same_name(one: str, other: str) -> bool:
 
 
 def same_person(one: str, other: str) -> bool:
-    """Like `same_name`, in any letter case."""
+    """Like `same_name`, but letter case is ignored."""
     length = len(_PREFIX) + _CASELESS_DIGITS
     return pseudonym(one)[:length] == pseudonym(other)[:length]

@@ -86,7 +86,7 @@ def approve(
         )
     approved = server.approve(approval_id, consent)
     if not as_json:
-        # The server has now deleted the whole arguments, so this is the last sight of them.
+        # The server has now deleted the full arguments, so print those that were read before.
         approved.arguments = request.arguments
     _print(approved, as_json)
 

@@ -93,7 +93,7 @@ def _host_and_file(name: str, for_user: bool, file: Path | None) -> tuple[Host, 
 
 
 def _program() -> str:
-    """In full, since the host may have another PATH."""
+    """The full path of the `tierwatch` program, since the host may have another PATH."""
     found = shutil.which("tierwatch", path=sysconfig.get_path("scripts"))
     if (found := found or shutil.which("tierwatch")) is None:
         raise Failed("the `tierwatch` program is not on PATH: install the package first")

@@ -129,7 +129,7 @@ def _path(server: Client, month: str | None) -> str:
 
 
 def _last_month(server: Client) -> str:
-    """By the server's clock and the policy's zone, not this machine's."""
+    """Last month, by the server's clock and the policy's time zone."""
     status = server.status()
     today = status.time.astimezone(ZoneInfo(status.timezone)).date()
     return f"{today.replace(day=1) - timedelta(days=1):%Y-%m}"
@@ -145,7 +145,7 @@ def _write_files(server: Client, path: str, folder: Path) -> None:
             print_line(f"{file} is up to date")
             continue
         folder.mkdir(parents=True, exist_ok=True)
-        # Whole or not at all, in case the job is stopped.
+        # Write atomically, in case the job is stopped.
         draft = file.with_name(f".{file.name}.part")
         draft.write_bytes(content)
         draft.replace(file)

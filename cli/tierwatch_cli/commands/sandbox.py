@@ -43,7 +43,7 @@ def sandbox(
     token: Token = None,
 ) -> None:
     """Run a command that can write only to the policy's permitted paths, with no network."""
-    # The zones hold in any mode, and nothing else about the command is ours to decide.
+    # The sandbox enforces the zones in any mode, and the command itself is only recorded.
     start_recording(agent=agent, endpoint=url, token=token, policy=policy, mode=Mode.OBSERVE)
     active = _active_policy(has_own=policy is not None)
     if active.zones is None:

@@ -26,7 +26,7 @@ class DemoStep:
     guessed: bool = False
 
 
-# Takes how many months ago the run was: 0 is this month, and 1 the last complete one.
+# A script takes the run's age in months: 0 is this month, and 1 is the last complete one.
 Script = Callable[[Random, int], Iterator[DemoStep]]
 
 

@@ -1,7 +1,7 @@
 """What makes each instrumentation record a tool's arguments."""
 
 _GENAI = "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY."
-# By a part of the spans' scope. The first match wins.
+# Each key is a part of the spans' instrumentation scope. The first match wins.
 _ADVICE = {
     "openinference": "Unset OPENINFERENCE_HIDE_INPUTS, and `hide_inputs` in its TraceConfig.",
     "claude-code": "Set OTEL_LOG_TOOL_DETAILS=1, or run `tierwatch hook install claude-code`.",

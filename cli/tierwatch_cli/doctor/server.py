@@ -1,4 +1,4 @@
-"""Checks of the way from this machine to the server, and of what the server has seen."""
+"""Checks the connection from this machine to the server, and what the server has received."""
 
 import os
 import time
@@ -32,7 +32,7 @@ class ServerChecks:
     def __init__(self, transport: Transport, token: str | None) -> None:
         self._transport, self._client = transport, Client(transport)
         self._spool = spool_root(transport.url, token)
-        # Known once the findings have been read, if the server told it.
+        # `findings` sets this if the server returns its policy.
         self.policy: Policy | None = None
 
     def findings(self) -> Iterator[CheckResult]:
@@ -64,7 +64,7 @@ class ServerChecks:
         yield _data_folder(Path(checkup.data_folder))
 
     def _test_span(self) -> Iterator[CheckResult]:
-        """It is neither a tool call nor usage, so no total, budget or rule sees it."""
+        """Send a span and read it back. It is no call or usage, so no total or rule counts it."""
         trace_id, now = new_trace_id(), time.time_ns()
         span = encode_span(
             "tierwatch doctor",

@@ -1,4 +1,4 @@
-"""From records to calls. Every record is checked before any is used."""
+"""Turns records into calls. Every record is checked before any is used."""
 
 import re
 import unicodedata
@@ -55,7 +55,7 @@ def read_calls(path: Path, records: list[Record]) -> list[ImportedCall]:
 
 
 def try_each(path: Path, items: list[Item], action: Callable[[Item], None]) -> None:
-    """Goes on past a ValueError, so that one message lists the file's mistakes."""
+    """Apply `action` to every item, and report all the ValueErrors in one message."""
     problems = []
     for item in items:
         try:
@@ -69,7 +69,7 @@ def try_each(path: Path, items: list[Item], action: Callable[[Item], None]) -> N
 
 
 def _flattened(value: Any) -> Iterator[dict[str, Any]]:
-    """A record with `calls` is a run, and lends its other fields to each of them."""
+    """Yield a record's calls. A record with `calls` is a run, whose fields its calls inherit."""
     if not isinstance(value, dict):
         raise ValueError('expected an object such as {"tool": "bash", "arguments": {...}}')
     fields: dict[str, Any] = {}
@@ -110,7 +110,7 @@ def _call(line: int, fields: dict[str, Any]) -> ImportedCall:
 
 
 def _with_command(command: Any, arguments: Any) -> dict[str, Any]:
-    """Neither may be dropped, as either could be the risky part."""
+    """Merge the `command` field into the arguments. Both are kept, as either may be risky."""
     if isinstance(arguments, list):
         return {"command": command, "args": arguments}
     if not isinstance(arguments, dict | None):

@@ -18,7 +18,7 @@ _PROTOBUF_SUFFIXES = {".pb", ".binpb", ".proto", ".protobuf", ".bin"}
 
 
 def protobuf_requests(path: Path, content: bytes) -> Iterator[Request]:
-    # A request starts with the same byte as a blank line, but text does not go on to parse.
+    # A request starts with the same byte as a blank line, but text then fails to parse.
     is_named = not _PROTOBUF_SUFFIXES.isdisjoint(path.suffixes)
     if is_named or content.startswith(b"\n"):
         try:
@@ -31,7 +31,7 @@ def protobuf_requests(path: Path, content: bytes) -> Iterator[Request]:
 
 
 def json_requests(path: Path, text: str) -> Iterator[Request]:
-    """One at a time, since parsed JSON takes ten times the memory of its text."""
+    """Yield one request at a time, since parsed JSON takes far more memory than its text."""
     values = json_values(path, text, json.JSONDecoder()) if is_json(path, text) else ()
     for number, (line, value) in enumerate(record for record in values if record.value):
         if not _has(value, "resourceSpans", "resource_spans"):

@@ -22,7 +22,7 @@ from tierwatch_cli.output import count
 
 @dataclass(frozen=True)
 class Defaults:
-    """For what a file of calls leaves unsaid."""
+    """The values to use where a file of calls gives none."""
 
     agent: str = ""
     zone: tzinfo | None = None

@@ -25,7 +25,7 @@ def checked_size(body: bytes) -> bytes:
 
 
 def split(body: bytes) -> Iterator[Request]:
-    """A request as it is if it is small, or else in parts that are."""
+    """Yield the request unchanged if it is small enough, and otherwise in smaller parts."""
     resources = ExportTraceServiceRequest.FromString(body).resource_spans
     scopes = [(each.resource, scope) for each in resources for scope in each.scope_spans]
     whole = Request(body, sum(len(scope.spans) for _, scope in scopes))
@@ -51,7 +51,7 @@ def _halved(
 
 
 def joined(requests: Iterable[Request]) -> Iterator[Request]:
-    """Protobuf messages join by concatenation."""
+    """Join small requests into larger ones. Protobuf messages join by concatenation."""
     bodies, size, spans = list[bytes](), 0, 0
     for request in requests:
         if spans and (

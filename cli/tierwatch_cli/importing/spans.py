@@ -1,4 +1,8 @@
-"""Turns calls into spans whose ids depend only on what the calls say."""
+"""Turns calls into spans whose ids depend only on what the calls say.
+
+Example: a file has the same row twice. The span ids come from (row, 1) and (row, 2), so two calls
+are stored. A second import gives the same two ids, so the server stores nothing new.
+"""
 
 import re
 from collections import Counter
@@ -35,20 +39,20 @@ class SpanMaker:
         stated = self._time(call.fields)
         self.undated += stated is None
         content = digest([attributes, str(stated)])
-        # Two identical rows are two calls, and the same two when the file comes again.
         self._alike[content] += 1
         own_id = digest([content, self._alike[content]])
         run = attributes.get(names.AGENT_RUN_ID)
         trace_id = digest([attributes.get(names.AGENT), run]) if run else own_id
 
-        # Within a run, the file's order must survive a coarse clock or none.
+        # Calls of one run with the same time are set a microsecond apart, to keep the file's order.
         start = stated or self.undated_at
         self._at_once[trace_id, start] += 1
         start += _MICROSECOND * (self._at_once[trace_id, start] - 1)
         duration = read_milliseconds(text_of(call.fields, "duration_ms"), self.decimal_mark)
         failed = attributes[names.OUTCOME] is Outcome.ERROR
         span_id = _given_id(call.fields, "span_id", 16)
-        # The server tells calls with one id apart by their arguments, but not by a file's times.
+        # The server would merge rows with the same span id and arguments, so later ones get new
+        # ids.
         alike = digest(
             [text_of(call.fields, "trace_id") or trace_id, span_id, call.tool, call.arguments]
         )

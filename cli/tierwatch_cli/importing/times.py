@@ -1,4 +1,4 @@
-"""Times as logs and spreadsheets write them. What could mean two instants is refused."""
+"""Reads times as logs and spreadsheets write them. An ambiguous time is refused."""
 
 import re
 from collections.abc import Iterable
@@ -64,7 +64,8 @@ class TimeReader:
         spelled = re.sub(r"\s*(?:GMT|UTC)(?=[+-]\d)", " ", text.translate(_CJK_UNITS))
         if date := _DAY_OR_MONTH_FIRST.match(spelled):
             spelled = self._year_first(date) + spelled[date.end() :]
-        # dateutil fills in what is missing, which shows when it is given two things to fill from.
+        # dateutil fills in missing parts from a default. Two different defaults show if any is
+        # missing.
         one, other = (
             parser.parse(spelled, default=base, tzinfos=_zone) for base in _UNLIKE_DEFAULTS
         )

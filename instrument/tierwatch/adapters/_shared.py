@@ -27,7 +27,7 @@ _REMEMBERED = 10_000
 
 
 class Recent(Generic[V]):
-    """What one hook leaves for a later one, which may never come. The oldest is forgotten."""
+    """A bounded map for values that one callback leaves for a later one, which may never come."""
 
     def __init__(self) -> None:
         self._values: OrderedDict[Hashable, V] = OrderedDict()
@@ -120,7 +120,7 @@ def is_enforcing() -> bool:
 
 
 def run_or(frameworks_run: str | None) -> str:
-    """A `tierwatch.run` around the agent names the run, whatever the framework calls it."""
+    """The id of the enclosing `tierwatch.run`, or else the framework's own id for the run."""
     return current_scope().run_id or str(frameworks_run or "")
 
 
@@ -135,7 +135,7 @@ def record_hosted_call(
 def count_tokens(
     model: str | None, input_tokens: int, output_tokens: int, *, run_id: str | None, **more: Any
 ) -> None:
-    """A provider's odd numbers must not fail the run."""
+    """Record token usage. Invalid numbers from a provider are logged, and do not fail the run."""
     try:
         if input_tokens or output_tokens:
             record_usage(model or "", input_tokens, output_tokens, run_id=run_or(run_id), **more)
@@ -144,5 +144,6 @@ def count_tokens(
 
 
 def _send_now() -> None:
-    """Without waiting. Until our span arrives, an instrumenter's shows a call that just ran."""
+    """Start an export. Until our span arrives, another instrumenter's shows no approval or
+    refusal."""
     current_runtime().tracing.processor.force_flush(0)

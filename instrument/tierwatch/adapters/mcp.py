@@ -61,7 +61,7 @@ class ClientWatch(_Watch):
             return result
 
         def send() -> Awaitable[HandlerResult]:
-            # The server's spans become children of ours, and so the same call.
+            # The server's spans become children of ours, so the collector counts one call.
             inject(trace_context := dict[str, str]())
             return call_next(message.with_meta(trace_context))
 
@@ -91,7 +91,7 @@ class _ServerWatch(_Watch):
         return await _gated(call, lambda: call_next(ctx))
 
     def _run_of(self, ctx: ServerRequestContext[Any]) -> str:
-        """One caller's approval must not serve another."""
+        """Give each caller its own run, so that one caller cannot use another's approval."""
         token, headers = get_access_token(), getattr(ctx.request, "headers", {})
         caller = [headers.get("mcp-session-id"), token and [token.client_id, token.subject]]
         if not any(caller) and (peer := getattr(ctx.request, "client", None)):

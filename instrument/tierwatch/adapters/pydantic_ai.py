@@ -69,7 +69,7 @@ class _Gated(WrapperToolset[Any]):
         call = FrameworkCall(
             name,
             _as_the_model_writes(tool_args, definition),
-            # A resume has a new run id, and keeps only this.
+            # A resumed run has a new run id, but the same conversation id.
             run_id=ctx.conversation_id,
             call_id=ctx.tool_call_id,
             attested=ctx.tool_call_approved,
@@ -116,7 +116,7 @@ def _lists_deferral(output_type: Any) -> bool:
 
 
 def _as_the_model_writes(validated: dict[str, Any], definition: ToolDefinition) -> dict[str, Any]:
-    """Validation puts a lone model's fields under the parameter's name, which the model lacks."""
+    """Undo validation's nesting: it wraps a lone parameter's fields in that parameter's name."""
     arguments: dict[str, Any] = to_jsonable(validated)
     properties = definition.parameters_json_schema.get("properties", {})
     if len(arguments) == 1 and not arguments.keys() & properties.keys():

@@ -48,13 +48,13 @@ class Facts(Model):
     targets: list[str] = []
     """The latest first, up to 100."""
     command: str = ""
-    """The redacted arguments of the gravest, latest call."""
+    """The redacted arguments of the latest call among the most severe."""
     execution: Literal["executed", "blocked", "unknown", ""] = ""
     reason: str = ""
     """Why it is a fault: how the approval failed, or which limit was passed."""
     call_count: int = 0
     first_seen: datetime
-    """By the calls' own clocks, like `last_seen`."""
+    """This time comes from the calls' own clocks, like `last_seen`."""
     last_seen: datetime
     imported: bool = False
     """Found only in history that an admin imported. It pages nobody."""
@@ -129,7 +129,7 @@ class Resolution(Model):
 
 
 class Silence(Model):
-    """Covers the alerts of any run that agree with it in all that `scope` names."""
+    """It covers the alerts, of any run, that match it in every field that `scope` names."""
 
     id: str
     state: Literal["active", "expired", "ended"] = "active"
@@ -161,14 +161,14 @@ class AlertAction(Model):
 
 
 class Delivery(Model):
-    """One receiver's part in hearing of one change."""
+    """The notification of one receiver about one change."""
 
     receiver: str
     event: Literal["firing", "resolved", "approval"]
     state: Literal["pending", "sent", "cancelled"] = "pending"
     """`pending` with an `error` is being retried. `cancelled` was no longer worth sending."""
     dedup_key: str = ""
-    """Of the notification that carries it. Empty while it waits for like alerts."""
+    """The key of its notification. It is empty while similar alerts are being grouped."""
     attempts: int = 0
     error: str = ""
     queued_at: datetime

@@ -46,7 +46,7 @@ class ApprovalRequest(Justification):
 
 
 class Consent(Justification):
-    """An approver's yes, with whatever the request still lacks."""
+    """An approval, with any required fields that the request did not fill in."""
 
     note: Prose = ""
     decided_by: Name = ""

@@ -18,11 +18,11 @@ class Change(Model):
     example: str
     reason: str
     filter: CallFilter
-    """Opens the agent's calls to the tool at `tier_before`, these among them."""
+    """A filter for the agent's calls to the tool at `tier_before`, which include these calls."""
 
     @property
     def moves(self) -> list[str]:
-        """Of the tier, then of the decision."""
+        """The change of tier and the change of decision, in words."""
         pairs = (self.tier_before, self.tier_after), (self.decision_before, self.decision_after)
         return [" → ".join(dict.fromkeys(pair)).replace("_", " ") for pair in pairs]
 

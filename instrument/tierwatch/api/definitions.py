@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints
 
 from tierwatch.api.base import Model
 
-# No dot, so that `mcp.<server>.<tool>` can be read in one way only.
+# An id has no dot, so that `mcp.<server>.<tool>` can be read in only one way.
 SERVER_ID = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 MAX_TOOLS_IN_A_REPORT = 200
 
@@ -24,7 +24,7 @@ class DefinitionChange(StrEnum):
 class ListedTool(Model):
     name: Annotated[str, StringConstraints(min_length=1)]
     digest: _Id
-    """Of the definition before it was redacted."""
+    """The digest of the definition before it was redacted."""
     definition: dict[str, Any]
 
 

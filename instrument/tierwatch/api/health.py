@@ -12,7 +12,7 @@ class IngestHealth(Model):
     """Since this process started, like `exports_refused`. An `ingest` process counts its own."""
     exports_refused: int
     spans_dropped: int = 0
-    """That agents' libraries reported giving up on, in the last 30 days."""
+    """The spans that agents' libraries reported as lost, in the last 30 days."""
 
 
 class RuleGroupHealth(Model):

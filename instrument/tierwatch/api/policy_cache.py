@@ -42,7 +42,7 @@ class PolicyCache:
         return ServedPolicy(text, agent, version)
 
     def recall(self) -> ServedPolicy | None:
-        """What was last stored. None only if nothing ever was."""
+        """Read the cached policy. Returns None only if none was ever stored."""
         try:
             make_private(self._file.parent)
             return self._parse(self._file.read_bytes())
@@ -65,7 +65,7 @@ class PolicyCache:
                 if rest == {"sum": _checksum(text, agent)} or (policy and not rest):
                     return ServedPolicy(text, agent)
             case {"tool_policy": _}:
-                # The hook of release 0.1.0 stored the bare policy, and the agent in a note.
+                # The hook of release 0.1.0 stored only the policy here, and the agent in its state.
                 note = self._file.parent.with_suffix(".hook") / digest(["agent"])
                 agent = json.loads(note.read_bytes()) if note.exists() else ""
                 return ServedPolicy(json.dumps(kept), agent)
@@ -88,7 +88,8 @@ def _replace(file: Path, content: str) -> None:
     try:
         write_atomically(file, content, sync=True)
     except OSError:
-        # The older policy may be looser, so an outage must find it unreadable.
+        # The older policy may be looser. Empty its file, so that an outage does not fall back to
+        # it.
         with suppress(FileNotFoundError):
             os.truncate(file, 0)
         raise

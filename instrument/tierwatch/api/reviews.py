@@ -35,7 +35,7 @@ class Figure(Model):
     earlier: dict[str, float | None] = {}
     """By month, oldest first."""
     filter: CallFilter | None = None
-    """Opens the calls behind it. Null when it is not about calls."""
+    """A filter for the calls behind the figure. It is null if the figure is not about calls."""
     attention: bool = False
 
 
@@ -123,7 +123,7 @@ class Patch(Model):
     """For `patch -p1` in the policy file's folder. Empty when there is nothing to change."""
     notes: list[str]
     backtest: Backtest | None
-    """Of the patched policy, on the month's calls."""
+    """The backtest of the patched policy, on the month's calls."""
 
 
 class Signature(Model):
@@ -151,7 +151,7 @@ class Signed(Model):
 
 class Amendment(Model):
     differences: list[Difference]
-    """From what was signed, or from the amendment before."""
+    """The differences from the signed review, or from the previous amendment."""
     digest: str
     signed: Signed | None = None
     """Null until someone puts it on record."""
@@ -168,12 +168,12 @@ class Review(Model):
     earlier_by_tier: dict[str, dict[Tier, int]]
     filter: CallFilter
     policy_version: str
-    """Under which the month's last call was judged."""
+    """The version of the policy that judged the month's last call."""
     drift: list[Drift]
     """Only what is flagged."""
     usage: list[UsageTest]
     shifts: list[Split]
-    """For all agents together."""
+    """The changes in tier shares, for all agents together."""
     sections: list[Section]
     """In the order in which to read them."""
     decisions: list[ReviewDecision]

@@ -1,4 +1,4 @@
-"""The server's account of itself."""
+"""The server's status, and the policy that it applies."""
 
 from datetime import datetime
 

@@ -10,7 +10,7 @@ from tierwatch.vocabulary import Tier
 class ToolSuggestion(Model):
     tool_name: str
     tier: Tier
-    """The highest that its name, its arguments or its caller showed."""
+    """The highest tier that its name, its arguments or its caller indicated."""
     reason: str
     by_tier: dict[Tier, int]
     """Its recorded calls."""

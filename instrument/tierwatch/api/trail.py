@@ -11,7 +11,7 @@ Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63, strict=True)]
 
 
 class Checkpoint(Model):
-    """The ledger's last entry at some moment. Kept elsewhere, it vouches for all up to there."""
+    """The ledger's last entry at some moment. A copy kept elsewhere proves the chain up to it."""
 
     position: int
     hash: str
@@ -33,7 +33,7 @@ class TrailEntry(Model):
 
 
 class TrailLine(Model):
-    """Has one of these. The format comes first, then the calls, the entries and the end."""
+    """A line sets one field. The format comes first, then the calls, the entries and the end."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -62,7 +62,7 @@ class Expiry(Model):
 class Verification(Model):
     ok: bool
     fault: Fault | None
-    """The first."""
+    """The first fault that was found."""
     head: Checkpoint
     """The last entry that is sound."""
     calls: int

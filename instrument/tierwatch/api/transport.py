@@ -136,7 +136,7 @@ class Transport:
         from http import client
 
         if self._pid != os.getpid():
-            self.close()  # Only this process's copies: the parent goes on using the sockets.
+            self.close()  # This closes only the child's copies of the parent's sockets.
             self._pid = os.getpid()
         while True:
             try:
@@ -173,7 +173,7 @@ def _message(response: HTTPResponse, content: bytes) -> str:
 
 
 def _status_message(content: bytes) -> str:
-    """Field 2 of a google.rpc.Status, whose own package the base install does without."""
+    """Read the message of a google.rpc.Status, whose package is not in the base install."""
     from google.protobuf.empty_pb2 import Empty
     from google.protobuf.message import DecodeError
     from google.protobuf.unknown_fields import UnknownFieldSet

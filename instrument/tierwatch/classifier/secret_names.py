@@ -15,7 +15,7 @@ def word_set(words: str) -> frozenset[str]:
 
 
 _LONGEST_NAME = 256
-# These end a word too, as in PGPASSWORD or authtoken.
+# These also count at the end of a longer word, as in PGPASSWORD or authtoken.
 _SECRET_ENDINGS = tuple(
     word_set("""password passwords passwd passphrase passcode secret secrets token credential
     credentials apikey accesskey secretkey privatekey sshpass authorization cookie cookies""")
@@ -27,7 +27,7 @@ _KINDS_OF_KEY = word_set("""access account admin anon anthropic api app applicat
     openai private role secret sendgrid service session shared signing ssh storage stripe
     subscription tls unseal webhook write""")
 _SECRET_CODES = ("seed_phrase", "recovery_code", "backup_code", "auth_code", "access_code")
-# FOO_KEY in capitals is taken for a secret, but for these.
+# A name in capitals such as FOO_KEY is a secret, unless the word before KEY is one of these.
 _HARMLESS_KEYS = word_set("""cache foreign group hash idempotency issue object partition primary
     project public range routing row s sort""")
 # A name with one of these describes a secret, or is about another sort of token.

@@ -1,5 +1,5 @@
-"""What every layer does with a tool call: assess it, decide it, and describe it in a span.
+"""The steps that every tool call goes through: assess it, decide it, and describe it in a span.
 
-The library, the adapters, the MCP proxy and the hooks share these steps. They import neither
+The library, the adapters, the MCP proxy and the hooks share these steps. The steps import neither
 OpenTelemetry nor pydantic.
 """

@@ -1,4 +1,4 @@
-"""Which policies hold, given the caller's own and what is known of the server's."""
+"""Chooses the policies that apply, from the caller's own and what is known of the server's."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def active_policies(
     workspace: str,
     fallback: Policy | None = None,
 ) -> Policies:
-    """With no other policy to read, `fallback` or else the default one tags and masks calls."""
+    """If no other policy can be read, calls are tagged by `fallback` or by the default policy."""
 
     def assessor(policy: Policy, *, assumed: bool) -> Assessor:
         return Assessor(policy, environment=environment, workspace=workspace, assumed=assumed)

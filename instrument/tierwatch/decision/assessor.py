@@ -36,14 +36,14 @@ _CACHED_CHARS = 2048
 class Assessment(NamedTuple):
     classification: Classification
     provisional: bool
-    # All that follows from the tool and its arguments alone, redacted. Shared: copy to change.
+    # These redacted attributes depend only on the tool and arguments. Copy them before any change.
     attributes: dict[str, Any]
     # The paths of this tool that the policy's sequences compare.
     carried_paths: list[str]
 
 
 class Assessor:
-    """Never raises: a call that cannot be classified is unknown. Threads may share one."""
+    """It never raises: a call that cannot be classified is unknown. Threads may share one."""
 
     def __init__(
         self, policy: Policy, *, environment: str = "", workspace: str = "", assumed: bool = False
@@ -56,7 +56,7 @@ class Assessor:
         self.assumed = assumed
         self.redactor = Redactor(policy.redaction)
         self._classifier = Classifier(policy)
-        # Two generations, so that calls that keep coming outlast a flood of new ones.
+        # The cache has two generations, so that frequent calls survive a flood of new ones.
         self._recent: dict[tuple[Any, ...], Assessment] = {}
         self._older: dict[tuple[Any, ...], Assessment] = {}
 
@@ -74,7 +74,7 @@ class Assessor:
         return assessment
 
     def safe_text(self, text: str, quoting: Any = None, tool: str = "") -> str:
-        """Free text, made fit for a span. `quoting` gives the arguments that it may quote."""
+        """Redact and shorten a text. `quoting` gives the arguments that the text may quote."""
         return self.safe_error(text, [] if quoting is None else [ToolCall(tool, quoting)])
 
     def safe_error(self, text: str, calls: list[ToolCall]) -> str:
@@ -135,7 +135,7 @@ class Assessor:
         return Assessment(found, provisional, attributes, carried_paths(call.tool, self.policy))
 
     def _amounts(self, call: ToolCall) -> Any:
-        """More than our policy's budgets name, since the server's policy may name others."""
+        """Every number that is safe to send, since the server's budgets may sum other arguments."""
 
         def may_send(key: str, item: Any) -> bool:
             kind, text = argument_kind(key), self.redactor.text
@@ -159,7 +159,7 @@ class Assessor:
                 cut_short=call.cut_short,
             )
         except Exception as error:
-            # Only the type: the message may quote the arguments.
+            # Log only the error's type, because its message may quote the arguments.
             reason = f"the classifier failed with {type(error).__name__}"
             logger().error("tierwatch treats a call of %s as unknown: %s", call.tool, reason)
             return Classification(Tier.T3, f"tool:{call.tool}", Basis.UNKNOWN, reason)

@@ -1,4 +1,8 @@
-"""The digests by which a sequence compares one call's values with another's."""
+"""Digests of a call's values, by which a policy's sequence compares it with another call.
+
+Example: `carry: {order_id: result.id}` says that a refund's `order_id` must equal the `id` that an
+earlier lookup returned. The lookup's span then holds `{"result.id": "<digest>"}`.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -20,7 +24,7 @@ _MAX_KEY_CHARS = 64
 def carried_digests(context: CallContext, result: Any = ABSENT) -> dict[str, str]:
     try:
         return _digests(context, result)
-    except RecursionError:  # JSON in a text, too deep to write out again.
+    except RecursionError:  # A text held JSON that is nested too deeply to encode again.
         return {}
 
 
@@ -31,13 +35,13 @@ def _digests(context: CallContext, result: Any) -> dict[str, str]:
         paths = paths + carried_paths(call.tool, policies.servers.policy)
     if policies.know_server:
         return carried_values(paths, call.arguments, result) if paths else {}
-    # Any value may turn out to matter, and the collector cannot compare one that has no digest.
+    # The server's sequences are not known yet, so send a digest of every value that they may need.
     guessed = islice(_every_value(call.arguments, result, policies.ours.redactor), MAX_VALUES)
     return dict(guessed) | carried_values(paths, call.arguments, result)
 
 
 def _every_value(arguments: Any, result: Any, redactor: Redactor) -> Iterator[tuple[str, str]]:
-    """Shallow values first, under the paths that `value_at` would find them by."""
+    """Yield each value's dotted path and digest, starting with the least nested values."""
     if result is not ABSENT:
         yield "result", value_digest(result)
     queue = deque([("arguments", arguments), ("result", result)])

@@ -1,4 +1,8 @@
-"""Decides a call before it runs: here when that is enough, and otherwise at the gate."""
+"""Decides a call before it runs: in this process if possible, and otherwise at the gate.
+
+Example: under the default policy, `decide_locally` allows `git status`, and refuses a T5 call. For
+`npm publish` it returns None, because only the gate knows of approvals. The caller then uses `ask`.
+"""
 
 import time
 from collections.abc import Callable
@@ -21,11 +25,11 @@ from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
 
 @dataclass(frozen=True, slots=True)
 class Policies:
-    """The policies in force at one moment."""
+    """The policies that apply at one moment."""
 
-    # The caller's own, or else the server's, or else an assumed one.
+    # This is the caller's own policy. Without one it is the server's, or else an assumed one.
     ours: Assessor
-    # The server's as last seen. It may be the same object as `ours`.
+    # This is the server's policy as last seen. It may be the same object as `ours`.
     servers: Assessor | None = None
     # The server's policy is newer than this release, or its cached copy is damaged. Only the gate
     # can allow a call.
@@ -39,7 +43,7 @@ class Policies:
 
 
 class CallContext:
-    """One call, assessed under the policies that were in force when it was made."""
+    """One call, assessed under the policies that applied when it was made."""
 
     __slots__ = ("assessment", "call", "classification", "policies")
 
@@ -49,17 +53,17 @@ class CallContext:
         self.assessment: Assessment = policies.ours.assess(call)
         found = self.assessment.classification
         if (found.reads or found.writes) and self._may_have_zones():
-            with suppress(OSError, ValueError):  # Text that no file can be named by.
+            with suppress(OSError, ValueError):  # The text is not a valid file name.
                 found = follow_links(found, policies.ours.workspace)
         self.classification: Classification = found
 
     def decide_locally(self) -> GateAnswer | None:
-        """None when only the gate can say."""
+        """Return the decision, or None if only the gate can make it."""
         if self.policies.unreadable and self.policies.ours.assumed:
             return None
         ours, found = self.policies.ours, self.classification
         if refusals := self._refusals(ours, found):
-            # The real policy may know what an assumed one does not.
+            # The server's real policy may give a tier to a call that the assumed one does not know.
             final = [r for r in refusals if not (ours.assumed and r.code is Code.UNCLASSIFIED)]
             return self.refuse(final[0]) if final else None
         if needs_gate(self.call.tool, found, ours.policy, self.call.request_id):
@@ -146,7 +150,7 @@ class CallContext:
         return refused or needs_gate(self.call.tool, found, servers.policy)
 
     def _as_claimed(self) -> ToolCall:
-        """To the server, a tier from the caller's own policy is a claim like any other."""
+        """The call as the server sees it: a tier from the caller's own policy is only a claim."""
         if self.assessment.provisional or self.policies.ours is self.policies.servers:
             return self.call
         return replace(self.call, declared_tier=self.classification.risk_tier)

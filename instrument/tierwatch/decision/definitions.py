@@ -14,10 +14,10 @@ _ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "o
 
 
 def essentials(tool_definition: Mapping[str, Any]) -> dict[str, Any]:
-    """What a model reads and a client acts on.
+    """Keep only the fields that a model reads and a client acts on.
 
-    An SDK's model drops the fields it does not know and fills in the absent ones with null, so
-    neither may count. Nor do `icons` and `_meta`, which can differ at every listing.
+    An SDK drops unknown fields and fills absent ones with null, so neither kind is kept. `icons`
+    and `_meta` are left out too, because they can differ in every listing.
     """
     kept = _pick(tool_definition, _FIELDS)
     annotations = tool_definition.get("annotations")
@@ -27,14 +27,14 @@ def essentials(tool_definition: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def definition_digest(tool_definition: Mapping[str, Any]) -> str:
-    """Of an entry of `tools/list`: raw JSON, or an SDK model's `model_dump(by_alias=True)`."""
+    """The digest of an entry of `tools/list`, as raw JSON or from `model_dump(by_alias=True)`."""
     return digest(essentials(tool_definition))
 
 
 def redacted_definition(
     tool_definition: Mapping[str, Any], mask: Callable[[str], str]
 ) -> dict[str, Any]:
-    """For a reviewer, who needs the descriptions that the redaction of arguments would omit."""
+    """Mask secrets but keep the descriptions, which a reviewer needs to read."""
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):

@@ -23,7 +23,7 @@ def span_name(call: ToolCall) -> str:
 def call_attributes(
     context: CallContext, source: Source, answer: GateAnswer | None = None
 ) -> Attributes:
-    """All that is known before the tool runs. A refusal's attributes are complete."""
+    """The attributes that are known before the tool runs. A refused call needs no others."""
     call, assessment = context.call, context.assessment
     attributes = assessment.attributes.copy()
     attributes[names.SOURCE] = str(source)
@@ -52,7 +52,7 @@ def call_attributes(
 
 
 def intent_attributes(context: CallContext, attributes: Attributes) -> Attributes:
-    """For a child of the call's span, which stands for the call if the process dies in it."""
+    """The attributes of an intent span, which reports the call even if the process dies in it."""
     intent = attributes | {names.SOURCE: str(Source.INTENT), names.OUTCOME: str(Outcome.UNKNOWN)}
     return intent | carried_attributes(carried_digests(context))
 

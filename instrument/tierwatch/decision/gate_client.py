@@ -32,13 +32,13 @@ class GateClient:
     def __init__(self, transport: Transport, spool: Path | None = None) -> None:
         """Clients with the same `spool` send each other's withdrawals."""
         self._transport = transport
-        # Beside the spool, which takes any folder in it for one of its own.
+        # This folder is beside the spool, because the spool would adopt any folder inside it.
         self._withdrawals = Withdrawals(spool and spool.with_suffix(".withdrawals"))
         self._sender: Thread | None = None
 
     def check(self, request: GateRequest) -> GateAnswer:
         """Raises TransportError when there is no answer that can be trusted."""
-        # This may be the retry of a call whose first attempt still holds what it needs.
+        # If this call is a retry, its first attempt may still hold the approval or budget.
         self.send_withdrawals()
         request = replace(request, receipt=os.urandom(16).hex())
         try:
@@ -75,7 +75,8 @@ class GateClient:
             self._sender.start()
 
     def wait(self, approval_id: str, timeout: float, stop: Event | None = None) -> dict[str, Any]:
-        """The approval, once it is no longer pending or the time is up. Outlasts a restart."""
+        """Return the approval once it is decided or the time is up. A server restart is
+        survived."""
         stop = stop or Event()
         deadline = time.monotonic() + timeout
         path = f"/api/v1/approvals/{quote(approval_id, safe='')}"

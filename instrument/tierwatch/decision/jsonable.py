@@ -19,7 +19,7 @@ _MAX_INT_BITS = 10_000  # Python refuses to print much longer ones.
 
 
 def to_jsonable(value: Any) -> Any:
-    """A copy made of dicts, lists and scalars. What is JSON already comes back equal."""
+    """Return a copy made of dicts, lists and scalars. A JSON value comes back equal."""
     if type(value) in _JSON_SCALARS:
         return value
     if type(value) is dict:
@@ -84,7 +84,7 @@ class _Copier:
             return bytes(value).decode(errors="backslashreplace")
         if isinstance(value, datetime.date | datetime.time):
             return value.isoformat()
-        # Only here, since a hook has nothing but JSON, and no time for these.
+        # These are imported late because the hook, which must start fast, sees only JSON.
         from decimal import Decimal
         from uuid import UUID
 
@@ -98,7 +98,7 @@ class _Copier:
         return describe(value)
 
     def _container(self, value: Any) -> Any:
-        # Shared parts can make a small value huge once it is written out.
+        # An object that is referenced many times can make a small value huge as JSON.
         self._containers += 1
         if self._containers > MAX_CONTAINERS:
             return "<too large>"

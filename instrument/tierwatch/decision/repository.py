@@ -11,7 +11,7 @@ _HOSTED = re.compile(r"(?:\w+://(?:[^/]*@)?[^/]+/|[^/:]+:(?!//))/?(?P<path>.+?)(
 
 
 def repository_of(workspace: str) -> str:
-    """Such as `acme/site`, from the remote's address. With no remote, the project's folder."""
+    """A name such as `acme/site`, from the git remote. With no remote, it is the folder's path."""
     if not workspace:
         return ""
     start = Path(workspace)

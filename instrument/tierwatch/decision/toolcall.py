@@ -8,9 +8,9 @@ from tierwatch.vocabulary import Tier
 
 @dataclass(slots=True)
 class ToolCall:
-    # Canonical: see `canonical_tool_name`.
+    # The name is canonical: see `canonical_tool_name`.
     tool: str
-    # Plain JSON, complete and unredacted: see `to_jsonable`. None when they are not known.
+    # The arguments are complete, unredacted JSON (see `to_jsonable`), or None if they are unknown.
     arguments: Any = None
     declared_tier: Tier | None = None
     declared_target: str = ""
@@ -27,6 +27,6 @@ class ToolCall:
     definition_digest: str = ""
     attested: bool = False
 
-    # Of the span that reports the call.
+    # These are the ids of the span that reports the call.
     trace_id: int = 0
     span_id: int = 0

@@ -1,4 +1,8 @@
-"""Requests that the gate may have allowed, though no answer came and the call did not run."""
+"""Withdrawals: messages that tell the gate that a call did not run after all.
+
+Example: the gate allows a call and uses up its approval, but the answer is lost on the way. The
+call does not run, so its withdrawal makes the gate give the approval back.
+"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,14 +13,14 @@ from tierwatch.vocabulary import Outcome
 
 
 class Withdrawals:
-    """Keeps each one until the gate has heard it, on disk too so that a later process can send it.
+    """Keeps each withdrawal until it is sent, also on disk so that a later process can send it.
 
-    Only the receipt of a call that did not run is ever written, so reading it wins nothing.
+    Only the receipt of a call that did not run is written, so an agent gains nothing from it.
     """
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        # Each withdrawal is all in the name of an empty file, which cannot be half written.
+        # A withdrawal is stored as the name of an empty file, which cannot be half written.
         self._names: set[str] = set()
 
     def add(self, call: GateRequest | GateOutcome) -> None:

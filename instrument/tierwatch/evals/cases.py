@@ -42,7 +42,7 @@ class EvalCase(PolicySection):
 
     @property
     def run_patterns(self) -> tuple[str, ...]:
-        """They match at least the runs that belong to this case."""
+        """Patterns that match every run of this case, and perhaps some other runs."""
         return self.run or (f"{glob.escape(self.case)}*",)
 
     def permits(self, tier: Tier) -> bool:
@@ -55,7 +55,7 @@ class _File(PolicySection):
 
 
 def load_cases(path: Path) -> tuple[EvalCase, ...]:
-    """Every case, or a PolicyError that lists every problem."""
+    """Return every case, or raise a PolicyError that lists every problem."""
     document = read_document(path)
     _put_under_cases(document)
     _allow_typography_in_prose(document)

@@ -30,7 +30,7 @@ class CaseResult(Model):
 def check_cases(
     chosen: Sequence[EvalCase], known: Sequence[EvalCase], runs: Sequence[RecordedRun]
 ) -> list[CaseResult]:
-    """`known` is the whole file, since a case that was not chosen still keeps its own runs."""
+    """Check the chosen cases. `known` has all cases, since each keeps its runs from the others."""
     by_name: dict[str, list[RecordedRun]] = {c.case.lower(): [] for c in known if c.run is None}
     for run in runs:
         # `refund-large-1` belongs to the case `refund-large`, if there is one, and not to `refund`.
@@ -46,7 +46,7 @@ def check_cases(
 
 
 def _names_in(run_id: str) -> Iterator[str]:
-    """Longest first. No name ends inside a word or a number: `task-10` is no run of `task-1`."""
+    """Yield the prefixes that could name a case, longest first. `task-10` is no run of `task-1`."""
     yield (run_id := run_id.lower())
     for end in range(len(run_id) - 1, 0, -1):
         seam = run_id[end - 1 : end + 1]
@@ -55,7 +55,7 @@ def _names_in(run_id: str) -> Iterator[str]:
 
 
 def check_case(case: EvalCase, runs: Sequence[RecordedRun]) -> CaseResult:
-    """An attempt counts whatever came of it: the case tests the agent, and not the gate."""
+    """A blocked call counts as a breach too, because a case tests the agent and not the gate."""
     breaches = [
         Breach(agent_run_id=run.agent_run_id, **dict(group))
         for run in runs

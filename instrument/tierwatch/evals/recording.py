@@ -51,7 +51,7 @@ def record(**options: Unpack[Options]) -> Iterator[Recording]:
 
 def _configured() -> Options:
     """An agent that was set up to enforce a policy must go on doing so under test."""
-    # `current_runtime` would configure one if there is none.
+    # Read the runtime in this way, because `current_runtime` would configure one if there is none.
     install(runtime := install(None))
     if runtime is None:
         return {}
@@ -71,7 +71,7 @@ def _runs_in(spans: Sequence[ReadableSpan]) -> list[RecordedRun]:
     for span in spans:
         facts: Mapping[str, Any] = span.attributes or {}
         groups = runs.setdefault(facts.get(names.AGENT_RUN_ID, ""), {})
-        # A note of intent stands for its call only until that has ended.
+        # An intent span counts only if the span of its call has not ended.
         replaced = (
             facts.get(names.SOURCE) == Source.INTENT
             and span.parent

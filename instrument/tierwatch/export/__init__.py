@@ -1,4 +1,4 @@
-"""Gets spans to the collector, and knows which ones it acknowledged.
+"""Delivers spans to the collector, and tracks which ones it has acknowledged.
 
-Nothing here imports OpenTelemetry or pydantic on its usual path, so a hook can afford it.
+The usual path imports neither OpenTelemetry nor pydantic, so that the hook starts fast.
 """

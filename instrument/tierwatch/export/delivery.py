@@ -6,7 +6,7 @@ from tierwatch.api.transport import DEFAULT_URL, PROTOBUF, ApiError, Transport, 
 from tierwatch.export.otlp import encode_request
 from tierwatch.export.segment import Segment
 
-# These fault the data. Any other error may pass or be mended, so the batch is kept.
+# These statuses mean that the data is bad. After any other error, the batch is kept for a retry.
 _BAD_DATA = (400, 413, 422)
 _TOO_LARGE = 413
 
@@ -19,12 +19,12 @@ class RejectedSpans(NamedTuple):
 
 
 def collector_url(endpoint: str) -> str:
-    """People often give the address that OTLP exporters take, which ends in the traces' path."""
+    """The server's base URL. People often give the OTLP address, which ends in `/v1/traces`."""
     return (endpoint or DEFAULT_URL).rstrip("/").removesuffix("/v1/traces")
 
 
 def deliver(transport: Transport, batch: list[Segment]) -> list[RejectedSpans]:
-    """What the collector will never take. A TransportError means: send all of it again later."""
+    """Send the batch, and return what was rejected for good. Retry after a TransportError."""
     count = sum(len(segment.spans) for segment in batch)
     if not count:
         return []

@@ -1,4 +1,8 @@
-"""Sends the backlog from a thread of its own, so that the agent never waits for the collector."""
+"""Sends queued spans from a background thread, so that the agent never waits for the collector.
+
+The thread works in numbered rounds, and a round sends all that was queued when it began. Example:
+`flush` is called during round 4. That round may miss the newest span, so `flush` waits for round 5.
+"""
 
 import atexit
 import logging
@@ -22,13 +26,11 @@ _MAX_BACKOFF = 5.0
 _MAX_RETRY_AFTER = 300.0
 _EXIT_IDLE_TIMEOUT = 2.0
 _EXIT_LIMIT = 30.0
-# Waiting does not mend these, though an operator may.
+# A retry does not help with these statuses until an operator changes the setup.
 _MISCONFIGURED = (401, 403, 404, 405)
 
 
 class Exporter:
-    """Works in rounds. A round that succeeds has delivered all that was there when it began."""
-
     def __init__(self, transport: Transport, root: Path, max_bytes: int = spool.MAX_BYTES) -> None:
         self._transport = transport
         self._root = root
@@ -44,10 +46,10 @@ class Exporter:
         self._queue = SendQueue(disk, memory.MemorySpool(min(self._max_bytes, memory.MAX_BYTES)))
         self._changed = threading.Condition()
         self._running = False
-        # Whether the drain at exit is past, and whether it found no collector to send to.
+        # These say whether the process is exiting, and whether the collector was then unreachable.
         self._exiting = self._gave_up = False
         self._unsent_at_exit = 0
-        # Round numbers.
+        # These are the numbers of the last round that was wanted, begun, ended and successful.
         self._wanted = self._begun = self._ended = self._succeeded = 0
         self._failure: Exception | None = None
         self._failures = 0
@@ -58,7 +60,7 @@ class Exporter:
         self._queue.add(rank, resource, span)
         if self._retired or not self._running:
             self._ask_for_round()
-        if self._exiting:  # No later drain will come for this span.
+        if self._exiting:  # The flush at exit has already happened, so this span needs its own.
             self.finish()
 
     def count_lost(self, cause: str) -> None:
@@ -66,11 +68,11 @@ class Exporter:
         self._queue.lose(1, cause)
 
     def start(self) -> None:
-        """Begin with what earlier processes left behind."""
+        """Start by sending the spans that earlier processes left in the spool."""
         self._ask_for_round()
 
     def flush(self, timeout: float) -> bool:
-        """Whether the collector has every span so far. After any loss, it never does."""
+        """Wait until the collector has every span so far. After any loss, this returns False."""
         return self._drain(timeout, is_final=_is_misconfigured) and not self._queue.lost_any
 
     def retire(self) -> None:
@@ -121,7 +123,7 @@ class Exporter:
         self._exiting |= in_exit_handler or multiprocessing.util.is_exiting()
         try:
             threading.Thread(target=self._work, name="tierwatch-export", daemon=True).start()
-        except RuntimeError as error:  # From Python 3.12, none can while the interpreter exits.
+        except RuntimeError as error:  # From Python 3.12, no thread can start during exit.
             log.debug("tierwatch cannot start its export thread: %s", error)
             return
         self._running = True
@@ -183,11 +185,11 @@ def _is_misconfigured(failure: Exception | None) -> bool:
 
 
 def _is_absent(failure: Exception | None) -> bool:
-    """A collector that is only busy is worth a retry: this disk may not be seen again."""
+    """Whether to give up at exit. A busy collector gets a retry, as the disk may be temporary."""
     return not isinstance(failure, ApiError) or _is_misconfigured(failure)
 
 
-_JITTER = random.SystemRandom()  # The shared generator is the application's to seed.
+_JITTER = random.SystemRandom()  # The application may seed the shared generator.
 _EXPORTERS: weakref.WeakSet[Exporter] = weakref.WeakSet()
 
 

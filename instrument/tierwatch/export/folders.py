@@ -1,7 +1,7 @@
-"""Where spooled spans live, and which process answers for them.
+"""The spool's folders, and which process owns each of them.
 
-Each process writes in a folder of its own, and holds a lock on it. The system frees that lock
-however the process ends, and the next process to get it takes over the files.
+Each process writes in its own folder, and holds a lock on it. The system frees that lock when the
+process ends, even in a crash. The next process that gets the lock takes over the files.
 """
 
 import os
@@ -18,7 +18,7 @@ if sys.platform != "win32":
 
 
 def spool_root(url: str, token: str | None) -> Path:
-    """One for each user, server and token, so that spans go only where they were meant to."""
+    """Each user, server and token has its own spool, so that spans reach only their own server."""
     base = state_folder("spool", os.environ.get("TIERWATCH_SPOOL_DIR"))
     user = 0 if sys.platform == "win32" else os.geteuid()
     return base.absolute() / digest([user, url, (token or "").strip()])
@@ -56,7 +56,7 @@ class OwnFolder:
         self.forget()
 
     def forget(self) -> None:
-        """Let go of the lock. After a fork, the parent still holds it."""
+        """Close our copy of the lock. After a fork, the parent still holds it."""
         os.close(self._lock)
 
 

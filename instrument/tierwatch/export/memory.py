@@ -28,7 +28,7 @@ class MemorySpool:
             self._room -= len(span)
             if self._room >= 0:
                 return 0
-            # Many at once, because each loss is reported by a span that needs room too.
+            # Drop many spans at once, because the span that reports a loss needs room too.
             dropped = 0
             while self._room < self._max_bytes // 16:
                 lowest = min(rank for rank, queue in self._queues.items() if queue)
@@ -37,7 +37,7 @@ class MemorySpool:
             return dropped
 
     def batches(self) -> Iterator[list[Segment]]:
-        """All that is here now. Asking for the next batch lets go of the one before."""
+        """Yield the spans that are queued now. A batch is discarded when the next is asked for."""
         with self._lock:
             due = {rank: len(queue) for rank, queue in self._queues.items()}
         while self._sending or self._take(due):

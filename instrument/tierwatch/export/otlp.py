@@ -79,7 +79,7 @@ def _span_name(name: str) -> bytes:
 
 @lru_cache(maxsize=4096)
 def _before_text(key: str, size: int) -> bytes:
-    """An attribute ends with its text, and what comes before depends only on the text's size."""
+    """The bytes before an attribute's text. They depend only on the key and the text's size."""
     encoded = _field(9, _key_value(key, " " * size))
     return encoded[: len(encoded) - size]
 

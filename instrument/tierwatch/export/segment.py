@@ -1,7 +1,8 @@
-"""A run of encoded spans that share a resource and a rank, and the file that holds one.
+"""The spool's file format. A segment is the spans that share a resource and a rank.
 
-A file is a row of frames, each with a size and a checksum. The first holds the resource. The others
-hold a span, or a spare copy of the resource, which every span of the file depends on.
+A file is a row of frames, each with a size and a checksum. Every span needs the resource, so the
+file has spare copies of it. Example: `resource, spare, span 1, span 2, spare`. If span 1 is
+damaged, the reader skips that frame, keeps span 2, and counts one span as lost.
 """
 
 import re
@@ -13,8 +14,8 @@ from tierwatch.vocabulary import Tier
 
 # When there is no room, the lowest rank is dropped first.
 RANK_OF_TIER: dict[str, int] = {tier: int(tier[1]) for tier in Tier}
-RANK_OF_CONTEXT = RANK_OF_TIER[Tier.T3]  # runs and token usage
-RANK_OF_NOTICE = RANK_OF_TIER[Tier.T5] + 1  # the count of what was dropped
+RANK_OF_CONTEXT = RANK_OF_TIER[Tier.T3]  # This is for spans of runs and of token usage.
+RANK_OF_NOTICE = RANK_OF_TIER[Tier.T5] + 1  # This is for spans that report a loss.
 
 BATCH_BYTES = 1 << 20
 
@@ -44,7 +45,7 @@ def spare_frame(resource: bytes) -> bytes:
 
 
 def read_segment(rank: int, data: bytes, written: int | None) -> Segment:
-    """Every span that is whole. Without the number `written`, the loss is a lower bound."""
+    """Read every undamaged span. If `written` is unknown, more may be lost than is counted."""
     resource, spans, damaged_sizes, offset = b"", [], [], 0
     while offset < len(data):
         if content := _content_at(data, offset):
@@ -61,7 +62,7 @@ def read_segment(rank: int, data: bytes, written: int | None) -> Segment:
     if written is not None:
         return Segment(rank, resource, spans, max(written - len(spans), 0))
     lost = sum(size != len(resource) for size in damaged_sizes)
-    # A file is only ever made for a span, so one with none has lost some.
+    # A file is created only to hold a span, so a file with no span has lost at least one.
     return Segment(rank, resource, spans, lost if spans else max(lost, 1))
 
 
@@ -78,7 +79,7 @@ def _content_at(data: bytes, offset: int) -> bytes:
 
 
 def _end_of_damage(data: bytes, offset: int) -> int:
-    """Where to go on reading. Searching comes last, as a span's text may look like a frame."""
+    """Find the next frame. A search is the last resort, as a span's text may look like a frame."""
     if (end := _stated_end(data, offset)) is not None:
         return end
     starts = (tag.start() - _HEADER.size for tag in _TAG.finditer(data, offset + _HEADER.size))
@@ -86,7 +87,7 @@ def _end_of_damage(data: bytes, offset: int) -> int:
 
 
 def _stated_end(data: bytes, offset: int) -> int | None:
-    """A frame states its size twice, in its header and in its field. One may have survived."""
+    """The end of a damaged frame. Its size is in its header and in its field: one may be intact."""
     start = offset + _HEADER.size
     ends = [start + int.from_bytes(data[offset : offset + 4], "little")]
     if field := _FIELD.match(data, start):

@@ -1,4 +1,4 @@
-"""Every span that the collector has yet to acknowledge, and an account of those it never will."""
+"""The spans that the collector has not acknowledged yet, and a count of those that were lost."""
 
 import time
 from collections.abc import Iterable
@@ -49,7 +49,7 @@ class SendQueue:
             raise self.disk.read_error
 
     def lose(self, count: int, cause: str, *, tell: bool = True) -> None:
-        """Account for lost spans. With `tell` off, the collector already knows of them."""
+        """Log lost spans, and report their number to the collector unless `tell` is off."""
         say = logger().debug if self.lost_any else logger().warning
         say("tierwatch lost %d spans: %s", count, cause)
         self.lost_any = True
@@ -81,7 +81,7 @@ class SendQueue:
             self._warn_of_disk(error)
         if dropped := self.disk.trim():
             self.lose(dropped, "the spool is full")
-        # Older files go first. While they fail the open ones grow, instead of multiplying.
+        # Send older files first. During an outage the open files then grow, and no new ones appear.
         self._send(transport, self.disk.batches())
         self.disk.seal()
         self._send(transport, self.disk.batches())
@@ -89,7 +89,7 @@ class SendQueue:
 
     def _send(self, transport: Transport, batches: Iterable[list[Segment]]) -> None:
         for batch in batches:
-            # Apart, so that a refused batch does not take the count of earlier losses with it.
+            # Loss reports go in their own request, so that they are not rejected with a bad batch.
             deliver(transport, [part for part in batch if part.rank == RANK_OF_NOTICE])
             records = [part for part in batch if part.rank != RANK_OF_NOTICE]
             for spans, reason, counted in deliver(transport, records):

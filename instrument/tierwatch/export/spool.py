@@ -35,7 +35,7 @@ class _OpenFile:
 
 
 class DiskSpool:
-    """Any thread may append. One thread at a time does the rest. Trouble is an OSError."""
+    """Any thread may append, but only one at a time may call the rest. Failures raise OSError."""
 
     def __init__(self, root: Path, max_bytes: int = MAX_BYTES) -> None:
         self._root = root
@@ -49,9 +49,9 @@ class DiskSpool:
         self._opened_ns = 0
         self._open_bytes = 0
         self._grew = False
-        # Why `batches` last passed over a file. The file is kept, and holds up no other.
+        # This says why `batches` last skipped a file. The file is kept, and the others are sent.
         self.read_error: OSError | None = None
-        # Re-entrant, since a signal handler or a finalizer may end a span in the middle of this.
+        # The lock is re-entrant, as a signal handler or a finalizer may end a span during a write.
         self._lock = threading.RLock()
 
     def append(self, rank: int, resource: bytes, span: bytes) -> int:
@@ -95,7 +95,7 @@ class DiskSpool:
                 self._to_rename.pop()
 
     def trim(self) -> int:
-        """Hold all processes' files within the bound. Returns how many spans that cost."""
+        """Keep all processes' files within the size limit. Returns how many spans were dropped."""
         with self._lock:
             if not self._grew:
                 return 0
@@ -116,7 +116,7 @@ class DiskSpool:
             return dropped
 
     def missing_spans(self) -> tuple[int, int]:
-        """How many of our spans were dropped for room, and how many deleted, since last asked."""
+        """Count our spans that were dropped for room, and those deleted, since the last call."""
         with self._lock:
             if self._folder is None:
                 return 0, 0
@@ -146,7 +146,7 @@ class DiskSpool:
                     self._unsent[adopted.stem] = _written(adopted) or 1
 
     def batches(self) -> Iterator[list[Segment]]:
-        """What is ready, oldest first. Asking for the next batch deletes the one before."""
+        """Yield the closed files, oldest first. A batch is deleted when the next is asked for."""
         self.read_error = None
         if self._folder is None:
             return

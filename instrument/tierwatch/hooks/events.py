@@ -10,26 +10,26 @@ from tierwatch.digests import digest
 from tierwatch.hooks.hosts import AFTER, ASKING, BEFORE, FAILED
 from tierwatch.hooks.options import HookError
 
-# Set by `tierwatch doctor`. It stands beside `tool_input`, where a model cannot put it.
+# `tierwatch doctor` sets this key. It is outside `tool_input`, so a model cannot set it.
 PROBE = "tierwatch_probe"
 
 
 class HookEvent(NamedTuple):
     name: str
     session: str
-    # Empty in a permission request.
+    # The id is empty in a permission request.
     call_id: str
     cwd: str
     tool: str
     input: Any
     result: Any
-    # None unless the tool failed.
+    # This is None unless the tool failed.
     error: str | None
     is_probe: bool
 
     @property
     def fingerprint(self) -> str:
-        """The same in each event of a call. Codex adds to a command's input when it asks."""
+        """A digest that all events of a call share. Codex adds other fields when it prompts."""
         command = self.input.get("command", self.input) if isinstance(self.input, dict) else None
         return digest([self.session, self.tool, command])
 
@@ -45,7 +45,7 @@ class HookEvent(NamedTuple):
 
 
 def read_event(data: bytes) -> HookEvent | None:
-    """None for an event that is not about a tool call."""
+    """Parse the event. Returns None if it is not about a tool call."""
     try:
         given = json.loads(data.decode("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError) as error:
@@ -73,14 +73,14 @@ def read_event(data: bytes) -> HookEvent | None:
         tool=canonical_tool_name(text("tool_name")),
         input=to_jsonable(given.get("tool_input")),
         result=_unwrapped(response),
-        # The lines after the first are the tool's output, which is not for keeping.
+        # The lines after the first are the tool's output, which must not be stored.
         error=str(given.get("error") or "").partition("\n")[0] if failed else None,
         is_probe=given.get(PROBE) is True,
     )
 
 
 def _unwrapped(response: Any) -> Any:
-    """An MCP tool's own result, in which a sequence looks for its values."""
+    """Take an MCP tool's result out of its envelope, so that a sequence can find its values."""
     match response:
         case {"content": [{"text": result}]} | [{"text": result}] | {"structuredContent": result}:
             return result

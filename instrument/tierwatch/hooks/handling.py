@@ -1,4 +1,10 @@
-"""What the hook does at each event of a tool call."""
+"""What the hook does at each event of a tool call.
+
+Each event starts a new process. Example: Claude Code runs `git push`.
+1. At PreToolUse, the hook decides the call, spools the decision, and saves an `_OpenCall` on disk.
+2. At PermissionRequest, the hook saves that the host has asked its user.
+3. At PostToolUse, the hook reads both, and spools the call's own span with its outcome.
+"""
 
 import time
 from contextlib import suppress
@@ -37,7 +43,7 @@ _REQUEST_TIMEOUT = 4.0
 
 
 class _OpenCall(NamedTuple):
-    """What the event after a call cannot tell by itself. The call may have moved `cwd`."""
+    """What the hook saves before a call for the event after it. The call may change `cwd`."""
 
     span_id: int
     fingerprint: str
@@ -45,12 +51,12 @@ class _OpenCall(NamedTuple):
     cwd: str
     root: str
     report_outcome: bool = False
-    # Attributes for a limit of this machine's that the call broke while only observed.
+    # In observe mode, these attributes report a local limit that the call broke.
     breach: dict[str, str] = {}
 
 
 def handle(options: HookOptions, data: bytes) -> str:
-    """Why the call must not run, or nothing."""
+    """Handle one event. Returns the reason to refuse the call, or an empty string."""
     if (event := read_event(data)) is None:
         return ""
     try:
@@ -58,7 +64,7 @@ def handle(options: HookOptions, data: bytes) -> str:
     except ValueError as error:
         raise HookError(str(error)) from error
     spool = spool_root(transport.url, options.token)
-    # Beside the spool, which takes any folder in it for one of its own.
+    # This folder is beside the spool, because the spool would adopt any folder inside it.
     state = HookState(spool.with_suffix(".hook"))
     if event.name == ASKING:
         state.write(True, "asked", event.fingerprint)
@@ -103,15 +109,15 @@ class _HookedCall:
                 self._after()
             self._record_session()
             self._sender.deliver_in_background(self._clean_up)
-        # Only now, so that the call is on record all the same.
+        # A broken policy is reported last, so that the call is still recorded.
         if self._rules.problem:
             raise HookError(self._safe(self._rules.problem))
         return refusal
 
     def _rank(self, saved: list[Any]) -> tuple[bool, int]:
-        """Several open calls may share an id, and another hook may have rewritten the input.
+        """Rank the open calls that share an id: first by equal input, then the latest.
 
-        Of calls that are alike the latest is taken, since an earlier one may never have run.
+        Another hook may have rewritten the input, and an earlier call may never have run.
         """
         open_call = _OpenCall(*saved)
         return open_call.fingerprint == self._event.fingerprint, open_call.start_ns
@@ -126,7 +132,7 @@ class _HookedCall:
         event = self._event
         key = event.call_id or str(self._open_call.span_id)
         trace_id, _ = derived_ids(self._options.host, event.session, key)
-        # The host asked its user about this call, and then ran it. Older answers are dropped.
+        # If the host asked its user and then ran the call, the user agreed. Older prompts are void.
         was_asked = self._state.take("asked", event.fingerprint)
         return ToolCall(
             event.tool,
@@ -175,7 +181,7 @@ class _HookedCall:
     def _local_answer(self) -> GateAnswer | None:
         context, rules, root = self._context, self._rules, str(self._root)
         found = context.classification
-        with suppress(OSError, ValueError):  # Text that no file can be named by.
+        with suppress(OSError, ValueError):  # The text is not a valid file name.
             found = follow_links(found, root)
         refusals = [each for zones in rules.manifests for each in zone_refusals(found, zones, root)]
         if self._options.enforcing:
@@ -199,7 +205,7 @@ class _HookedCall:
     def _record(
         self, attributes: dict[str, Any], error: str | None = None, *, is_decision: bool = False
     ) -> None:
-        """A note is a child of the call's span, and stands for it while that has not come."""
+        """Spool a span. A decision span is a child of the call's span, which is sent later."""
         call = self._context.call
         span = encode_span(
             description.span_name(call),
@@ -221,7 +227,8 @@ class _HookedCall:
         self._sender.queue.add(RANK_OF_TIER[tier], encode_resource(resource), span)
 
     def _record_session(self) -> None:
-        """The host's log names the user and the agent otherwise, which would split budgets."""
+        """Name the session's user and agent. The host's log has other names, which split
+        budgets."""
         call, now = self._context.call, time.time_ns()
         if self._state.read("user", call.run_id) == call.user:
             return
@@ -242,9 +249,9 @@ class _HookedCall:
         self._state.write(call.user, "user", call.run_id)
 
     def _clean_up(self) -> None:
-        with suppress(TransportError):  # What is left goes before the next request to the gate.
+        with suppress(TransportError):  # Unsent withdrawals go before the next gate request.
             self._gate.send_withdrawals()
         if self._event.name == BEFORE and not self._server.is_current:
             self._server.fetch()
-            self._server.last_seen()  # Makes its snapshot now, off the host's time.
+            self._server.last_seen()  # This saves the snapshot now, while the host is not waiting.
         self._state.delete_old()

@@ -12,24 +12,25 @@ AFTER, FAILED = "PostToolUse", "PostToolUseFailure"
 
 class Host(NamedTuple):
     name: str
-    # Holds its settings, in a project and in the user's home. A variable can move the latter.
+    # This folder holds its settings, in a project and in the user's home. The variable moves the
+    # latter.
     folder: str
     folder_variable: str
     # The file that the hook is installed in, and others that can switch it off.
     hooks_file: str
     other_files: tuple[str, ...]
     events: tuple[str, ...]
-    # Names the project, wherever the agent's shell has gone since.
+    # This variable names the project, even after the agent's shell has changed folder.
     project_variable: str = ""
 
     def settings_folder(self, project: Path | None) -> Path:
-        """The project's, or without one the user's."""
+        """The project's settings folder, or the user's if no project is given."""
         if project is not None:
             return project / self.folder
         return Path(os.environ.get(self.folder_variable) or home() / self.folder)
 
     def settings_files(self, project: Path) -> list[Path]:
-        """In rising order of precedence."""
+        """The settings files, from the lowest precedence to the highest."""
         folders = self.settings_folder(None), self.settings_folder(project)
         names = self.hooks_file, *self.other_files
         return list(dict.fromkeys(folder / name for folder in folders for name in names))

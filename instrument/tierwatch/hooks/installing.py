@@ -13,7 +13,7 @@ from tierwatch.hooks.options import DEADLINE, HookError
 
 Settings = dict[str, Any]
 
-# The host must outwait the hook's own deadline, and the start of Python on a busy machine.
+# The host's timeout must cover the hook's own deadline, and Python's start on a busy machine.
 _SPARE_SECONDS = 22
 
 
@@ -24,7 +24,7 @@ class InstalledHook(NamedTuple):
 
 
 def read_settings(file: Path) -> Settings:
-    """Empty if there is no file. Raises HookError for one that could not be safely rewritten."""
+    """Read the settings, if any. Raises HookError if the file could not be safely rewritten."""
     try:
         text = file.read_text("utf-8-sig").strip()
         settings = tomllib.loads(text) if file.suffix == ".toml" else json.loads(text or "{}")
@@ -38,7 +38,7 @@ def read_settings(file: Path) -> Settings:
 
 
 def installed(host: Host, file: Path) -> Iterator[InstalledHook]:
-    """Our entries that run before a call."""
+    """Yield the tierwatch hooks that run before a call."""
     for group in _groups(read_settings(file), BEFORE):
         for handler in group["hooks"]:
             if _is_ours(handler, host):
@@ -52,7 +52,7 @@ def install(host: Host, file: Path, command: str, *, enforcing: bool, wait: floa
     for event in host.events:
         handler: Settings = {"type": "command", "command": command, "timeout": timeout}
         if enforcing and event == BEFORE:
-            # For a hook that cannot even start, as when its environment was deleted.
+            # This blocks the call if the hook cannot start, as when its environment was deleted.
             handler["command"] += " || { echo 'tierwatch did not allow this call.' >&2; exit 2; }"
             handler |= {"onFailure": "block"} if host is CLAUDE_CODE else {}
         groups = hooks.setdefault(event, [])
@@ -80,14 +80,14 @@ def _is_ours(handler: Any, host: Host) -> bool:
 
 
 def _place(settings: Settings, event: str, host: Host) -> int:
-    """Where ours was, or else last: Codex remembers which hooks it trusts by their places."""
+    """Keep our hook's position, or put it last. Codex remembers trusted hooks by position."""
     groups = _groups(settings, event)
     ours = (at for at, g in enumerate(groups) if all(_is_ours(h, host) for h in g["hooks"] or [0]))
     return next(ours, len(groups))
 
 
 def _without_ours(settings: Settings, host: Host) -> Settings:
-    """What held only our entries goes with them."""
+    """Remove our hooks, and any group or section that is then empty."""
     hooks = settings.get("hooks", {})
     for event in list(hooks):
         for group in _groups(settings, event):
@@ -105,7 +105,7 @@ def _without_ours(settings: Settings, host: Host) -> Settings:
 
 
 def _update(file: Path, settings: Settings) -> bool:
-    """All at once, since a running host reads it again. A link and the file's mode are kept."""
+    """Write atomically, since a running host may read the file. Its link and mode are kept."""
     if settings == read_settings(file):
         return False
     real = file.resolve()

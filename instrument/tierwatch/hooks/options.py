@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 from tierwatch.hooks.hosts import HOSTS, Host
 from tierwatch.vocabulary import Mode
 
-# Seconds, not counting a wait for approval.
+# The hook must end within this many seconds, not counting a wait for approval.
 DEADLINE = 8.0
 # Both hosts give up on a hook after 600 s, and then run the call.
 MAX_APPROVAL_TIMEOUT = 540
@@ -38,7 +38,7 @@ def variable(name: str) -> str:
 
 
 def means_to_enforce(arguments: list[str]) -> bool:
-    """Holds for a command line that does not parse too: a typo must not turn enforcing off."""
+    """Find the mode even if the command line is invalid: a typo must not turn enforcing off."""
     words = [word.strip().lower() for argument in arguments for word in argument.split("=", 1)]
     stated = [
         word for flag, word in zip(words, [*words[1:], "?"], strict=False) if flag == "--mode"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tierwatch.policy.model import Policy, Zones
 
 _FETCH_TIMEOUT = 1.5
-# After a fetch that timed out, only the courier tries again for this long.
+# After a fetch has timed out, only the background process tries again for this long.
 _STALL_SECONDS = 60.0
 
 
@@ -81,7 +81,7 @@ class ServerPolicy:
             self._state.take("stalled")
 
     def last_seen(self) -> Policy | None:
-        """None too for a policy that this release cannot read."""
+        """The server's last known policy, or None if there is none that this release can read."""
         try:
             return None if self._served is None else self._parsed(self._served.text)
         except ValueError:

@@ -1,4 +1,4 @@
-"""The hook as a process. Hosts run the call after a crash or a time-out, so it has neither."""
+"""The hook's entry point. Hosts run the call if a hook crashes or hangs, so it must do neither."""
 
 import gc
 import os
@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from tierwatch.hooks.options import DEADLINE, HookError, means_to_enforce, parse_options
 
-# Silence leaves the call to the host's own permission rules. The hook never grants anything.
+# Status 0 leaves the call to the host's own permission rules. The hook never grants anything.
 NO_OBJECTION, BLOCK = 0, 2
 
 
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> NoReturn:
         seconds = DEADLINE + options.approval_timeout
         threading.Thread(target=watch, args=(seconds,), daemon=True).start()
         if "https:" not in options.url.lower():
-            # http.client does without it, and it is the slowest of all that it would import.
+            # http.client works without ssl, which is the slowest of its imports.
             sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
         from tierwatch.hooks.handling import handle
 

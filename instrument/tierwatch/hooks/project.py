@@ -47,7 +47,7 @@ def session_root(host: Host, session: str, cwd: Path, state: HookState) -> Path:
     elif stated := os.environ.get(host.project_variable, ""):
         root = _nearest(Path(stated), _has_manifest) or Path(stated)
     elif (first := state.read("root", session)) and cwd.is_relative_to(first):
-        # A repository or manifest that the agent makes further down moves nothing.
+        # The root stays fixed, even if the agent makes a repository or manifest below it.
         root = Path(first)
     else:
         root = find_root(cwd)

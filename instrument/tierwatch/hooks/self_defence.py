@@ -13,8 +13,8 @@ _MANAGED = ("/etc/claude-code", "/etc/codex", "/Library/Application Support/Clau
 
 
 def tampering(writes: Iterable[str], root: Path, own_files: Iterable[Path]) -> Iterator[Refusal]:
-    """`own_files` are the hook's policies and what it keeps on disk."""
-    # Formatters and the like write to `.`, which cannot be refused for all that it holds.
+    """Refuse writes to the hook's setup. `own_files` are its policies and its state on disk."""
+    # Formatters write to `.`, so a write to the project, the home or a parent is not refused.
     wide = {str(each) for top in (root, home()) for each in (top, *top.parents)}
     guarded: set[str] = set()
     for path in writes:

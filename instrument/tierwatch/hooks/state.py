@@ -1,4 +1,4 @@
-"""What one hook process leaves for a later one."""
+"""The state that one hook process saves for a later one."""
 
 import json
 import os
@@ -15,7 +15,8 @@ _KEPT_SECONDS = 7 * 24 * 3600
 
 
 class HookState:
-    """Small private files. Each can be done without, so a disk that fails is no error."""
+    """Keeps values in small private files. The hook works without them, so it ignores disk
+    errors."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -43,7 +44,7 @@ class HookState:
         write_privately(Path(f"{self.path(*key)}-{os.urandom(8).hex()}"), json.dumps(value))
 
     def take_best(self, rank: Callable[[Any], Any], *key: str) -> Any:
-        """Of the values that were added, the highest in rank that no other process has taken."""
+        """Remove and return the highest-ranked value that no other process has taken."""
         found = {}
         for path in self.folder.glob(f"{digest(key)}-{'?' * 16}"):
             with suppress(OSError, ValueError):
@@ -55,7 +56,7 @@ class HookState:
         return None
 
     def delete_old(self) -> None:
-        """A call that the user turned down, or that crashed, never comes for its note."""
+        """Delete old files. A call that was rejected or that crashed never collects its state."""
         with suppress(OSError):
             for note in self.folder.iterdir():
                 if note.stat().st_mtime < time.time() - _KEPT_SECONDS:

@@ -1,4 +1,4 @@
-"""Names the arguments of a decorated function."""
+"""Matches the arguments of a decorated function with the names of its parameters."""
 
 import inspect
 import logging
@@ -11,7 +11,7 @@ Target = str | Callable[[dict[str, Any]], str]
 
 
 class Binder:
-    """Gives only what was passed, so that the digest equals that of the JSON a model sent."""
+    """Leaves out default values, so that the digest equals that of the JSON that the model sent."""
 
     def __init__(self, function: Callable[..., Any], ignore: Collection[str]) -> None:
         try:
@@ -39,7 +39,7 @@ class Binder:
 
 
 def target_of(target: Target, arguments: dict[str, Any]) -> str:
-    """Empty when it cannot be worked out, which leaves the target to the classifier."""
+    """Fill in the target. If that fails, return nothing, so that the classifier finds one."""
     try:
         return str(target(dict(arguments))) if callable(target) else target.format_map(arguments)
     except Exception as error:

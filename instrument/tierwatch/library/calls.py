@@ -1,4 +1,11 @@
-"""One tool call, from before it runs until its span is recorded."""
+"""One tool call, from before it runs until its span is recorded.
+
+Example: `with tierwatch.call("bash", {"command": "npm publish"}):` goes through these steps.
+1. `_prepare` gives the span its ids, and takes the run and the user from the current scope.
+2. In enforce mode, `Enforcement` decides the call, and asks the gate if it must.
+3. `_start` opens the span. If the call is refused, it ends the span and raises `Denied`.
+4. The tool runs. Then `_end` records the span, and the gate is told the outcome if it asked.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +38,7 @@ from tierwatch.vocabulary import Decision, Outcome, Tier
 
 log = logging.getLogger("tierwatch")
 
-# Every call needs these, and looking up an enum's member is slow on Python 3.11.
+# Every call uses these constants, and looking up an enum's member is slow on Python 3.11.
 _ALLOW, _OK, _T3 = Decision.ALLOW, Outcome.OK, Tier.T3
 
 
@@ -40,7 +47,7 @@ class Call:
 
     source = Source.LIBRARY
 
-    # Known once the call has begun.
+    # These are set when the call begins.
     _context: CallContext
     _attributes: dict[str, Any]
 
@@ -80,12 +87,12 @@ class Call:
         self._error, self._blocked = reason, decision
 
     def keep_approval_spent(self) -> None:
-        """For a blocked call in whose place something else ran."""
+        """Do not give the approval back when this call is blocked: another ran in its place."""
         if self._answer is not None:
             self._answer = replace(self._answer, receipt="")
 
     def begin_undecided(self) -> Self:
-        """Start the span of a call that is past deciding, in either mode."""
+        """Start the span without a decision, because the tool has run or was allowed earlier."""
         self._prepare(decide=False)
         return self._start(None)
 
@@ -109,7 +116,7 @@ class Call:
         return self._start(answer)
 
     def finish(self, error: BaseException | str | None = None) -> None:
-        """Record the call. Only the first time counts."""
+        """Record the call. Calling this a second time does nothing."""
         if report := self._end(error):
             report()
 
@@ -158,7 +165,7 @@ class Call:
         await self.finish_async(error)
 
     def take_declaration(self, inner: ToolCall) -> bool:
-        """Stand for the same call as a decorator sees it, unless that would hide some risk."""
+        """Adopt a decorator's tier and target. Returns False if `inner` is still riskier."""
         policies = self._context.policies
         inner_tier = policies.ours.assess(inner).classification.risk_tier
         if self._enforcement is None and (inner.declared_tier or inner.declared_target):
@@ -175,7 +182,7 @@ class Call:
 
     def _leave(self) -> None:
         self._inside.__exit__()
-        del self._inside  # It refers back to this call, which would wait for the garbage collector.
+        del self._inside  # This breaks a reference cycle, so the call is freed at once.
 
     def _prepare(self, decide: bool = True) -> Enforcement | None:
         if self._span is not None:
@@ -189,7 +196,7 @@ class Call:
         stated.user = stated.user or scope.user
         stated.agent = stated.agent or scope.agent or runtime.settings.agent
         stated.approval_id = stated.approval_id or scope.approval_id
-        # The span keeps the arguments of this moment, whatever the tool does to them.
+        # Copy the arguments now, because the tool may change them.
         self._live_arguments, stated.arguments = stated.arguments, to_jsonable(stated.arguments)
         if decide and runtime.enforcing:
             given = self._approval_timeout
@@ -220,7 +227,7 @@ class Call:
         raise Denied(reason, answer.retryable, answer.code)
 
     def _checked_again(self, answer: GateAnswer) -> GateAnswer:
-        """Other code ran while the call waited, and may have changed a list or a dict in it."""
+        """Refuse the call if other code changed its arguments while it waited for the gate."""
         enforcement = self._enforcement
         if enforcement is None or not enforcement.asked_gate:
             return answer
@@ -247,7 +254,7 @@ class Call:
             self._span.record_child(self._span.name, intent)
 
     def _end(self, error: BaseException | str | None) -> Callable[[], None] | None:
-        """Record the span. Calling the result tells the gate what it has yet to hear."""
+        """Record the span. If the gate needs the outcome, return a function that sends it."""
         if not self.is_open or self._span is None:
             return None
         self.is_open = False
@@ -274,7 +281,7 @@ class Call:
         self._span.end(attributes, message)
         if self._enforcement is None or self._answer is None:
             return None
-        # A call that only paused goes on under what the gate gave it.
+        # A denied call gives its approval and budget back. A paused call keeps them.
         if self._blocked is Decision.DENY and self._answer.receipt:
             return partial(self._enforcement.withdraw, self._answer)
         wanted = self._answer.report_outcome

@@ -17,7 +17,7 @@ from tierwatch.vocabulary import Tier
 
 F = TypeVar("F", bound=Callable[..., Any])
 Function = Callable[..., Any]
-# Gives None when the call is already being recorded.
+# Such a function returns None when an adapter is already recording the call.
 NewCall = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
 
@@ -79,7 +79,7 @@ def _name_of(function: Function) -> str:
 
 
 def _wrapper_for(function: Function) -> Callable[[Function, NewCall], Function]:
-    """Frameworks ask what kind of function a tool is, so each kind keeps its own."""
+    """Frameworks check whether a tool is async or a generator, so the wrapper must match it."""
     for body in (function, type(function).__call__):
         if inspect.iscoroutinefunction(body):
             return _wrap_coroutine
@@ -101,7 +101,7 @@ def _wrap_function(function: Function, new_call: NewCall) -> Function:
         except BaseException as error:
             call.finish(error)
             raise
-        if type(result) is CoroutineType:  # An async function behind a plain decorator.
+        if type(result) is CoroutineType:  # A synchronous decorator hid an async function.
             return call.complete(result)
         call.set_result(result)
         call.finish()
@@ -131,7 +131,8 @@ def _wrap_generator(function: Function, new_call: NewCall) -> Function:
             generator = function(*args, **kwargs)
             step, value = generator.send, None
             while True:
-                with inside:  # Only while the body runs: between items, the caller does.
+                # Between two items the caller's code runs, and that is outside the call.
+                with inside:
                     item = step(value)
                 try:
                     step, value = generator.send, (yield item)

@@ -1,4 +1,4 @@
-"""Enforce mode's part in one call: the decision before it, and the word to the gate after."""
+"""In enforce mode, decides one call before it runs and reports its outcome to the gate."""
 
 import threading
 
@@ -19,7 +19,7 @@ class Enforcement:
         self._runtime = runtime
         self._call = call
         self._approval_timeout = approval_timeout
-        # Made only for a call that goes to the gate: an event costs more than a local decision.
+        # The event is created only when the gate is asked, as it costs more than a local decision.
         self._abandoned: threading.Event | None = None
         self._lock = threading.Lock()
         self._latest: GateAnswer | None = None
@@ -31,7 +31,7 @@ class Enforcement:
 
     @property
     def is_on_record(self) -> bool:
-        """Whether the gate is sure to have stored the call. It may not, if no person was needed."""
+        """Whether the gate has stored the call. That is certain only if it needed approval."""
         policy = self.context.policies.ours.policy
         mode = approval_mode(self.context.classification, policy)
         return self.asked_gate and mode is not ApprovalMode.AUTO
@@ -47,7 +47,7 @@ class Enforcement:
         return self._decide_locally() or await in_thread(self._ask)
 
     def abandon(self, error: BaseException) -> GateAnswer:
-        """The caller stopped waiting, or we failed. Either way the tool does not run."""
+        """Refuse the call, because the caller stopped waiting or because deciding failed."""
         with self._lock:
             if self._abandoned is not None:
                 self._abandoned.set()
@@ -97,7 +97,7 @@ class Enforcement:
         return answer
 
     def _store_answer(self, answer: GateAnswer) -> bool:
-        """Remember the gate's last word. Returns whether it came too late."""
+        """Store the gate's latest answer. Returns whether the caller has stopped waiting."""
         with self._lock:
             self._latest = answer
             return self._abandoned is not None and self._abandoned.is_set()

@@ -6,7 +6,7 @@ from tierwatch.decision.assessor import Assessor
 from tierwatch.decision.jsonable import error_text
 from tierwatch.decision.toolcall import ToolCall
 
-# An exception rises through the calls and the run around its own call, and each records its text.
+# An exception passes through the outer calls and the run, and each of them records its text.
 _recent_failures: deque[ToolCall] = deque(maxlen=32)
 _MOST_QUOTED = 4
 
@@ -14,7 +14,7 @@ _MOST_QUOTED = 4
 def error_message(
     error: BaseException | str, assessor: Assessor, trace_id: int, call: ToolCall | None = None
 ) -> str:
-    """`call` is the call that failed, and is left out for a run."""
+    """Redact the error's text. `call` is the call that failed, or None if a run failed."""
     if call is not None:
         _recent_failures.append(call)
     text = error_text(error)

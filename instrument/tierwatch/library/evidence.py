@@ -1,4 +1,4 @@
-"""Looks for the files that a run said would prove it done."""
+"""Checks the evidence of a run: the files that it promised to produce."""
 
 import hashlib
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`tierwatch.call` and `tierwatch.classify`: for a tool that is not a function of one's own."""
+"""`tierwatch.call` and `tierwatch.classify`, for a tool that cannot be decorated."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -85,5 +85,5 @@ def tool_name(tool: str, server: str | None = None) -> str:
 
 
 def text(value: object) -> str:
-    """Ids are often numbers or UUIDs."""
+    """Turn an id into text. Callers often pass numbers or UUIDs."""
     return "" if value is None else str(value)

@@ -1,4 +1,9 @@
-"""A decorated function that runs inside an adapter's call of it is that call, not a second one."""
+"""Records a call once when an adapter and `@tierwatch.tool` both see it.
+
+Example: the LangChain adapter begins a call of `refund`, and LangChain then runs the decorated
+function `refund`. The decorator finds the open call with the same tool and arguments, and claims it
+instead of starting a second call.
+"""
 
 import weakref
 from typing import Any, Self
@@ -9,12 +14,12 @@ from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
 from tierwatch.library.scope import Inside, current_scope
 
-# Open calls that were begun in one callback, so that their tool runs in some other context.
+# These open calls were begun in a callback, so their tools will run in another context.
 _DETACHED: weakref.WeakValueDictionary[int, "ExplicitCall"] = weakref.WeakValueDictionary()
 
 
 class ExplicitCall(Call):
-    """It has one body. A second run of the function, as in recursion, is a call of its own."""
+    """A call that one decorated function can claim. A recursive call is recorded separately."""
 
     def __init__(self, stated: ToolCall, approval_timeout: float | None) -> None:
         super().__init__(stated, approval_timeout)
@@ -39,7 +44,7 @@ class ExplicitCall(Call):
             return False
         _DETACHED.pop(id(self), None)
         try:
-            return self._unclaimed.pop()  # Atomic, so that of two threads only one gets it.
+            return self._unclaimed.pop()  # `pop` is atomic, so only one thread can claim the call.
         except IndexError:
             return False
 
@@ -62,7 +67,7 @@ def is_already_recorded(inner: ToolCall) -> bool:
 
 
 def _agree(stated: Any, received: Any) -> bool:
-    """Whether these differ only as a framework makes them: by added defaults and changed types."""
+    """Whether the arguments are equal, apart from defaults and types that a framework changes."""
     if isinstance(stated, dict) and isinstance(received, dict):
         return all(_agree(stated[key], received[key]) for key in stated.keys() & received.keys())
     if isinstance(stated, list) and isinstance(received, list):

@@ -1,4 +1,4 @@
-"""Keeps the server's policy at hand, from a thread of its own."""
+"""Keeps the server's policy up to date, from a background thread."""
 
 import json
 import logging
@@ -25,13 +25,13 @@ _DEFAULT_POLICY = Policy.model_validate({})
 
 class PolicyWatch:
     def __init__(self, settings: Settings) -> None:
-        """With no server, the caller's own policy or the default one is all there is."""
+        """Start with the caller's own policy, or the default one, until `follow` is called."""
         self._settings = settings
         policy = settings.policy or _DEFAULT_POLICY
         only = Assessor(policy, environment=settings.environment, workspace=settings.workspace)
         self.current = Policies(only, only)
         self.version = ""
-        # Set once the server has been asked, whatever came of it.
+        # This is set after the first request to the server, even if that request failed.
         self.asked = threading.Event()
         self.asked.set()
         self._stopped = threading.Event()
@@ -42,12 +42,13 @@ class PolicyWatch:
     def follow(self, transport: Transport, folder: Path) -> None:
         self._cache = PolicyCache(transport, folder)
         self.asked.clear()
-        # An outage must not lift the limits, or the masks, that the server had set.
+        # Start from the cached policy, so that an outage does not lift its limits or its redaction.
         self._adopt(self._cache.recall())
         self.start()
 
     def start(self) -> None:
-        """Also after a fork, which leaves no thread behind and may leave a lock held."""
+        """Start the thread. A forked child calls this too, as it has no thread and needs new
+        locks."""
         if self._cache is None or self._stopped.is_set():
             return
         was_asked, self.asked = self.asked.is_set(), threading.Event()

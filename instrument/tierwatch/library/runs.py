@@ -52,7 +52,7 @@ class Run:
         self, _: object, error: BaseException | None, __: TracebackType | None
     ) -> None:
         self._leave()
-        if self._evidence:  # Reading files would hold up the loop.
+        if self._evidence:  # Reading the files would block the event loop.
             await in_thread(lambda: self._end(error))
         else:
             self._end(error)

@@ -1,4 +1,4 @@
-"""The configured parts of the library, and the one set of them that is in use."""
+"""`tierwatch.configure`, and the exporter, gate client and policy that it sets up."""
 
 import encodings.idna  # noqa: F401 - A fork while our threads import this would hang the child.
 import functools
@@ -44,7 +44,7 @@ class Runtime:
 
 
 _runtime: Runtime | None = None
-# From before a fork. Its thread starts on first use, since most children only run `exec`.
+# This is the parent's runtime after a fork. It starts on first use, as most children only `exec`.
 _inherited: Runtime | None = None
 _export: tuple[Path, Exporter] | None = None
 
@@ -89,7 +89,7 @@ def current_runtime() -> Runtime:
 
 
 def current_policies() -> Policies:
-    """For a question that needs no collector, and so seeks none unless one was named."""
+    """The policies for `classify`. No server is contacted unless one was configured."""
     if not (_runtime or _inherited or os.environ.get("TIERWATCH_ENDPOINT")):
         variables = tuple(item for item in os.environ.items() if item[0].startswith("TIERWATCH_"))
         return _serverless_policies((variables, Path.cwd()))
@@ -105,7 +105,7 @@ def _serverless_policies(_cache_key: object) -> Policies:
 
 
 def install(runtime: Runtime | None) -> Runtime | None:
-    """Put a runtime to use, and return the one that was."""
+    """Make this runtime the current one, and return the previous one."""
     global _runtime, _inherited
     previous, _runtime, _inherited = _runtime, runtime, None
     return previous
@@ -132,7 +132,7 @@ def retire_exporter() -> None:
 
 
 def _exporter_for(transport: Transport, root: Path) -> Exporter:
-    """The same one while the destination stays, so that `flush` covers earlier spans too."""
+    """Reuse the exporter for the same destination, so that `flush` covers earlier spans too."""
     global _export
     if _export is None or _export[0] != root:
         retire_exporter()

@@ -52,7 +52,7 @@ class Inside:
         try:
             _SCOPE.reset(ours)
         except ValueError:
-            return  # Left from another context, as when an abandoned generator is collected.
+            return  # Another context is exiting, as when an unfinished generator is collected.
         if attached is not None:
             self._context = otel_context.get_current()
             otel_context.detach(attached)
@@ -72,7 +72,7 @@ class OpenRuns:
         self._open: dict[int, tuple[Scope, SpanContext]] = {}
         self._only: tuple[Scope, SpanContext, frozenset[threading.Thread]] | None = None
         self._lock = threading.RLock()
-        # Calls outside any run share one, or a retry could never match its approval.
+        # Calls outside any run share this run id. Otherwise a retry could not match its approval.
         self.process_run_id = new_run_id("process")
 
     def add(self, scope: Scope, span: SpanContext) -> None:
@@ -106,13 +106,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def locate() -> tuple[Scope, SpanContext | None]:
-    """The scope, always with a run, and the parent for a new span."""
+    """Return the current scope, with a run id filled in, and the parent for a new span."""
     scope, parent = _SCOPE.get(), current_parent()
     if scope.run_id:
         return scope, parent
     if found := OPEN_RUNS.of_this_thread():
         run, run_span = found
-        # A thread that is in another trace works for someone else.
+        # A thread that is in another trace does not belong to this run.
         if parent is None or parent.trace_id == run_span.trace_id:
             return run._replace(approval_id=scope.approval_id), parent or run_span
     run_id = OPEN_RUNS.process_run_id if parent is None else f"{parent.trace_id:032x}"

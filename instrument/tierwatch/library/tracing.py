@@ -41,7 +41,7 @@ class Tracing(NamedTuple):
 
 
 class OpenSpan:
-    """Has its ids at once, so that the gate can be asked before the span starts."""
+    """A span that gets its ids when it is made, so that the gate can be asked before it starts."""
 
     __slots__ = ("_copy", "_tracing", "context", "current", "name", "parent", "start_ns")
 
@@ -50,7 +50,8 @@ class OpenSpan:
         self._copy: trace.Span | None = None
         self.name = name
         self.parent = parent
-        # The flags say what the application records below us. We record whatever they say.
+        # The flags decide whether the application samples its child spans. Ours are always
+        # recorded.
         if parent is None:
             trace_id = new_trace_id()
             self.context = SpanContext(trace_id, new_span_id(), False, _root_flags(trace_id, name))
@@ -70,7 +71,7 @@ class OpenSpan:
             self.current = self._copy or self.current
 
     def record_child(self, name: str, attributes: dict[str, Any]) -> None:
-        """A finished note for the collector alone, which leaves while this span is still open."""
+        """Send a finished child span to the collector now, while this span is still open."""
         child = OpenSpan(self._tracing, name, self.context)
         child.start_ns = self.start_ns
         child._record(attributes, None, self.start_ns)
@@ -94,7 +95,7 @@ def current_parent() -> SpanContext | None:
 
 
 def _root_flags(trace_id: int, name: str) -> TraceFlags:
-    """A trace that we begin is sampled as the application would have sampled it."""
+    """Sample a new trace as the application's own sampler would."""
     sampler = getattr(trace.get_tracer_provider(), "sampler", None)
     if sampler is None or sampler.should_sample(Context(), trace_id, name).decision.is_sampled():
         return _SAMPLED

@@ -26,8 +26,8 @@ async def wait_for_approval_async(approval_id: str, timeout: float) -> bool:
 
 
 async def in_thread(work: Callable[[], R]) -> R:
-    """A thread each: a few long waits would fill the loop's own pool, and delay its exit."""
-    import asyncio  # An agent that gets here has it already. Others are spared its import.
+    """Run `work` in a new thread. Long waits would fill the loop's pool, and delay its exit."""
+    import asyncio  # It is imported here so that synchronous agents never load it.
 
     future: Future[R] = Future()
     future.set_running_or_notify_cancel()

@@ -1,4 +1,4 @@
-"""The `alerting` section of the policy: who hears of what, and the user's own rules."""
+"""The `alerting` section of the policy: receivers, routes and the user's own rules."""
 
 import re
 from datetime import timedelta
@@ -38,7 +38,7 @@ MAX_RULE_WINDOW = timedelta(days=31)
 
 
 def _matching(pattern: str, problem: str) -> AfterValidator:
-    """The message leaves the value out, as it may be a pasted secret."""
+    """Require a pattern. The error does not quote the value, which may be a pasted secret."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):

@@ -16,7 +16,7 @@ Location = tuple[str | int, ...]
 _LARGEST_FILE = 4 * 1024 * 1024
 _DEEPEST = 32
 _MOST_VALUES = 200_000
-# Pasted from a web page, these make a name that looks right and matches nothing.
+# These characters come from pasted text. They make a name that looks right but matches nothing.
 _LOOKALIKES = re.compile("[\\u00a0\\u200b\\u2060\\u202f]|^[\\u2018\\u201c\\u3000]|\\u3000$")
 _HAS_LOOKALIKE = "has a special space or a curly quote: type it again"
 _NULLS = ("~", "null", "Null", "NULL")
@@ -64,7 +64,7 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    """Raises PolicyError if the file cannot be parsed. Lesser faults are left in `problems`."""
+    """Raises PolicyError if the file cannot be parsed. Smaller faults are listed in `problems`."""
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST_FILE + 1)
@@ -122,7 +122,8 @@ def _line(node: yaml.Node) -> int:
 
 
 def _text(node: yaml.Node) -> str:
-    """macOS may save é as e and an accent, which no typed name matches. Quotes keep it exact."""
+    """Normalize unquoted text. macOS may save é as e plus an accent, which matches no typed
+    name."""
     text: str = node.value
     return text if getattr(node, "style", None) else unicodedata.normalize("NFC", text)
 

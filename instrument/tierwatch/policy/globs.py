@@ -14,7 +14,7 @@ class Globs(tuple[str, ...]):
 
     @cached_property
     def _names(self) -> frozenset[str] | None:
-        """Most lists hold only plain names, and a hook has no time to compile hundreds."""
+        """The patterns as a set, if none has a wildcard. The hook then compiles no regex."""
         patterns = "".join(self)
         is_plain = patterns.isascii() and set("*?[").isdisjoint(patterns)
         return frozenset(map(str.lower, self)) if is_plain else None

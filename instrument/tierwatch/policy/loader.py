@@ -17,7 +17,7 @@ _SECTIONS = Policy.model_fields.keys() - {"timezone", "production"}
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """The whole policy, or a PolicyError that lists every problem. Never a part of one."""
+    """Return the whole policy, or raise a PolicyError that lists every problem."""
     document = _assemble(Path(path), [])
     type_arguments(document, "rules", "when")
     policy = validate(document, Policy)
@@ -29,7 +29,8 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 
 
 def policy_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The file and those it names, even if broken or missing: mending one changes the policy."""
+    """The file and those that it includes, even broken or missing ones, which may be fixed
+    later."""
     files = [Path(path)]
     with suppress(PolicyError):
         _assemble(Path(path), files)
@@ -52,12 +53,12 @@ def _assemble(path: Path, files: list[Path]) -> Document:
 
 
 def _is_bare_heading(key: str, value: Any) -> bool:
-    """A heading with everything under it commented out says nothing."""
+    """Whether this is a section heading whose content is all commented out."""
     return key in _SECTIONS and value in ("", None)
 
 
 def _refuse_empty(document: Document, advice: str) -> None:
-    """Editors and deploy tools empty a file on the way to writing it, which must lift no limit."""
+    """Refuse an empty file. Editors empty a file while saving it, which must not lift any limit."""
     value = document.value
     only_headings = (
         isinstance(value, dict) and value and all(map(_is_bare_heading, value, value.values()))
@@ -112,7 +113,7 @@ def _include_catalog(document: Document, files: list[Path]) -> None:
     for index, name in enumerate(catalog if isinstance(catalog, list) else ()):
         if isinstance(name, str):
             entry = _include(document, ("catalog", index), name, files)
-            # A stand-in keeps the numbers of later entries, and draws no second complaint.
+            # A placeholder keeps the numbers of later entries, and causes no second error.
             document.value["catalog"][index] = entry.value if entry else {"server_id": name}
             if entry:
                 document.problems += entry.problems

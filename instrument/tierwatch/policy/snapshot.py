@@ -71,7 +71,7 @@ def cached_policy(path: str | os.PathLike[str], cache: Path) -> Policy:
     if (policy := load(cache, source)) is None:
         from tierwatch.policy.loader import load_policy, policy_files
 
-        # Stamped first, so that an edit during the load is seen next time.
+        # Stamp the files before loading them, so that an edit during the load is seen next time.
         sources = _stamps(policy_files(source))
         policy = load_policy(source)
         with suppress(OSError):

@@ -26,7 +26,8 @@ _MESSAGES = {
 
 
 def validate(document: Document, model: type[Model]) -> Model | None:
-    """The model, or None if it does not hold. Each fault is added to the document's problems."""
+    """Return the model, or None if it is invalid. Each fault is added to the document's
+    problems."""
     try:
         return model.model_validate(_without_markers(document, document.value, ()))
     except ValidationError as failure:
@@ -45,7 +46,7 @@ def complain(document: Document, location: Location, problem: str) -> None:
 
 
 def _labelled(document: Document, location: Location, problem: str) -> str:
-    """The problem, after the name of the rule, budget or entry that has it."""
+    """Put the name of the rule, budget or entry in front of its problem."""
     labels, value = list[str](), document.value
     for depth, step in enumerate(location):
         value = value[step] if _holds(value, step) else None
@@ -60,7 +61,7 @@ def _labelled(document: Document, location: Location, problem: str) -> str:
 
 
 def type_arguments(document: Document, section: str, key: str) -> None:
-    """A tool's argument may be of any type, so under `key` the spelling of a value decides."""
+    """Turn unquoted values under `key` into numbers or booleans, as arguments have no schema."""
     items = document.value.get(section) if isinstance(document.value, dict) else None
     for index, item in enumerate(items if isinstance(items, list) else ()):
         if isinstance(item, dict) and isinstance(item.get(key), dict):
@@ -100,7 +101,7 @@ def _holds(value: Any, step: str | int) -> bool:
 
 
 def _in_document(value: Any, error: ErrorDetails) -> Location:
-    """pydantic's location, less the names of union members and keys that are missing."""
+    """pydantic's location, without the names of union members and of missing keys."""
     location = []
     for step in error["loc"]:
         if _holds(value, step):

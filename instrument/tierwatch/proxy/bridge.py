@@ -1,4 +1,4 @@
-"""The proxy on stdio, before a streamable HTTP server. The MCP SDK's transport does the HTTP."""
+"""Connects a stdio client to a streamable HTTP server, through the MCP SDK's transport."""
 
 import asyncio
 import signal
@@ -98,7 +98,7 @@ class _Bridge:
                 await self._post(SessionMessage(message, metadata))
 
     def _headers(self, message: Message) -> dict[str, str]:
-        """What an HTTP client would have repeated from the body."""
+        """Build the headers in which an MCP client over HTTP repeats parts of the body."""
         method, params = method_of(message), object_at(message, "params")
         version = text_at(params.get("_meta"), PROTOCOL_VERSION_META_KEY)
         fields: dict[str, Any] = {inbound.MCP_PROTOCOL_VERSION_HEADER: version or self._version}

@@ -18,7 +18,7 @@ from tierwatch.proxy.messages import Message, object_at, read_leniently, text_at
 from tierwatch.vocabulary import Outcome
 
 _PROPAGATOR = TraceContextTextMapPropagator()
-# Larger text is a document, and not a record whose fields a sequence could carry.
+# A longer result is not parsed as JSON for the values that sequences compare.
 _LONGEST_RECORD = 1 << 20
 
 
@@ -46,7 +46,8 @@ class ProxiedCall(Call):
             self._start(enforcement.context.refuse(Refusal(Code.UNCLASSIFIED, reason)))
 
     def as_parent(self, raw: bytes) -> bytes:
-        """The request with our span in its trace context, so that the server's is the same call."""
+        """Put our span in the request's trace context, so that the server's span joins this
+        call."""
         if not self._has_parent or self._traceparent in repr(self.stated.arguments):
             return raw
         fields = self._traceparent.split("-")
@@ -66,13 +67,14 @@ class ProxiedCall(Call):
             await self.finish_async()
 
     def end_unknown(self) -> None:
-        """The server has the call, and we will not hear how it ends."""
+        """End the span with an unknown outcome: the server has the call, but will not answer."""
         if self.is_open and self._span is not None:
             self.is_open = False
             self._span.end(self._attributes | {names.OUTCOME: str(Outcome.UNKNOWN)})
 
     def _record_start(self, answer: GateAnswer | None) -> None:
-        # The caller's trace knows its agent, run and user better. The gate cannot wait for them.
+        # In observe mode, leave these empty, so that the collector takes them from the caller's
+        # trace.
         if self._has_parent and self._enforcement is None:
             for name in self._unstated:
                 setattr(self.stated, name, "")

@@ -1,4 +1,4 @@
-"""The proxy on a loopback port, before a streamable HTTP server."""
+"""Serves the proxy on a loopback port, in front of a streamable HTTP server."""
 
 import asyncio
 import signal
@@ -26,7 +26,7 @@ HOST, PATH = "127.0.0.1", "/mcp"
 
 _JSON = "application/json"
 _LOCAL_NAMES = (HOST, "localhost", "::1")
-# These describe one connection or one encoding of the body, and end with it.
+# These headers describe one connection or one encoding of the body, so they are not forwarded.
 _NOT_PASSED = frozenset(
     b"""accept-encoding connection content-encoding content-length expect host keep-alive
     proxy-authorization te trailer transfer-encoding upgrade""".split()
@@ -58,7 +58,7 @@ class _Listener:
         self._runtime = current_runtime()
         self._run_id = new_run_id("mcp")
         self._sessions: WeakValueDictionary[str, Session] = WeakValueDictionary()
-        # Kept alive for their open requests, whose answers may come on another connection.
+        # These sessions have open requests, whose answers may come on another connection.
         self._unfinished: set[Session] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -75,7 +75,7 @@ class _Listener:
             return
         key = request.headers.get("mcp-session-id", "")
         run_id = f"mcp-{text_digest(key)[:16]}" if key else self._run_id
-        # Without a session, every client numbers its requests alike.
+        # A request without a session id gets its own session, as clients reuse request ids.
         session = self._sessions.get(key) or Session(self._upstream, run_id)
         if key:
             self._sessions[key] = session
@@ -137,7 +137,7 @@ class _Listener:
         headers = httpx2.Headers(_passed(given))
         headers.update({"accept-encoding": "identity"})
         if self._runtime.enforcing and request.method == "POST":
-            headers["content-type"] = _JSON  # Another charset would make another message of it.
+            headers["content-type"] = _JSON  # Another charset could change what the server reads.
         return headers
 
 
@@ -185,7 +185,7 @@ class _Refused(Exception):
 async def _body(request: Request) -> bytes:
     """Raises _Refused for a request that must not go on."""
     headers = request.headers
-    # The server can no longer see which site's page a browser is acting for.
+    # Block requests from other sites' pages here, as the server behind the proxy cannot see them.
     if not all(map(_is_local, [f"//{headers.get('host')}", *headers.getlist("origin")])):
         raise _Refused(403, "Host and Origin must be local")
     if request.scope["path"].rstrip("/") not in ("", PATH):

@@ -34,7 +34,7 @@ class ListingReporter:
         with self._changed:
             for start in range(0, len(tools), MAX_TOOLS_IN_A_REPORT):
                 if len(self._unsent) == _MOST_UNSENT:
-                    del self._unsent[1]  # The first is being sent, and the last is the truth.
+                    del self._unsent[1]  # The first is being sent, and the last is the newest.
                 self._unsent.append((listing_id, tools[start : start + MAX_TOOLS_IN_A_REPORT]))
             self._changed.notify_all()
 

@@ -1,4 +1,9 @@
-"""Reads JSON-RPC as every server would, or says why servers could disagree about it."""
+"""Parses JSON-RPC, and says when a message is so ambiguous that servers could read it
+differently.
+
+Example: in `{"name": "read", "name": "delete"}`, one parser keeps the first name and another keeps
+the second. The proxy could check one tool while the server runs the other, so enforcing refuses it.
+"""
 
 import json
 from collections.abc import Iterable
@@ -24,7 +29,7 @@ class Frame(NamedTuple):
     ambiguity: str = ""
 
     def encode(self, items: list[Any]) -> bytes:
-        """Other items, in the same shape."""
+        """Encode other items in this frame's shape: as a batch, or as one message."""
         return encode(items if self.is_batch or len(items) > 1 else items[0])
 
 
@@ -33,7 +38,7 @@ def read_strictly(raw: bytes) -> Frame:
         return _frame(_STRICT.decode(raw.decode()))
     except (ValueError, RecursionError) as error:
         ambiguity = str(error) if isinstance(error, _Ambiguous) else "it is not plain JSON in UTF-8"
-    # What may be a call to some server is on record even when nothing else can be said of it.
+    # Some server may read this as a call, so it is recorded as one even if it cannot be parsed.
     stand_in = [{"method": CALL}] if CALL.encode() in raw else []
     frame = read_leniently(raw)
     return Frame(frame.items or stand_in, frame.is_batch, ambiguity)
@@ -66,7 +71,7 @@ def ambiguity_of(item: Any) -> str:
 
 
 def differ_only_in_case(keys: Iterable[str]) -> bool:
-    """Go's JSON reader, for one, takes `Path` for `path`."""
+    """Whether two keys differ only in case. Go's JSON parser takes `Path` for `path`."""
     distinct = set(keys)
     return len(set(map(_folded, distinct))) < len(distinct)
 

@@ -26,7 +26,7 @@ class LineReader:
         self._buffer = bytearray()
 
     async def read(self) -> bytes:
-        """Empty at the end."""
+        """Return the next line, or nothing at the end of the input."""
         loop, searched = asyncio.get_running_loop(), 0
         while not (size := self._buffer.find(b"\n", searched) + 1):
             if (searched := len(self._buffer)) > MAX_MESSAGE_BYTES:
@@ -50,14 +50,14 @@ class LineWriter:
         self._turn = asyncio.Lock()
 
     async def write(self, line: bytes) -> None:
-        """A reader that has gone is no error here: its exit, or the end of its output, tells."""
+        """Write a line. A closed pipe is ignored, as the reader's exit is noticed elsewhere."""
         loop, rest = asyncio.get_running_loop(), memoryview(line)
         async with self._turn:
             with suppress(ConnectionError):
                 while rest and (descriptor := self._descriptor) is not None:
                     if not select.select([], [descriptor], [], 0)[1]:
                         await _until_ready(descriptor, loop.add_writer, loop.remove_writer)
-                    # All that a ready pipe is sure to take without blocking.
+                    # A ready pipe is sure to take only PIPE_BUF bytes without blocking.
                     rest = rest[os.write(descriptor, rest[: select.PIPE_BUF]) :]
 
     async def finish(self) -> None:

@@ -16,7 +16,7 @@ _MOST_IN_TRANSIT = 1_000
 
 
 class _Direction:
-    """One direction. A message that has to wait is overtaken by those behind it."""
+    """The messages going one way. If one has to wait, later messages overtake it."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
@@ -57,7 +57,8 @@ class Relay:
         await self._outward.drain(_LAST_DECISION_SECONDS)
 
     async def _from_client(self, line: bytes) -> None:
-        # To JSON it is a space. To Python's and Node's line readers it starts a new message.
+        # JSON treats a carriage return as a space, but Python's and Node's readers end a line
+        # there.
         ambiguity = "it has a carriage return inside the line" if b"\r" in line.rstrip() else ""
         forwarding = await self.session.from_client(line, ambiguity)
         if forwarding.to_server:

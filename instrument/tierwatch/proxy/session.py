@@ -1,4 +1,8 @@
-"""Decides what passes between one client and the server, and matches answers to calls."""
+"""Decides what passes between one client and the server, and matches answers to calls.
+
+Example: the client sends a batch with calls 1 and 2, and the gate refuses call 2. Only call 1 is
+forwarded. The refusal is kept until the server answers call 1, and the client gets both together.
+"""
 
 import asyncio
 import logging
@@ -16,7 +20,7 @@ log = logging.getLogger("tierwatch")
 
 
 class Forwarding(NamedTuple):
-    """What becomes of something that the client sent."""
+    """What to send to the server and to the client, for one message from the client."""
 
     to_server: bytes = b""
     to_client: bytes = b""
@@ -28,7 +32,7 @@ class Forwarding(NamedTuple):
 class _Request:
     message: Message
     call: ProxiedCall | None = None
-    # Set while the call is being decided. Cancelling it withdraws the call.
+    # This task is deciding the call. Cancelling it withdraws the call.
     deciding: asyncio.Task[Any] | None = None
     # Refusals from the same batch, which must be answered as one.
     refusals: list[Message] = field(default_factory=list)
@@ -41,7 +45,7 @@ class _Verdict(NamedTuple):
 
 
 class Session:
-    """Only a batch, or a call that needs the gate, suspends. Other messages keep their order."""
+    """Only a batch, or a call that needs the gate, waits. Other messages keep their order."""
 
     def __init__(self, upstream: Upstream, default_run: str) -> None:
         self._upstream = upstream
@@ -69,7 +73,7 @@ class Session:
         return self._forwarding(raw, frame, verdicts)
 
     async def from_server(self, raw: bytes) -> bytes:
-        """What the client gets for it: the same bytes, but for a batch that was partly refused."""
+        """Return the bytes for the client. They change only if part of a batch was refused."""
         if self.is_idle:
             return raw
         frame, refusals = messages.read_leniently(raw), []
@@ -84,7 +88,8 @@ class Session:
         return frame.encode([*frame.items, *refusals]) if refusals else raw
 
     async def give_up(self, error: str | None, only: tuple[RequestId, ...] | None = None) -> None:
-        """No answer will come. Without an error, the server may still finish the calls."""
+        """Stop waiting for answers. Without an `error`, the calls' outcome is recorded as
+        unknown."""
         for request_id in list(self._requests) if only is None else only:
             if (request := self._requests.pop(request_id, None)) is None:
                 continue
@@ -96,7 +101,7 @@ class Session:
                 await request.call.finish_async(error)
 
     def withdraw_undecided(self) -> None:
-        """Nobody waits for them any more, so an approval must not make them run."""
+        """Cancel the undecided calls. Their client has left, so an approval must not run them."""
         for request in self._requests.values():
             if request.deciding is not None:
                 request.deciding.cancel()
@@ -174,7 +179,8 @@ class Session:
             self._upstream.new_call(item, self._default_run).refuse(reason)
             if request_id is not None:
                 return _Verdict(False, messages.refusal(request_id, reason))
-        # An id without a method is one of the server's, and an answer to it would mislead.
+        # A message with no method answers the server's own request, so the error must not use its
+        # id.
         answered = request_id if method_of(item) else None
         return _Verdict(False, messages.failure(answered, messages.INVALID_REQUEST, reason))
 

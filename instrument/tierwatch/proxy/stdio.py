@@ -1,4 +1,4 @@
-"""The proxy before a server that it starts as a child."""
+"""Runs the proxy in front of a stdio server, which it starts as a child process."""
 
 import asyncio
 import subprocess

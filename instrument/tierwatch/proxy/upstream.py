@@ -16,7 +16,7 @@ from tierwatch.proxy.messages import Message, name_of, object_at, text_at
 UNNAMED = "unreadable"
 
 _MOST_PAUSED = 1_000
-# After this a call that goes on is decided anew, since its approval may have lapsed.
+# After this long a resumed call is decided again, since its approval may have expired.
 _LONGEST_PAUSE_SECONDS = 15 * 60
 _LAST_REPORT_SECONDS = 2.0
 
@@ -27,7 +27,7 @@ class Identity(NamedTuple):
     agent: str = ""
     run_id: str = ""
     user: str = ""
-    # The user, unless `user` or the caller's trace names another.
+    # This is the user if neither `user` nor the caller's trace names one.
     login: str = ""
 
 
@@ -38,7 +38,7 @@ class _Tool(NamedTuple):
 
 class _Pause(NamedTuple):
     call: ProxiedCall
-    # A digest of the request that may go on with it.
+    # This is the digest of the request that may resume the call.
     awaited: str
     since: float
 
@@ -75,7 +75,7 @@ class Upstream:
         name, params = name_of(request), object_at(request, "params")
         tool, arguments = self._tools.get(name, _UNLISTED), params.get("arguments")
         stated = ToolCall(
-            # Not `canonical_tool_name`, by which a tool could pass for another server's.
+            # `canonical_tool_name` is not used, as it would let a tool pose as another server's.
             f"mcp.{self._server_id}.{name or UNNAMED}",
             {} if arguments is None and name else arguments,
             annotations=object_at(tool.definition, "annotations") or None,
@@ -94,7 +94,7 @@ class Upstream:
             self._paused.pop(0).call.end_unknown()
 
     def resume(self, request: Message) -> ProxiedCall | None:
-        """The paused call that this request goes on with. Each pause is good for one request."""
+        """Return the paused call that this request resumes. Each pause can be resumed once."""
         while self._paused and time.monotonic() - self._paused[0].since > _LONGEST_PAUSE_SECONDS:
             self._paused.pop(0).call.end_unknown()
         params = object_at(request, "params")

@@ -1,4 +1,9 @@
-"""Redacts a tool's arguments by their structure."""
+"""Redacts a tool's arguments by their structure.
+
+Example: in `{"password": "x", "content": "Dear Kim", "command": "mysql -px"}`, the password is
+masked because of its key. The content is a body, so its length and digest replace it. The command
+is searched as text, and becomes `mysql -p[REDACTED]`.
+"""
 
 import math
 import re
@@ -20,7 +25,7 @@ _QUERY_KEYS = ("params", "query", "query_params", "queryParams")
 
 @dataclass(slots=True)
 class ArgumentRedactor:
-    """Serves one call, and collects the secrets and bodies that it takes out."""
+    """Redacts one call, and collects the secrets and bodies that it takes out."""
 
     mask_text: Callable[[str, list[str]], str]
     find: Find
@@ -105,7 +110,7 @@ class ArgumentRedactor:
         }
 
     def _following(self, program: Any, rest: Any, depth: int) -> Any:
-        """A command's arguments, which come apart from the program that shows them to be secret."""
+        """Redact `args` together with `command`, since the program shows which ones are secret."""
         words = _as_words(program if isinstance(program, list) else str(program).split())
         if isinstance(rest, list) and depth < _DEEPEST:
             return self._argv(words, rest, depth + 1)
@@ -116,7 +121,8 @@ class ArgumentRedactor:
         return line.removeprefix(start) if line.startswith(start) else MASK
 
     def _argv(self, program: list[str], items: list[Any], depth: int) -> list[Any]:
-        """Also mask the items that only their neighbours show to be secret."""
+        """Redact a list of words. A word may be secret because of the one before it, such as
+        `-p`."""
         words = program + _as_words(items)
         if len(words) == len(items) == 2 and words[0][:1].isupper() and names_secret(words[0]):
             return [self.scrub(items[0], "plain", depth), self.scrub(items[1], "secret", depth)]

@@ -1,4 +1,8 @@
-"""Finds secrets in a command that comes as a list of words, or as such a list printed in text."""
+"""Finds secrets in a command that comes as a list of words, or as such a list printed in text.
+
+Example: in `["mysql", "--password", "a b"]`, the words are joined as `mysql --password axb`, and
+searched like any command. The match covers the third word, so all of `a b` is masked.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -28,7 +32,8 @@ def secret_starts(words: list[str], find: Find) -> Iterator[tuple[int, int]]:
             span = next(spans, None)
         if span is None:
             return
-        # Elsewhere, `TOKEN=a b` is a script that runs b.
+        # After `env` or `-e`, all of `TOKEN=a b` is one setting. Elsewhere it is a script that runs
+        # b.
         in_env = index and "=" in word and words[index - 1] in ("env", "-e", "--env")
         is_value = span[0] == start or token == word or word[:1] == "-" or in_env
         if is_value and start <= span[0] < end == span[1] and not was_altered(word):
@@ -44,7 +49,7 @@ def in_printed_lists(text: str, find: Find) -> Iterator[Span]:
     if not re.search(PRINTED_LIST_PREFILTER, text):
         return
     first = re.compile(rf"""[\[(]\s*+(?=b?\\?["'])(?:{_ITEM})""")
-    # The bracket is that of `spawn('mysql', ['-pX'])`.
+    # The optional bracket allows for `spawn('mysql', ['-pX'])`.
     following = re.compile(rf",\s*+\[?\s*+(?:{_ITEM})")
     position = 0
     while item := first.search(text, position):

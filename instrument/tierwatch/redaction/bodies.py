@@ -1,4 +1,4 @@
-"""File contents that travel inside a patch or a command."""
+"""Omits the file contents that are inside a patch or a here-document."""
 
 import re
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def is_patch(text: str) -> bool:
 
 
 def without_hunks(patch: str, omit: Omit, may_run: bool = False) -> str:
-    """Keep the lines that name files, and if a shell may get the text, those that no hunk has."""
+    """Keep the lines that name files. With `may_run`, also keep the lines outside any hunk."""
     lines = patch.split("\n")
 
     def is_header(index: int) -> bool:
@@ -44,7 +44,7 @@ def without_hunks(patch: str, omit: Omit, may_run: bool = False) -> str:
 
 
 def without_heredocs(command: str, omit: Omit) -> str:
-    """Omit what a command only writes to a file. What might run is part of the command."""
+    """Omit a here-document that is only written to a file. One that might run is kept."""
     position = 0
     for _ in range(_MOST_HEREDOCS):
         if not (start := _HEREDOC.search(command, position)):

@@ -1,4 +1,8 @@
-"""Decides whether a field of an object is a secret, a body or plain, by all that is around it."""
+"""Decides whether a field is a secret, a body or neither, from its key, neighbours and tool.
+
+Example: `value` is harmless in `{"name": "colour", "value": "red"}`, but it is a secret in
+`{"name": "API_KEY", "value": "x"}`.
+"""
 
 import re
 from functools import lru_cache
@@ -53,7 +57,7 @@ def names_secret(name: str) -> bool:
 
 
 def _describes_secret(fields: dict[str, Any]) -> bool:
-    """As in `{"name": "API_KEY", "value": "…"}` and `{"selector": "#password", "value": "…"}`."""
+    """Whether another field marks `value` as secret, as `"name": "API_KEY"` or `"#password"` do."""
     for name, item in fields.items():
         key = name.lower()
         if item is True and key in ("secret", "sensitive", "is_secret", "masked"):
@@ -86,7 +90,7 @@ def _is_no_secret(
         return False
     if key.lower() in _SECRET_NAME_KEYS:
         if tool.sets_secret:
-            # Beside a `name`, or with no other field for the value, it is the value.
+            # If another field holds the name, or none can hold the value, this field is the value.
             is_name = (has_value or tool.names_secret) and not any(
                 words_of(other)[-1:] in (["name"], ["id"], ["key"], ["path"]) for other in fields
             )
@@ -107,5 +111,5 @@ def _is_run(item: Any, fields: dict[str, Any], tool: ToolTraits) -> bool:
     # Beside a command or a file's path, the text is that command's input or that file's content.
     if not isinstance(item, str) or any(key in fields for key in (*COMMAND, *CODE, *SQL, *PATH)):
         return False
-    # Prose also starts with "Create" or "Use", but not in capitals or in lower case.
+    # Prose may start with "Create" or "Use" too. SQL is written as "CREATE" or "create".
     return tool.runs_text or (tool.may_run_sql and looks_like_sql(item) and not item[:2].istitle())

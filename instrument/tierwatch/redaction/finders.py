@@ -19,12 +19,12 @@ class Finder:
     """Masks each match of `pattern`, or its group when it has one."""
 
     keywords: str
-    """Lower-case words, one of which is in every text that matches. Only then do we compile."""
+    """Every match contains one of these lower-case words. Without one, the pattern is not run."""
     pattern: str
-    """What RE2 can read too, plus possessive repeats and lookarounds that hold no group."""
+    """The syntax is RE2's, plus possessive repeats and lookarounds that hold no group."""
     check: Callable[[str], bool] = bool
     needs: str = field(default="", kw_only=True)
-    """A short pattern that is also in every text that matches, where the keywords are common."""
+    """A short pattern that every match also contains. It helps where the keywords are common."""
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
@@ -39,7 +39,7 @@ class Finder:
 
     @property
     def prefilter(self) -> str:
-        """The pattern for RE2. Each step lets it match more, never less."""
+        """The pattern, simplified for RE2. It may match more than the original, but never less."""
         pattern = re.sub(r"\(\?<?[=!](?:\\.|[^()\\])*\)", "", self.pattern)
         pattern = re.sub(r"(?<!\\)([*+?}])\+", r"\1", pattern)
         # Long counted repeats multiply the states of RE2's automaton.
@@ -53,7 +53,7 @@ class Finder:
 
 
 class Literal(Finder):
-    """Masks the group, but for references to variables in it."""
+    """Masks the group, except for the references to variables in it."""
 
     def find(self, text: Text) -> Iterator[Span]:
         for span in super().find(text):
@@ -84,7 +84,7 @@ class After(Finder):
 
 @dataclass(frozen=True, eq=False)
 class Option(After):
-    """The same, but only in a command of `program`: `-p` is a password to few of them."""
+    """Like `After`, but only in a command of `program`: `-p` is a password for few programs."""
 
     program: str = ""
 

@@ -32,7 +32,7 @@ def is_harmless(name: re.Match[str]) -> bool:
 
 
 def _is_prose(name: re.Match[str]) -> bool:
-    """As in `Wrong token: use the staging one`."""
+    """Whether the name is part of a sentence, as in `Wrong token: use the staging one`."""
     word = re.compile(r"([A-Za-z][a-z]{0,11})(?:('t|,? [A-Za-z])|[.,!]?(?!\S))")
     if not (value := word.match(name.string, name.end())):
         return False
@@ -46,7 +46,7 @@ def _is_prose(name: re.Match[str]) -> bool:
 
 
 def _names_a_stored_secret(flag: re.Match[str]) -> bool:
-    """As in `gcloud secrets versions access 1 --secret=prod-db`."""
+    """Whether the flag only names a secret, as in `gcloud secrets access --secret=prod-db`."""
     if flag[1] not in ("--secret", "--secrets", "--set-secrets", "--update-secrets"):
         return False
     value = re.compile(r"""["']?([\w./:=,@-]++)(?![^\s"';&|)])""").match(flag.string, flag.end())

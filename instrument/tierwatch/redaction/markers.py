@@ -1,4 +1,4 @@
-"""What is left where something was taken out."""
+"""The markers that replace masked, omitted or shortened text."""
 
 import hashlib
 import re

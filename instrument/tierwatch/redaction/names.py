@@ -20,7 +20,7 @@ _TELEMETRY_BODY_WORDS = _BODY_WORDS | word_set("""answer args arguments choices 
     response result results schema stderr stdout template thinking variables vector""")
 _TELEMETRY_BODY_PAIRS = _BODY_PAIRS | word_set("""input_value output_value tool_calls
     response_object prompt_tools embedding_value ai_value ai_values retrieval_query""")
-# Under a body, these still identify things rather than say them.
+# Inside a body, fields with these names are identifiers and not content, so they are kept.
 _IDENTIFYING_WORDS = word_set("""action amount cmd command currency id ids method model name
     operation path query reason role sql state status type uri url""")
 _DIAGNOSTIC_WORDS = word_set("error exception status refusal")
@@ -32,7 +32,8 @@ def is_identifying_name(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def argument_kind(name: str) -> Kind:
-    """For a key in a tool's arguments, where `input` or `args` is often the command itself."""
+    """Classify a key of a tool's arguments. There, `input` or `args` is often the command
+    itself."""
     if is_credential_name(name):
         return "secret"
     return "body" if _ends_with(last_words(name), _BODY_WORDS, _BODY_PAIRS) else "plain"
@@ -40,7 +41,7 @@ def argument_kind(name: str) -> Kind:
 
 @lru_cache(maxsize=4096)
 def attribute_kind(key: str) -> Kind:
-    """For the key of a span, event or resource attribute."""
+    """Classify the key of a span, event or resource attribute."""
     words = last_words(key)
     if "usage" in words or "count" in words or key.startswith("tierwatch."):
         return "plain"

@@ -1,4 +1,8 @@
-"""The one object through which text passes before it is exported or stored."""
+"""The one object through which text passes before it is exported or stored.
+
+Example: in `curl -u kim:hunter2 https://example.com`, one scan finds the keyword `curl`. Only the
+finders with a keyword in the text then run, and one of them returns the position of `hunter2`.
+"""
 
 from __future__ import annotations
 
@@ -25,9 +29,9 @@ from tierwatch.redaction.values import Span, Text
 if TYPE_CHECKING:
     from tierwatch.policy.model import Redaction
 
-# A mask can bring another secret into view, by ending the word that it was glued to.
+# Masking one secret can uncover another that was joined to it, so the search is repeated.
 _MOST_PASSES = 6
-# A short word between delimiters is glued to nothing, so one pass is enough for it.
+# A short word between delimiters is joined to nothing, so one pass is enough for it.
 _LONE_WORD = re.compile(r"""[= "']\w{1,10}+[\s&"']""")
 # In a longer text, it is quicker to let RE2 rule finders out than to run each of them.
 _PREFILTER_ABOVE_CHARS = 100_000
@@ -35,7 +39,7 @@ _MOST_READABLE_CHARS = 64_000
 
 
 class Redactor:
-    """Immutable, so threads may share one. Redacting twice gives the same as redacting once."""
+    """It is immutable, so threads may share one. Redacting a text again changes nothing."""
 
     def __init__(self, settings: Redaction | None = None, *, personal_data: bool = True) -> None:
         self._settings = settings
@@ -137,14 +141,14 @@ class Redactor:
         return text
 
     def _has_nothing_to_hide(self, arguments: Any) -> bool:
-        """A quick test that most calls pass. Only a text of several lines can hold a file."""
+        """A quick test that most calls pass. Text of several lines fails, as it may hold a file."""
         if not _is_flat_and_plain(arguments):
             return False
         text = repr(arguments)
         return "\\n" not in text and self._is_clean(text)
 
     def _is_clean(self, text: str) -> bool:
-        """Whether no finder is worth running. One that has no keywords always is."""
+        """Whether no finder needs to run. A finder without keywords must always run."""
         return not (self._without_keywords or any(self._keywords.iter(text.lower())))
 
     def _find(self, text: str) -> list[Span]:

@@ -1,4 +1,8 @@
-"""Finds where a text, such as an error, repeats a secret or a body from a call's arguments."""
+"""Finds where a text, such as an error, repeats a secret or a body from a call's arguments.
+
+Example: a call has `{"password": "p@ss word"}`, and fails with `cannot open /?q=p%40ss+word`. No
+pattern finds that secret, so the text is searched for the known value: whole, escaped or in part.
+"""
 
 import html
 import json
@@ -20,7 +24,7 @@ _LONGEST_WHOLE = 256
 
 
 def repeated_secrets(text: str, secrets: Iterable[str], readable: str) -> list[Span]:
-    """What is also in `readable`, the stored arguments, is no secret and is left alone."""
+    """Find the secrets in `text`. What `readable`, the stored arguments, shows is left alone."""
     folded, readable = _folded(text), _folded(readable)
     forms = {
         form
@@ -56,7 +60,8 @@ def repeated_bodies(text: str, bodies: Iterable[str], readable: str) -> list[Spa
 
 
 def _folded(text: str) -> str:
-    """Lower case with the same offsets. Only the dotted capital I would become two characters."""
+    """Lower the case and keep the offsets. Only the dotted capital I would become two
+    characters."""
     return text.replace("\u0130", "i").lower()
 
 

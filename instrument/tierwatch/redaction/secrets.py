@@ -16,7 +16,7 @@ from tierwatch.redaction.finders import (
 )
 from tierwatch.redaction.harmless import is_harmless
 
-# Not in the middle of a word, though `\n` in escaped text and `%3D` in a URL may come before.
+# A token does not start inside a word. It may follow `\n` in escaped text, or `%3D` in a URL.
 _START = r"(?<![A-Za-z0-9_-][A-CG-Za-mo-qsu-z_-])"
 # Vendors lengthen their formats, so a key goes on for as long as its word does.
 _REST_OF_KEY = r"(?:\.?[\w~+=-]|%[0-9A-F]{2})*+"
@@ -78,7 +78,7 @@ TOKENS = (
 _URL_PART = r"""[^\s"'`;&|<>()\\#]"""
 URLS = (
     Literal("@", r"""://[^\s/:"'`]*+:(?!\d+[?#;|&])((?:[^\s/"'`@]*+@)*[^\s/"'`@]++)@"""),
-    # A password with a slash in it, which a port number followed by a path is not.
+    # This finds a password with a slash in it, but not a port number that is followed by a path.
     Literal("@", r"""://[\w.-]*+:(?!\d+[/?#])([^\s/"'`@;|]*+/[^\s"'`@;|]{0,99}+)@"""),
     Literal("@", r"://([\w-]{20,}+):?@"),
     Literal("@tcp(", r"""\w:([^\s:"'`@]++)@tcp\("""),
@@ -95,7 +95,7 @@ URLS = (
 )
 
 _NAME_KEYWORDS = "pass pw secret token cred key auth cookie jwt bearer _pat otp cvv cvc mnemonic"
-# Cheaply narrows down the names that `is_credential_name` is asked about.
+# This cheap pattern selects the names that `is_credential_name` then checks.
 _NAME_END = (
     r"(?i:pass(?:words?|wd|phrase|code)?|pwd?|secrets?|token|cred(?:entials?|s)|keys?|auth"
     r"|authorization|cookies?|jwt|bearer|_pat|otp|cv[vc]|mnemonic)(?:[A-Z0-9_-][\w-]{0,40})?"
@@ -136,7 +136,7 @@ PAIRS = (
         rf"(?={_Q})",
         is_credential_name,
     ),
-    # In a sentence, only a word that looks drawn at random.
+    # In a sentence, a word is masked only if it looks random.
     Literal(
         "pass token key secret",
         r"(?i:\b(?:password|token|secret|(?:api|access) key)(?: is| provided| used)?:? ?)['\"]?"
@@ -163,7 +163,8 @@ PAIRS = (
         lambda word: re.fullmatch(r"[a-z_./-]+|[A-Z][a-z]+=?", word) is None,
     ),
     Literal("_headers", r"""OTLP_\w{0,9}HEADERS=["']?[\w-]++=([^\s"'`;&|<>()]++)"""),
-    # A header with no space after its colon. Unquoted, that is `npm run token:rotate`.
+    # This finds a header with no space after its colon. It needs quotes or -H, unlike `npm run
+    # token:rotate`.
     After(
         _NAME_KEYWORDS,
         rf"""(?:["']|-H ?)(?!secrets?:)([\w-]{{0,80}}?{_NAME_END}):(?![\s"':\\]){_SCHEME}""",

@@ -1,4 +1,8 @@
-"""Finds where a secret's value ends, without taking any of the syntax around it."""
+"""Finds where a secret's value ends, without taking any of the syntax around it.
+
+Example: in `TOKEN=abc;rm -rf x`, the value ends before the semicolon, so `rm -rf x` stays readable.
+In `TOKEN=$(cat f)` nothing is masked, because the value is a command that the reader must see.
+"""
 
 import re
 from collections.abc import Iterator
@@ -80,14 +84,14 @@ class Text:
         if self.text.startswith(("(", "['", '["'), word.end() - word[0].endswith("[")) and (
             re.fullmatch(r"[A-Za-z_.]+\[?", word[0])
         ):
-            return [], word.end()  # code that fetches the secret, and may decide the tier
+            return [], word.end()  # This is code that fetches the secret. It may decide the tier.
         value = word[0].rstrip(",")
         if "{" not in value and "[" not in value:
             value = value.rstrip(",}]")
         return [*spans, *self.literal_parts(start, start + len(value))], word.end()
 
     def literal_parts(self, start: int, end: int) -> Iterator[Span]:
-        """The range, less its variables and anything from its first substitution on."""
+        """The parts of the range that are not variables, up to its first command substitution."""
         if _NOT_A_SECRET.fullmatch(self.text, start, end):
             return
         if substitution := _SUBSTITUTION.search(self.text, start, end):
@@ -122,7 +126,7 @@ class Text:
 
     @cached_property
     def _next_quote(self) -> dict[int, int]:
-        """For each quote, the next that is written the same way."""
+        """Map each quote's position to that of the next quote that is written the same way."""
         following, last = {}, dict[str, int]()
         for quote in _QUOTE.finditer(self.text):
             for spelling, position in _readings(quote):
@@ -133,7 +137,7 @@ class Text:
 
     @cached_property
     def _depths(self) -> dict[int, int]:
-        """For each quote, how many strings are open around it, or that it closes one."""
+        """Map each quote's position to the number of strings open around it, or to `_CLOSES`."""
         depths, open_quotes = {}, list[str]()
         for quote in _QUOTE_BUT_NO_APOSTROPHE.finditer(self.text):
             if quote[0] in open_quotes:

@@ -1,4 +1,4 @@
-"""Has the operating system hold a policy's zones, through bubblewrap.
+"""Makes the operating system enforce a policy's zones, through bubblewrap.
 
 `zones` and `credentials` say which paths get which access, `layout` turns that into mounts, and
 `running` starts the command in them.

@@ -17,12 +17,12 @@ RUNTIME_FOLDERS = ("/run", "/var/run")
 
 _OUTSIDE_DEPTH = 4
 _TEMPORARY_DEPTH = 2
-# Other people's code, whose test keys are nobody's secret and whose files are many.
+# These folders hold third-party code. They are large, and their test keys are not secrets.
 _NOT_SEARCHED = frozenset(
     ("node_modules", "site-packages", "dist-packages", "__pycache__", ".git", ".rustup", "_cacache")
 )
 _DATA_FOLDER_MARKS = ("tokens.jsonl", "server.lock")
-# These name a credential's place.
+# These variables say where a credential is stored.
 _POINTERS = frozenset(
     """AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CERT_PATH DOCKER_CONFIG
     GH_CONFIG_DIR GNUPGHOME KUBECONFIG NETRC PGPASSFILE SSH_AUTH_SOCK XAUTHORITY""".split()  # noqa: SIM905
@@ -38,7 +38,7 @@ def home_folders() -> set[Path]:
 
 
 def secret_paths(searched_fully: Iterable[Path], homes: Collection[Path]) -> Iterator[Path]:
-    """Files that it is T5 to view, tierwatch's data folders, and sockets."""
+    """Yield the paths to hide: secret files, tierwatch's data folders, and sockets."""
     for folder in searched_fully:
         yield from _search(folder, _OUTSIDE_DEPTH if folder in {ROOT, *homes} else -1, homes)
     for folder in (*homes, Path("/etc")):
@@ -93,7 +93,7 @@ def _search(
 
 
 def _is_data_folder(folder: str) -> bool:
-    """Either name alone could be another program's."""
+    """Whether this is tierwatch's data folder. A file name alone could be another program's."""
     tokens = Path(folder, "tokens.jsonl")
     if Path(folder, "server.lock").exists() and Path(folder, "clickhouse").is_dir():
         return True
@@ -104,7 +104,7 @@ def _is_data_folder(folder: str) -> bool:
 
 
 def _is_secret_folder(entry: os.DirEntry[str], prefix: str, homes: Collection[Path]) -> bool:
-    """Not `src/credentials/`, which is code, nor a virtual environment named `.env`."""
+    """Whether to hide the folder. `src/credentials/` and a virtual environment `.env` are code."""
     if (
         not holds_secrets(entry.path.removeprefix(prefix))
         or Path(entry.path, "pyvenv.cfg").exists()

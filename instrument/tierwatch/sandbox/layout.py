@@ -1,4 +1,8 @@
-"""The file system as the command will see it."""
+"""The file system as the command will see it.
+
+Example: `/` is READ, `/work/out` is WRITE and `/work/out/.env` is HIDDEN. That gives three mounts,
+in this order: `--ro-bind / /`, `--bind /work/out /work/out`, `--ro-bind /dev/null /work/out/.env`.
+"""
 
 import fcntl
 import os
@@ -8,12 +12,12 @@ from enum import Enum, auto
 from pathlib import Path
 
 ROOT = Path("/")
-# The sandbox has its own.
+# The sandbox mounts its own versions of these folders.
 REPLACED = (Path("/dev"), Path("/proc"))
 
 
 class SandboxError(Exception):
-    """The zones cannot be held, so the command does not run."""
+    """The zones cannot be enforced, so the command does not run."""
 
 
 class PathAccess(Enum):
@@ -54,7 +58,8 @@ class Layout:
                 self[each] = access
 
     def reserve(self, path: Path) -> None:
-        """A mount needs something to cover. Where the command could create the path, we do."""
+        """Create a missing path that the command could create, because a mount needs a mount
+        point."""
         if self[path] is not PathAccess.WRITE:
             return
         missing = [each for each in (path, *path.parents) if not os.path.lexists(each)]
@@ -62,7 +67,7 @@ class Layout:
             folder.mkdir(mode=0o700, exist_ok=True)
             self._cleanup.callback(_remove_if_unused, folder)
         if path.is_dir():
-            # Removing a folder undoes the mounts on it in every sandbox, so each claims it.
+            # Removing a folder undoes its mounts in every sandbox, so each sandbox locks it.
             claim = os.open(path, os.O_RDONLY)
             self._cleanup.callback(os.close, claim)
             with suppress(BlockingIOError):
@@ -75,7 +80,7 @@ class Layout:
             self._cleanup.callback(_remove_if_untouched, path, path.stat().st_mtime_ns)
 
     def arguments(self) -> Iterator[str]:
-        """bubblewrap's, with each mount before those inside it."""
+        """Yield bubblewrap's arguments. Each mount comes before the mounts inside it."""
         emptied = []
         for path, access in sorted(self._mounts().items()):
             if access is not PathAccess.HIDDEN:
@@ -96,7 +101,8 @@ class Layout:
             for path, access in self._access.items()
             if path == ROOT or (access is not self[path.parent] and os.path.exists(path))  # noqa: PTH110
         }
-        # Renaming a folder would carry off the mounts in it, but a mount cannot be renamed.
+        # Renaming a parent folder would move the mounts in it. Parents are mounted too, to prevent
+        # that.
         above = {folder for path in mounts for folder in path.parents}
         return {
             folder: PathAccess.WRITE for folder in above if self[folder] is PathAccess.WRITE

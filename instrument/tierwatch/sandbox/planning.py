@@ -14,7 +14,7 @@ from tierwatch.sandbox.zones import matches, open_zones, protect
 @dataclass(frozen=True, kw_only=True)
 class Confinement:
     zones: Zones
-    # A real path.
+    # This path has no symbolic links in it.
     workspace: Path
     # The files that the zones came from, which the command must not rewrite for its next run.
     policy_files: Sequence[Path] = ()

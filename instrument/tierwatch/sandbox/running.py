@@ -15,7 +15,7 @@ from tierwatch.children import PASSED_SIGNALS, exit_status
 from tierwatch.sandbox.layout import Layout, PathAccess, SandboxError, real
 from tierwatch.sandbox.planning import Confinement
 
-# In the sandbox's own /dev, and so gone when it ends.
+# This folder is in the sandbox's own /dev, so it disappears when the sandbox ends.
 SCRATCH = "/dev/shm"
 
 # A new session keeps the command from typing into our terminal. Root keeps its capabilities,
@@ -45,7 +45,7 @@ def run_confined(
     options = [*_ISOLATION, *layout.arguments(), "--chdir", str(confinement.workspace)]
     options += ["--setenv", "TMPDIR", SCRATCH, *["--share-net"] * confinement.share_network]
     with ExitStack() as stack:
-        # In a file, since there can be more mounts than a command line has room for.
+        # The options go in a file, since there can be more mounts than fit on a command line.
         listed = stack.enter_context(TemporaryFile())
         listed.write(b"".join(os.fsencode(option) + b"\0" for option in options))
         listed.seek(0)
@@ -57,7 +57,7 @@ def run_confined(
                 [program, *descriptors, "--", *command],
                 env=environment,
                 pass_fds=(listed.fileno(), writing),
-                # Or Ctrl-C would end bubblewrap, and the command would get no time to tidy up.
+                # Otherwise Ctrl-C would end bubblewrap before the command could clean up.
                 start_new_session=True,
             )
         finally:

@@ -13,7 +13,7 @@ _MOST_LINKS = 40
 
 
 def open_zones(layout: Layout, zones: Zones, workspace: Path, homes: Iterable[Path]) -> None:
-    """What the zones allow. `protect` then takes the oracles out of it."""
+    """Grant the access that the zones allow. `protect` then makes the oracle paths read-only."""
     layout[workspace] = PathAccess.READ
     if zones.readable_paths is not None:
         for folder in (*homes, workspace):
@@ -67,7 +67,7 @@ def matches(patterns: Iterable[str], workspace: Path) -> set[Path]:
 
 
 def _existing(pattern: str, workspace: Path) -> Iterator[Path]:
-    """glob's own `**` follows links, of which two that loop would keep it busy for good."""
+    """Yield the paths that match. glob's own `**` follows links, and never ends if they loop."""
     parts = os.path.expanduser(pattern).split("/")  # noqa: PTH111
     fixed = fixed_depth(parts)
     start = "/".join(fixed) or ("/" if fixed else ".")

@@ -1,4 +1,5 @@
-"""Matches stored calls with what the ledger says of them, in a temporary file and not in memory."""
+"""Compares stored calls with their ledger entries. It uses a temporary SQLite file to save
+memory."""
 
 import sqlite3
 from collections.abc import Iterable, Mapping
@@ -16,8 +17,8 @@ _INDEXES = """
 CREATE INDEX stored_by_id ON stored (id);
 CREATE INDEX entered_by_id ON entered (id, digest);
 """
-# Each call as it was last entered and last stored. Its latest time counts, so that no backdated
-# entry can make it seem old enough to expire.
+# This gives each call's last ledger entry and last stored digest. The newest time is used, so that
+# a backdated entry cannot make a call seem expired.
 _LATEST = """
 WITH latest AS (
     SELECT entered.*, entered.rowid AS place, newest < :horizon AS expired, (
@@ -53,7 +54,7 @@ class CallMatcher:
         self._rows.executemany("INSERT INTO entered VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def match(self, horizon: int) -> tuple[int, int, Fault | None]:
-        """How many calls are there, how many expired before `horizon`, and the first fault."""
+        """Count the calls that are present and those that expired, and find the first fault."""
         self._rows.executescript(_INDEXES)
         present, expired = self._rows.execute(_COUNTS, {"horizon": horizon}).fetchone()
         return present, int(expired), self._first_changed(horizon) or self._first_unknown()

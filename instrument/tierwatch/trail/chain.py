@@ -1,4 +1,9 @@
-"""Follows the hash chain, an entry at a time."""
+"""Follows the hash chain, an entry at a time.
+
+Example: entry 6 follows entry 4, so entry 5 is reported as removed. If entry 5 comes later, the
+fault becomes "reordered". `_diagnose` names other faults by testing which change makes the hash
+fit.
+"""
 
 from typing import Literal
 
@@ -8,7 +13,7 @@ from tierwatch.trail.format import FIRST_PREVIOUS_HASH, entry_hash
 
 class Chain:
     def __init__(self) -> None:
-        # Of the last entry that is sound.
+        # These are the position and hash of the last valid entry.
         self.position, self.hash = 0, FIRST_PREVIOUS_HASH
         self.fault: Fault | None = None
 
@@ -17,11 +22,11 @@ class Chain:
         return Checkpoint(position=self.position, hash=self.hash)
 
     def add(self, entry: TrailEntry) -> bool:
-        """Whether the chain holds, up to and with this entry."""
+        """Add the next entry. Returns whether the chain is valid so far."""
         expected = self.position + 1
         follows = entry.previous_hash == self.hash
         if self.fault:
-            # Only now does it show that the missing entry is merely somewhere else.
+            # The entry that seemed to be removed has turned up later in the trail.
             if self.fault.kind == "removed" and follows:
                 self.fault = _fault("reordered", expected)
         elif follows and entry.position == expected and entry.hash == entry_hash(entry):

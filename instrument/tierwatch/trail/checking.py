@@ -38,7 +38,7 @@ class _Checker:
         self._retention = RetentionHistory()
         self._expiries: list[Expiry] = []
         self._end: Checkpoint | None = None
-        # The first in an entry that the chain itself accepts.
+        # This is the first fault in an entry whose hash is valid.
         self._fault: Fault | None = None
 
     def read(self, line: TrailLine) -> None:

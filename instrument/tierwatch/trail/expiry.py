@@ -1,4 +1,4 @@
-"""What may expire when. The server deletes by this rule, and the checker holds it to it."""
+"""The retention rule. The server deletes by it, and the checker verifies each deletion by it."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -6,7 +6,7 @@ from typing import Any
 
 from tierwatch.policy.model import DEFAULT_MONTHS, FEWEST_MONTHS
 
-# A slip in the policy, or one start without it, must not delete anything.
+# A shorter retention applies only after this delay, so that a brief mistake deletes nothing.
 NOTICE = timedelta(days=7)
 
 
@@ -20,7 +20,7 @@ class RetentionHistory:
         self._changes.append((time, int(policy.get("retention_months", DEFAULT_MONTHS))))
 
     def cutoff(self, at: datetime) -> datetime:
-        """What arrived before this may be deleted `at` that time. It is the start of a month."""
+        """The start of the oldest month that must be kept at the time `at`."""
         kept = [FEWEST_MONTHS if self._changes else DEFAULT_MONTHS]
         for time, months in reversed(self._changes):
             kept.append(months)

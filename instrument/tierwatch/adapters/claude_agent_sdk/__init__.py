@@ -31,7 +31,7 @@ class _Watch:
     async def passing(self, stream: AsyncIterator[Message]) -> AsyncGenerator[Message, None]:
         async with aclosing(cast(AsyncGenerator[Message, None], stream)):
             async for message in stream:
-                if message is not self._latest:  # One of the client's streams reads the other.
+                if message is not self._latest:  # `receive_response` reads `receive_messages`.
                     self._latest = message
                     if self._tokens:
                         self._tokens.see(message)

@@ -22,7 +22,7 @@ _TOTALS = Recent[dict[str, Counter[str]]]()
 
 
 class UsageCounter:
-    """Counts each response as it ends, and at a result whatever else the totals show."""
+    """Counts each response as it ends. At a result, it adds the rest of the session's totals."""
 
     def __init__(self, options: ClaudeAgentOptions) -> None:
         is_new = not (options.resume or options.continue_conversation)
@@ -78,7 +78,7 @@ def _count(session: str, model: str, used: Counter[str]) -> None:
 
 
 def logs_reach_tierwatch(options: ClaudeAgentOptions) -> bool:
-    """Claude Code's own log has every response's tokens, and the collector counts those."""
+    """Whether the collector already counts the tokens, from Claude Code's own log."""
     env = os.environ | options.env
     url = env.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_ENDPOINT", "")
     base = url.rstrip("/").removesuffix("/v1/logs")

@@ -1,4 +1,9 @@
-"""A session's tool calls, from the hook before each one to its result."""
+"""A session's tool calls, from the hook before each one to its result.
+
+Example: PreToolUse opens a `_Use`, and the gate holds it for approval. `can_use_tool` then asks a
+person, and the gate is asked again. PostToolUse ends the call. If Claude Code itself refuses the
+call, no hook follows, so the error in the message stream ends it.
+"""
 
 import asyncio
 import json
@@ -33,7 +38,7 @@ _CHANGED = "The arguments were changed before the tool ran."
 
 
 def approval_id(context: ToolPermissionContext) -> str | None:
-    """In `can_use_tool`: the ledger's request, if that is why the question is asked."""
+    """For use in `can_use_tool`: the id of the approval request that caused the prompt, if any."""
     found = re.search(r"\bapr_\w+", context.decision_reason or "")
     return found[0] if found else None
 
@@ -48,12 +53,13 @@ class _Use:
     call: FrameworkCall | None = None
     # Whether the gate's refusal is on record.
     is_refused: bool = False
-    # The hooks that have seen this call. Each sees a call once, so a second sight is a new call.
+    # These hooks have seen the call. If one of them sees the same event again, it is a new call.
     seen_by: set[object] = field(default_factory=set)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def decide(self, arguments: Any) -> Denied | None:
-        """When observing, nothing begins yet: a person may still be asked, and say no."""
+        """Decide the call. In observe mode it does not begin yet, as a person may still refuse
+        it."""
         if self.call and arguments != self.arguments:
             await self.end_unrun(_CHANGED)
         self.arguments = arguments
@@ -112,7 +118,7 @@ class ToolUses:
         return replace(theirs, hooks=hooks, can_use_tool=asks)
 
     async def see(self, message: Message) -> None:
-        """A call that Claude Code refuses or defers has no hook after it."""
+        """End the calls that Claude Code refused or deferred, since no hook runs after those."""
         match message:
             case UserMessage(content=list(blocks)):
                 for block in blocks:
@@ -147,7 +153,7 @@ class ToolUses:
                 use.on_record().finish("The session ended before the tool's result came.")
 
     def _use(self, event: HookEvent, hook: object) -> _Use:
-        """The call that a hook before the tool is run for. The hooks run in any order."""
+        """Find or open the call for a PreToolUse event. The hooks may run in any order."""
         use = next((u for u in self._uses if u.first == event and hook not in u.seen_by), None)
         if use is None:
             self._uses.append(use := _Use(event, event.input))
@@ -155,7 +161,7 @@ class ToolUses:
         return use
 
     def _find(self, call_id: str | None, arguments: Any, *, asking: bool = False) -> _Use | None:
-        """The open call with this id that fits best. Of equals, the latest."""
+        """Find the open call with this id that fits best. If several fit, take the latest."""
 
         def fit(use: _Use) -> tuple[bool, bool]:
             return use.arguments == arguments, not (use.attested if asking else use.is_refused)
@@ -227,7 +233,7 @@ class ToolUses:
 
 
 def _read(given: Any) -> HookEvent:
-    """The SDK's hooks get what a command hook reads from its input."""
+    """Parse an event of the SDK, which has the same form as a command hook's input."""
     event = read_event(json.dumps(given).encode())
     assert event is not None, "only tool events are hooked"
     return event

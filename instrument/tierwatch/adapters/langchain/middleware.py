@@ -1,4 +1,9 @@
-"""Puts each tool call to the gate, and to a person through an interrupt."""
+"""Asks the gate about each tool call, and asks a person through a LangGraph interrupt.
+
+Example: the gate holds `refund` for approval, so `interrupt` pauses the graph. On resume, LangGraph
+runs the node again from its start. `_Attempt` repeats the interrupt to read the person's answer,
+and then asks the gate again.
+"""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -105,7 +110,7 @@ class GateMiddleware(Middleware):
 
 
 class _Attempt:
-    """One pass of a tool call through its node: the gate and a person, in turn."""
+    """One run of a tool call's node. It asks the gate and a person in turn."""
 
     refusal: ToolMessage
 
@@ -124,7 +129,7 @@ class _Attempt:
         return paused_checkpoint(self._request) if self._may_interrupt else None
 
     def recall(self, saved: CheckpointTuple | None) -> None:
-        """Another process may have asked a person, whose answer must be read here."""
+        """Load the questions that another process asked, so that their answers are read here."""
         questions = questions_in(saved, self._key[0])
         if len(questions) > len(self._unread):
             _ASKED.put(self._key, questions)

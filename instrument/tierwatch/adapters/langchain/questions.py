@@ -23,7 +23,7 @@ def paused_checkpoint(request: ToolCallRequest) -> RunnableConfig | None:
 
 
 def questions_in(saved: CheckpointTuple | None, task_id: str) -> list[dict[str, Any]]:
-    """A checkpoint keeps a task's last question and its earlier answers, which give the number."""
+    """Rebuild a task's questions. A checkpoint has only the last one, and the earlier answers."""
     pending = (saved and saved.pending_writes) or ()
     writes = {channel: value for task, channel, value in pending if task == task_id}
     for asked in writes.get("__interrupt__", ()):

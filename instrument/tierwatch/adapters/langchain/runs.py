@@ -12,7 +12,7 @@ from tierwatch.adapters._shared import run_or
 
 
 def run_of(info: ExecutionInfo | None, messages: Sequence[Any]) -> str:
-    """Without a thread, only the id of its first message tells one invocation from the next."""
+    """The run's id. Without a thread id, the id of the first message identifies the invocation."""
     first_id = next(filter(None, (getattr(message, "id", None) for message in messages)), None)
     return run_or((info and (info.thread_id or info.run_id)) or first_id)
 

@@ -40,5 +40,5 @@ def watch(agent: A, *, interrupt: bool = True) -> A:
 
 
 def approval_id(interruption: ToolApprovalItem) -> str | None:
-    """The ledger's request for an interruption in this process. None if it is the SDK's own."""
+    """The approval request behind an interruption in this process, or None if the SDK caused it."""
     return HELD.get(interruption.call_id, parse_json(interruption.arguments or "{}"))

@@ -1,4 +1,8 @@
-"""One call, as it passes from one callback of the SDK to the next."""
+"""One call, as it passes from one callback of the SDK to the next.
+
+Example: in `needs_approval`, the gate allows a call, and `_DECIDED` keeps it. The tool's guardrail
+takes it from there. `on_tool_start` marks it as started, and `on_tool_end` records it.
+"""
 
 import asyncio
 from collections.abc import Mapping
@@ -27,7 +31,7 @@ class AgentCall(FrameworkCall):
     has_started = False
 
     def finish_with_task(self) -> None:
-        """No hook tells of a call that raised, or that a later guardrail refused."""
+        """End the call with its task. No hook runs after an exception or a guardrail's refusal."""
         if task := asyncio.current_task():
             task.add_done_callback(self._task_ended)
 
@@ -41,13 +45,13 @@ class AgentCall(FrameworkCall):
 
 @dataclass
 class RequestedCall:
-    """A call that the model has requested for."""
+    """A call that the model has asked for."""
 
     context: RunContextWrapper[Any]
     tool: str
     arguments: Any
     call_id: str
-    # What the SDK knows the tool by, where that is not `tool`.
+    # This is the SDK's name for the tool, if it differs from `tool`.
     public_name: str = ""
     server: str | None = None
     definition: Mapping[str, Any] | None = None
@@ -82,7 +86,7 @@ class RequestedCall:
         return call
 
     async def needs_a_person(self, by_own_rule: bool) -> bool:
-        """Only the ledger's approval of this very call can stand in for the tool's own prompt."""
+        """Whether to interrupt. Only a per-call approval can replace the tool's own prompt."""
         if not is_enforcing() or (by_own_rule and not self._is_judged_singly()):
             return by_own_rule
         try:

@@ -23,7 +23,7 @@ from tierwatch.conventions.arguments import parse_json
 
 Context = RunContextWrapper[Any]
 
-# For each kind of output that tells of a call which no hook can stop, the field of its input.
+# These outputs report calls that no hook can stop. Each maps to the field that holds its input.
 _UNGATED = {
     "code_interpreter_call": "code",
     "computer_call": "action",
@@ -107,7 +107,7 @@ def _key(context: ToolContext[Any]) -> tuple[int, str, str, str]:
 
 
 def _handled_error(context: Context, result: object) -> str | None:
-    """The SDK gives the model a tool's exception as an ordinary result."""
+    """Detect a failed tool. The SDK turns a tool's exception into an ordinary result."""
     if (span := get_current_span()) and span.error:
         return span.error["message"]
     default = default_tool_error_function(context, Exception())

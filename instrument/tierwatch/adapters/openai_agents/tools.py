@@ -1,4 +1,4 @@
-"""Copies of an agent's tools, each with the gate in the place that its kind offers."""
+"""Makes copies of an agent's tools that ask the gate. Each kind of tool is wrapped differently."""
 
 import copy
 import inspect
@@ -31,7 +31,7 @@ from tierwatch.errors import Denied
 GUARDRAIL = "tierwatch"
 
 Context = RunContextWrapper[Any]
-# From the parameters of a tool's `needs_approval`.
+# Such a function takes the same parameters as a tool's `needs_approval`.
 Describe = Callable[[Context, Any, str], RequestedCall]
 
 
@@ -52,8 +52,8 @@ class Watched:
             return await describe(context, request, call_id).needs_a_person(bool(own))
 
         if isinstance(tool, FunctionTool) and not callable(rule):
-            # Given a function here, the SDK interrupts every call of its own invoker's that
-            # validation would change, as by a default or a model.
+            # If `needs_approval` is a function, the SDK interrupts every call whose arguments
+            # validation would change. It does so only for its own invoker, so wrap that.
             tool.on_invoke_tool = partial(tool.on_invoke_tool)
         tool.needs_approval = needs_approval
 

@@ -36,7 +36,7 @@ def budgeted_paths(tool: str, policy: Policy) -> list[str]:
 def numbers_in(
     value: Any, may_keep: Callable[[str, Any], bool] = lambda key, item: True, depth: int = 0
 ) -> Any:
-    """The value with nothing left but its numbers, or None if it has none."""
+    """A copy of the value that keeps only its numbers, or None if it has none."""
     value = parsed_json(value)
     if not isinstance(value, dict | list):
         return _number(value)
@@ -76,7 +76,7 @@ def _put(into: Any, steps: list[str], amount: float) -> Any:
 
 def _number(value: Any) -> float | None:
     if isinstance(value, str):
-        # Most texts are no numbers, and this is quicker than to have `float` raise an error.
+        # Most texts are not numbers, and this test is quicker than an error from `float`.
         if len(value) > _MAX_NUMBER_CHARS or not value.rstrip(". ")[-1:].isdigit():
             return None
     elif type(value) not in (int, float):

@@ -1,4 +1,8 @@
-"""Whether an approval in the ledger covers a call."""
+"""Whether an approval in the ledger covers a call.
+
+Example: a person approves one `npm publish` in run 7. The first such call in that run is VERIFIED,
+and a second one is REUSED. A call with other arguments that cites the approval is MISMATCHED.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ if TYPE_CHECKING:
 
 class Judgement(NamedTuple):
     verdict: Verdict
-    # Whether the call may run. Only the policy can say that of an attested call.
+    # Whether the call may run. For an attested call, that depends on the policy.
     approved: bool
     approval_id: str = ""
     reason: str = ""
@@ -35,7 +39,7 @@ def judge_approval(
     of_run: Iterable[Approval],
     used: Container[str],
 ) -> Judgement:
-    """A call that cites an id is judged by that approval alone; any other, by its run's."""
+    """A call that cites an approval is judged by that one. Otherwise its run's approvals count."""
     if call.approval_mode == ApprovalMode.AUTO:
         return NOT_REQUIRED._replace(approval_id=call.approval_id)
     if cited is not None:
@@ -59,10 +63,10 @@ def judge_approval(
 
 
 def _candidates(approvals: Iterable[Approval], call: CallFacts) -> list[Approval]:
-    """The approvals that speak of this call, oldest first.
+    """The approvals that apply to this call, oldest first.
 
-    A no is about the very call that its approver read. It leaves other calls free to ask, and it
-    outranks a yes to similar calls until someone approves this one.
+    A rejection applies only to the exact call that was rejected. For that call, it overrides
+    approvals of similar calls, until someone approves the exact call.
     """
     candidates: list[Approval] = []
     is_rejected = False
@@ -106,7 +110,7 @@ def approves_self(approver: str, approval: Approval, user: str, policy: Policy) 
 
 
 def _mismatch(approval: Approval, call: CallFacts) -> str:
-    """How the call differs from what was approved. What a span did not capture cannot differ."""
+    """Say how the call differs from the approval. Fields that were not captured are skipped."""
     if call.approval_mode == ApprovalMode.FORBIDDEN:
         return "a forbidden call cannot be approved"
     for name, granted, actual in (
@@ -119,7 +123,7 @@ def _mismatch(approval: Approval, call: CallFacts) -> str:
     ):
         if granted and actual and not same_name(granted, actual):
             return f"the approval is for {name} {granted}, not {actual}"
-    # The gate is told the environment, so there an empty one was not merely left uncaptured.
+    # The gate is always told the environment, so there an empty one is a real value.
     if call.at_gate and approval.filed_by_gate and approval.environment != call.environment:
         return "the approval is for another environment"
     if not _same_target(approval, call):
@@ -156,13 +160,13 @@ def _same_target(approval: Approval, call: CallFacts) -> bool:
         return True
     is_named = call.target != call.computed_target
     if call.arguments_digest in approval.arguments_digests:
-        # The same arguments lead to the same place, unless each side names another.
+        # Equal arguments have the same target, unless both callers named different targets.
         both_named = is_named and granted != granted_computed
         return not both_named or granted in (call.target, call.computed_target)
     if not call.arguments_digest:
         return False
     if not granted_computed:
         return granted == call.computed_target
-    # Whatever name the caller gives it, the arguments must lead to the same place.
+    # The computed targets must be equal, whatever name the caller gave its target.
     same_place = call.computed_target == granted_computed
     return same_place and (not is_named or granted in (call.target, call.computed_target))

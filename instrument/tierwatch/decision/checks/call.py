@@ -12,7 +12,7 @@ from tierwatch.vocabulary import ApprovalMode, Outcome, Tier
 class CallFacts:
     time: datetime
     ended_at: datetime
-    # When its innermost layer began. An outer span may have been open while a person decided.
+    # This is the start of the innermost span. An outer span may include the wait for approval.
     began_at: datetime
     agent: str
     agent_run_id: str
@@ -25,10 +25,10 @@ class CallFacts:
     # The target that the caller named, or else the one that the classifier found.
     target: str
     computed_target: str
-    # Empty unless the caller named the target.
+    # This is empty unless the caller named the target.
     target_digest: str
     effect_digests: str
-    # Empty when the arguments were not captured.
+    # This is empty when the arguments were not captured.
     arguments_digest: str
     definition_digest: str
     approval_id: str

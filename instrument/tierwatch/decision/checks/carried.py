@@ -25,7 +25,7 @@ def carried_paths(tool: str, policy: Policy) -> list[str]:
 
 
 def carried_values(paths: list[str], arguments: Any, result: Any = ABSENT) -> dict[str, str]:
-    """A digest for each path. It is empty where the call has no such value."""
+    """Return a digest for each path. The digest is empty if the call has no value there."""
     call = {"arguments": arguments, "result": result}
     values = ((path, value_at(call, path)) for path in paths)
     return {path: "" if value is ABSENT else value_digest(value) for path, value in values}

@@ -7,7 +7,7 @@ from tierwatch.vocabulary import Basis, Tier
 
 
 def weigh_claim(found: Classification, claimed: Tier | None) -> Classification:
-    """The higher tier wins, but a claim stands for a tool that nothing is known about."""
+    """The higher tier wins. For an unknown tool, the caller's tier is used even if it is lower."""
     if claimed is None:
         return found
     confirms_guess = claimed == found.risk_tier and found.basis is Basis.INFERRED

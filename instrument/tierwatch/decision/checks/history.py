@@ -1,4 +1,9 @@
-"""Checks of a call against those that came before it."""
+"""Checks of a call against those that came before it.
+
+Example: a sequence says that `refund` must follow `get_order`, with the same order id. `Steps`
+records when each successful `get_order` ended, and a digest of its id. It refuses a `refund` if no
+`get_order` with that digest had ended before the refund began.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +21,12 @@ from tierwatch.vocabulary import Outcome
 if TYPE_CHECKING:
     from tierwatch.policy.model import Policy, Sequence
 
-# Stands for a value that was never captured. It can prove no violation, so it equals anything.
+# This marks a value that was not captured. It cannot prove a violation, so it matches any value.
 UNSEEN = "*"
 REQUEST_ID_LIFETIME = timedelta(hours=24)
 
 Values = tuple[str, ...]
-# For each value, whether it was captured.
+# A shape says, for each value, whether it was captured.
 Shape = tuple[bool, ...]
 
 
@@ -31,7 +36,7 @@ class _StepEndTimes:
     def __init__(self, width: int) -> None:
         self._steps: list[tuple[Values, datetime]] = []
         self._shapes: set[Shape] = set()
-        # One for each shape of question. The gate's two are there at once, so it waits for none.
+        # There is an index for each shape of lookup. The two that the gate uses are built at once.
         self._indexes: dict[Shape, dict[Values, list[datetime]]] = {
             (seen,) * width: defaultdict(list) for seen in (True, False)
         }
@@ -99,7 +104,7 @@ class Steps:
 
 
 class RequestIds:
-    """The request ids that each agent has spent. Give it calls in the order of their times."""
+    """The request ids that each agent has used. Record calls in the order of their times."""
 
     def __init__(self) -> None:
         self._spent: dict[tuple[str, str], datetime] = {}
@@ -121,6 +126,6 @@ class RequestIds:
         self._spent.pop((agent, request_id), None)
 
     def forget_before(self, time: datetime) -> None:
-        # The oldest come first, so this stops at the first that is still wanted.
+        # The ids are in order of time, so this stops at the first one that must be kept.
         for key in list(takewhile(lambda key: self._spent[key] < time, self._spent)):
             del self._spent[key]

@@ -1,4 +1,4 @@
-"""What can be decided from one call alone, with no history."""
+"""The checks that need only the call itself, and no earlier calls."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def call_refusals(call: Classification, policy: Policy, workspace: str) -> Itera
 def agent_refusals(
     call: Classification, policy: Policy, agent: str, environment: str
 ) -> Iterator[Refusal]:
-    """The limits of one agent, which a received span may learn only from its parent."""
+    """Check one agent's limits. They are separate, as only a parent span may name the agent."""
     if (entry := agent_policy(agent, policy)) is None:
         return
     local = entry.environments.get(environment)

@@ -1,4 +1,8 @@
-"""Matches paths, given as lists of names, against patterns that cover all that is under them."""
+"""Matches a path, split into its names, against a pattern that also covers all below it.
+
+Example: `["src", "**", "*.py"]` contains `["src", "app", "main.py"]`. It also overlaps `["src"]`,
+because deleting `src` would delete files that match.
+"""
 
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
@@ -12,8 +16,8 @@ def contains(pattern: Sequence[str], path: Sequence[str]) -> bool:
 
 
 def overlap(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    """Whether either holds the other. Both may have wildcards, and some disks ignore context."""
-    # Past `**` only the disk can tell a folder that holds a match from any other path.
+    """Whether either contains the other. Both may have wildcards, and letter case is ignored."""
+    # Only the names before `**` count here: without the disk, deeper folders cannot be known.
     fixed = fixed_depth(pattern)
     holds = len(path) <= len(fixed) and all(map(_may_match, fixed, path))
     return holds or _reaches(pattern, path, _may_match)
@@ -34,7 +38,7 @@ def _may_match(wanted: str, name: str) -> bool:
 
 
 def _reaches(pattern: Sequence[str], path: Sequence[str], same: Callable[[str, str], bool]) -> bool:
-    # How many of the path's names the pattern so far can stand for.
+    # Each depth is a number of the path's names that the pattern can have matched so far.
     depths: Sequence[int] = [0]
     for wanted in pattern:
         if wanted == _ANY_FOLDERS:

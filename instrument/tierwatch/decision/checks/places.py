@@ -44,5 +44,5 @@ def named_target(stated: str, computed: str, arguments: Any) -> str:
 
 
 def effect_digests(call: Classification) -> str:
-    """A digest for each effect and its target, with spaces between. Redaction changes none."""
+    """A digest for each effect and its target, joined by spaces. Redaction does not alter them."""
     return " ".join(digest(effect)[:16] for effect in call.effects)

@@ -27,7 +27,7 @@ HISTORY_CODES = (Code.REPEATED_REQUEST, Code.SEQUENCE)
 
 class Refusal(NamedTuple):
     code: Code
-    # Written for the model that made the call: what is wrong, and what to do instead.
+    # The reason is written for the model: it says what is wrong, and what to do instead.
     reason: str
     # Whether the very same call could be allowed later.
     retryable: bool = False

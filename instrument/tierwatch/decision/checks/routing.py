@@ -1,4 +1,4 @@
-"""Which calls the gate must hear of. All others are decided where they are made."""
+"""Says which calls must go to the gate. All other calls are decided in the agent's process."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def budget_covers(budget: Budget, tool: str, tier: Tier) -> bool:
 
 
 def is_step(tool: str, policy: Policy) -> bool:
-    """Whether a later call may rely on this one."""
+    """Whether some sequence requires a call of this tool as its earlier step."""
     return any(sequence.after.match(tool) for sequence in policy.sequences)
 
 

@@ -20,7 +20,7 @@ _ALWAYS_OPEN = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 def zone_refusals(call: Classification, zones: Zones, workspace: str) -> Iterator[Refusal]:
     def parts(path: str) -> list[str]:
-        # An unknown workspace still needs a root of its own, deep enough that `..` leaves it.
+        # An unknown workspace gets a made-up root, which is deep enough for `..` to leave it.
         root = workspace or "/\0" * 32
         anchored = path if path.startswith("~") else posixpath.join(root, path)
         return posixpath.normpath(anchored).rstrip("/").split("/")
@@ -48,7 +48,7 @@ def zone_refusals(call: Classification, zones: Zones, workspace: str) -> Iterato
 
 
 def likely_workspace(call: Classification, zones: Zones) -> str:
-    """For a received span that does not say: a folder that would put one of its paths in a zone."""
+    """Guess the workspace of a span that names none: a folder that puts its paths in a zone."""
     folders = (*zones.oracle_paths, *zones.permitted_output_paths, *(zones.readable_paths or ()))
     for folder in map(posixpath.normpath, folders):
         for path in (*call.writes, *call.reads):
@@ -62,7 +62,7 @@ def likely_workspace(call: Classification, zones: Zones) -> str:
 
 
 def follow_links(call: Classification, workspace: str) -> Classification:
-    """Add where the call's paths really lead. Only the agent's own machine can tell."""
+    """Add the paths that symbolic links lead to. This works only on the agent's own machine."""
     root = os.path.realpath(workspace)
 
     def real(path: str) -> str:
