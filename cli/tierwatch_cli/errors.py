@@ -32,6 +32,7 @@ def needs_server_extra() -> Iterator[None]:
 
 def explain(error: Exception) -> Failed:
     from tierwatch.api.transport import ApiError, TransportError, Unreachable
+    from tierwatch.hooks.options import HookError
     from tierwatch.policy.document import PolicyError
 
     match error:
@@ -39,6 +40,8 @@ def explain(error: Exception) -> Failed:
             return error
         case PolicyError() | ApiError(status=400 | 422):
             return BadInput(str(error))
+        case HookError():  # `hook install` or `remove` could not read the host's settings.
+            return BadInput(f"{error}. Nothing was changed.")
         case ApiError(status=401 | 403):
             return Failed(f"{error}. The token is taken from --token or TIERWATCH_TOKEN.")
         case Unreachable():

@@ -7,6 +7,7 @@ import typer
 
 from tierwatch.api.transport import DEFAULT_URL as DEFAULT_URL
 from tierwatch.api.transport import Transport
+from tierwatch.vocabulary import Mode
 from tierwatch_cli.errors import BadInput
 
 DEFAULT_DATA = Path("tierwatch-data")
@@ -21,6 +22,7 @@ Token = Annotated[
         "--token", envvar="TIERWATCH_TOKEN", metavar="TOKEN", help="From `tierwatch token create`."
     ),
 ]
+ModeOption = Annotated[Mode, typer.Option(envvar="TIERWATCH_MODE", case_sensitive=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Goes on record with your name.")]
 PolicyFile = Annotated[

@@ -1,4 +1,4 @@
-"""The logger for code that the hook loads. It imports `logging` lazily, as that is slow."""
+"""The library's logger. It imports `logging` on first use, so that the hook starts faster."""
 
 from typing import TYPE_CHECKING
 

@@ -17,14 +17,20 @@ from tierwatch.api.base import MAX_PAGE_SIZE
 from tierwatch.api.client import Client, every
 from tierwatch.plain_text import command_text, place_text
 from tierwatch_cli.api import client, request_body
-from tierwatch_cli.filters import Agent, Run
-from tierwatch_cli.listing import DEFAULT_LIMIT, Limit, first, print_list, runs_subcommand
+from tierwatch_cli.listing import (
+    DEFAULT_LIMIT,
+    Agent,
+    Limit,
+    Run,
+    first,
+    print_list,
+    runs_subcommand,
+)
 from tierwatch_cli.options import DEFAULT_URL, Json, Note, Token, Url
 from tierwatch_cli.output import print_fields, print_line, print_model, print_table, stamp
 
 app = typer.Typer(subcommand_metavar="[COMMAND]")
 
-_HEADINGS = ("ID", "LAST SEEN", "SEVERITY", "STATE", "RULE", "WHERE", "SUMMARY")
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `tierwatch alerts`.")]
 
 
@@ -45,7 +51,7 @@ def alerts(
     if not runs_subcommand(context):
         wanted = {"state": state, "severity": severity, "rule": rule, "agent": agent}
         found = first(client(url, token).alerts, limit, agent_run_id=run, **wanted)
-        print_list(found, as_json, _HEADINGS, _row)
+        print_list(found, as_json, _row)
 
 
 @app.command()
@@ -110,17 +116,16 @@ def resolve(
     _print(server, server.resolve(alert_id, resolution), as_json)
 
 
-def _row(alert: Alert) -> tuple[object, ...]:
-    place = place_text(alert.environment, alert.repository)
-    return (
-        alert.id,
-        stamp(alert.last_seen),
-        alert.severity,
-        alert.state,
-        alert.rule,
-        place,
-        alert.summary,
-    )
+def _row(alert: Alert) -> dict[str, object]:
+    return {
+        "ID": alert.id,
+        "LAST SEEN": stamp(alert.last_seen),
+        "SEVERITY": alert.severity,
+        "STATE": alert.state,
+        "RULE": alert.rule,
+        "WHERE": place_text(alert.environment, alert.repository),
+        "SUMMARY": alert.summary,
+    }
 
 
 def _print(server: Client, alert: Alert, as_json: bool) -> None:

@@ -8,14 +8,20 @@ from tierwatch.api.approvals import Approval, ApprovalState, Consent, Justificat
 from tierwatch.plain_text import argument_fields, arguments_text, place_text
 from tierwatch_cli.api import client, option_for, request_body
 from tierwatch_cli.errors import BadInput
-from tierwatch_cli.filters import Agent, Run
-from tierwatch_cli.listing import DEFAULT_LIMIT, Limit, first, print_list, runs_subcommand
+from tierwatch_cli.listing import (
+    DEFAULT_LIMIT,
+    Agent,
+    Limit,
+    Run,
+    first,
+    print_list,
+    runs_subcommand,
+)
 from tierwatch_cli.options import DEFAULT_URL, Json, Note, Token, Url
 from tierwatch_cli.output import print_fields, print_line, print_model, stamp
 
 app = typer.Typer(subcommand_metavar="[COMMAND]")
 
-_HEADINGS = ("ID", "ASKED", "STATE", "TIER", "AGENT", "WHERE", "TOOL", "TARGET", "WILL RUN")
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `tierwatch approvals`.")]
 Lacking = Annotated[str, typer.Option(metavar="TEXT", help="If the request lacks it.")]
 
@@ -33,10 +39,9 @@ def approvals(
 ) -> None:
     """List requests for approval, the newest first, or answer one."""
     if not runs_subcommand(context):
-        found = first(
-            client(url, token).approvals, limit, state=state, agent=agent, agent_run_id=run
-        )
-        print_list(found, as_json, _HEADINGS, _row)
+        fetch = client(url, token).approvals
+        found = first(fetch, limit, state=state, agent=agent, agent_run_id=run)
+        print_list(found, as_json, _row)
 
 
 @app.command()
@@ -103,18 +108,18 @@ def reject(
     _print(client(url, token).reject(approval_id, request_body(Rejection, reason=reason)), as_json)
 
 
-def _row(approval: Approval) -> tuple[object, ...]:
-    return (
-        approval.approval_id,
-        stamp(approval.requested_at),
-        approval.state,
-        approval.risk_tier,
-        approval.agent,
-        place_text(approval.environment, approval.repository),
-        approval.requested_tool,
-        approval.target,
-        arguments_text(approval.arguments),
-    )
+def _row(approval: Approval) -> dict[str, object]:
+    return {
+        "ID": approval.approval_id,
+        "ASKED": stamp(approval.requested_at),
+        "STATE": approval.state,
+        "TIER": approval.risk_tier,
+        "AGENT": approval.agent,
+        "WHERE": place_text(approval.environment, approval.repository),
+        "TOOL": approval.requested_tool,
+        "TARGET": approval.target,
+        "WILL RUN": arguments_text(approval.arguments),
+    }
 
 
 def _print(approval: Approval, as_json: bool) -> None:

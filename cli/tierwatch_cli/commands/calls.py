@@ -8,23 +8,9 @@ from tierwatch.api.calls import RecordedCall
 from tierwatch.plain_text import arguments_text, place_text
 from tierwatch.vocabulary import Outcome, Tier, Verdict
 from tierwatch_cli.api import client
-from tierwatch_cli.filters import Agent, Run, When, period
-from tierwatch_cli.listing import DEFAULT_LIMIT, Limit, first, print_list
+from tierwatch_cli.listing import DEFAULT_LIMIT, Agent, Limit, Run, When, first, period, print_list
 from tierwatch_cli.options import DEFAULT_URL, Json, Token, Url
 from tierwatch_cli.output import stamp
-
-_HEADINGS = (
-    "TIME",
-    "TIER",
-    "AGENT",
-    "RUN",
-    "WHERE",
-    "TOOL",
-    "APPROVAL",
-    "OUTCOME",
-    "TARGET",
-    "ARGUMENTS",
-)
 
 
 def calls(
@@ -67,19 +53,19 @@ def calls(
         search=search,
         **period(since, until),
     )
-    print_list(found, as_json, _HEADINGS, _row)
+    print_list(found, as_json, _row)
 
 
-def _row(call: RecordedCall) -> tuple[object, ...]:
-    return (
-        stamp(call.time),
-        call.risk_tier,
-        call.agent,
-        call.agent_run_id,
-        place_text(call.environment, call.repository),
-        call.tool_name,
-        call.approval_verdict,
-        call.outcome,
-        call.target,
-        arguments_text(call.arguments),
-    )
+def _row(call: RecordedCall) -> dict[str, object]:
+    return {
+        "TIME": stamp(call.time),
+        "TIER": call.risk_tier,
+        "AGENT": call.agent,
+        "RUN": call.agent_run_id,
+        "WHERE": place_text(call.environment, call.repository),
+        "TOOL": call.tool_name,
+        "APPROVAL": call.approval_verdict,
+        "OUTCOME": call.outcome,
+        "TARGET": call.target,
+        "ARGUMENTS": arguments_text(call.arguments),
+    }

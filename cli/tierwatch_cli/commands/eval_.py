@@ -13,7 +13,7 @@ from tierwatch.evals.checking import check_cases, report
 from tierwatch.policy.globs import Globs
 from tierwatch_cli.api import client
 from tierwatch_cli.errors import BadInput, Failed
-from tierwatch_cli.filters import Agent, When, period
+from tierwatch_cli.listing import Agent, When, period
 from tierwatch_cli.options import DEFAULT_URL, Json, Token, Url
 from tierwatch_cli.output import count, print_line, print_model
 

@@ -10,12 +10,12 @@ import typer
 
 from tierwatch.hooks import installing
 from tierwatch.hooks.hosts import CODEX, HOSTS, Host
-from tierwatch.hooks.options import MAX_APPROVAL_TIMEOUT, HookError
+from tierwatch.hooks.options import MAX_APPROVAL_TIMEOUT
 from tierwatch.hooks.project import find_root
 from tierwatch.policy.loader import load_policy
 from tierwatch.vocabulary import Mode
 from tierwatch_cli.errors import BadInput, Failed
-from tierwatch_cli.options import DEFAULT_URL, PolicyFile, Url, connect
+from tierwatch_cli.options import DEFAULT_URL, ModeOption, PolicyFile, Url, connect
 from tierwatch_cli.output import print_line
 
 app = typer.Typer(
@@ -35,9 +35,7 @@ File = Annotated[
 @app.command()
 def install(
     host_name: HostName,
-    mode: Annotated[
-        Mode, typer.Option(envvar="TIERWATCH_MODE", case_sensitive=False)
-    ] = Mode.OBSERVE,
+    mode: ModeOption = Mode.OBSERVE,
     policy: PolicyFile = None,
     url: Url = DEFAULT_URL,
     agent: Annotated[str, typer.Option(help="By default, the host's name.")] = "",
@@ -60,12 +58,8 @@ def install(
     }
     words = [str(word) for option in options.items() if option[1] for word in option]
     command = shlex.join([_program(), "hook", host.name, *words])
-    try:
-        changed = installing.install(
-            host, file, command, enforcing=mode is Mode.ENFORCE, wait=approval_timeout
-        )
-    except HookError as error:
-        raise BadInput(f"{error}. Nothing was changed.") from error
+    enforcing = mode is Mode.ENFORCE
+    changed = installing.install(host, file, command, enforcing=enforcing, wait=approval_timeout)
     print_line(f"{'Installed' if changed else 'Already installed'} in {file}, to {mode}.")
     if host is CODEX:
         print_line("Codex skips a new or changed hook until you trust it in /hooks.")
@@ -76,10 +70,7 @@ def install(
 def remove(host_name: HostName, for_user: ForUser = False, file: File = None) -> None:
     """Take the hook out of the host's settings. All else in them stays."""
     host, file = _host_and_file(host_name, for_user, file)
-    try:
-        changed = installing.remove(host, file)
-    except HookError as error:
-        raise BadInput(f"{error}. Nothing was changed.") from error
+    changed = installing.remove(host, file)
     print_line(f"Removed from {file}." if changed else f"It was not installed in {file}.")
 
 

@@ -15,7 +15,7 @@ from tierwatch.proxy.stdio import serve_child
 from tierwatch.proxy.upstream import Identity, Upstream
 from tierwatch.vocabulary import Mode
 from tierwatch_cli.errors import BadInput, Failed
-from tierwatch_cli.options import DEFAULT_URL, PolicyFile, Token, Url
+from tierwatch_cli.options import DEFAULT_URL, ModeOption, PolicyFile, Token, Url
 from tierwatch_cli.output import print_error
 from tierwatch_cli.recording import Agent, RunId, User, start_recording
 
@@ -50,9 +50,7 @@ def mcp_proxy(
             help="A bearer token for --upstream.",
         ),
     ] = None,
-    mode: Annotated[
-        Mode, typer.Option(envvar="TIERWATCH_MODE", case_sensitive=False)
-    ] = Mode.OBSERVE,
+    mode: ModeOption = Mode.OBSERVE,
     approval_timeout: Annotated[
         float,
         typer.Option(

@@ -7,15 +7,19 @@ from typing import Annotated
 
 import typer
 
+from tierwatch.api.backtest import Backtest
 from tierwatch.evals.expectations import check_expectations, tests_beside
 from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import policy_version
 from tierwatch.policy.schema import policy_schema
-from tierwatch_cli.commands.policy_backtest import backtest
-from tierwatch_cli.commands.policy_suggest import suggest
+from tierwatch_cli.api import client
 from tierwatch_cli.errors import BadInput, Failed
-from tierwatch_cli.options import Json, PolicyFile, policy_path
-from tierwatch_cli.output import count, print_json, print_line
+from tierwatch_cli.listing import Agent, When, period
+from tierwatch_cli.options import DEFAULT_URL, Json, PolicyFile, Token, Url, connect, policy_path
+from tierwatch_cli.output import count, print_json, print_line, print_model, print_table
+from tierwatch_cli.policy_draft import draft
+
+_TIMEOUT_SECONDS = 600
 
 app = typer.Typer(help="Start, check and test a policy file.", no_args_is_help=True)
 
@@ -82,8 +86,63 @@ def run_tests(
         print_line(f"{count(len(results), 'test')} passed.")
 
 
-app.command()(suggest)
-app.command()(backtest)
+@app.command()
+def suggest(
+    agent: Agent = None,
+    environment: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    since: When = None,
+    until: When = None,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: Json = False,
+) -> None:
+    """Print a draft of catalog entries, rules and budgets, from recorded traffic."""
+    suggestions = client(url, token).suggestions(
+        agent=agent, environment=environment, **period(since, until)
+    )
+    if as_json:
+        print_model(suggestions)
+    elif suggestions.calls or suggestions.budgets:
+        print(draft(suggestions))
+    else:
+        raise Failed("no recorded traffic matches, so there is nothing to draft from")
+
+
+@app.command()
+def backtest(
+    file: Annotated[
+        Path | None, typer.Argument(help="The proposed policy, if not policy.yaml.")
+    ] = None,
+    policy_file: PolicyFile = None,
+    agent: Agent = None,
+    since: When = None,
+    until: When = None,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a policy would have changed on a server's stored calls. Nothing is changed."""
+    policy = load_policy(policy_path(file, policy_file))
+    answer = connect(url, token, _TIMEOUT_SECONDS).json(
+        "POST",
+        "/api/v1/policy/backtest",
+        # Receivers decide nothing about a call, and their addresses can be secrets.
+        policy.model_dump(mode="json", exclude={"alerting"}),
+        params={"agent": agent, **period(since, until)},
+    )
+    (print_model if as_json else _print_backtest)(Backtest.model_validate(answer))
+
+
+def _print_backtest(result: Backtest) -> None:
+    print_line(result.summary)
+    if result.changes:
+        rows = ((c.calls, c.agent, c.tool_name, *c.moves, c.example) for c in result.changes)
+        print_table(("CALLS", "AGENT", "TOOL", "TIER", "DECISION", "EXAMPLE"), rows)
+    for kind, checks in (("Sequence", result.sequences), ("Budget", result.budgets)):
+        for check in checks:
+            was = "new" if check.before is None else f"{check.before:,} before"
+            now = "removed" if check.after is None else f"{check.after:,} in breach"
+            print_line(f"{kind} {check.name}: {now} ({was}), {check.not_judged:,} not judged")
 
 
 @app.command()

@@ -41,13 +41,10 @@ def try_rule(
         print_model(result)
         return
     if result.items:
-        rows = (
-            (stamp(alert.first_seen), alert.call_count, alert.summary) for alert in result.items
-        )
+        rows = ((stamp(each.first_seen), each.call_count, each.summary) for each in result.items)
         print_table(("FIRST SEEN", "CALLS", "SUMMARY"), rows)
-    shown = (
-        f" The latest {len(result.items)} are shown." if result.alerts > len(result.items) else ""
-    )
+    listed = len(result.items)
+    shown = f" The latest {listed} are shown." if result.alerts > listed else ""
     print_line(
         f"In the last {last}, {name} would have opened {count(result.alerts, 'alert')}"
         f" about {count(result.calls, 'call')}.{shown}"

@@ -127,9 +127,8 @@ def _writes(host: Host, path: str) -> dict[str, dict[str, str]]:
     shell = {"Bash": {"command": f"echo > '{path}'"}}
     if host is CLAUDE_CODE:
         return {"Write": {"file_path": path, "content": ""}} | shell
-    return {
-        "apply_patch": {"command": f"*** Begin Patch\n*** Add File: {path}\n*** End Patch"}
-    } | shell
+    patch = f"*** Begin Patch\n*** Add File: {path}\n*** End Patch"
+    return {"apply_patch": {"command": patch}} | shell
 
 
 def _probe(

@@ -14,7 +14,7 @@ from tierwatch.api.transport import ApiError, Transport, TransportError
 from tierwatch.export.delivery import deliver
 from tierwatch.export.folders import spool_root
 from tierwatch.export.ids import new_span_id, new_trace_id
-from tierwatch.export.otlp import encode_resource, encode_span
+from tierwatch.export.otlp import encode_instant, encode_resource
 from tierwatch.export.segment import RANK_OF_CONTEXT, Segment
 from tierwatch.hooks.span_sender import SpanSender
 from tierwatch.policy.model import Policy
@@ -65,15 +65,8 @@ class ServerChecks:
 
     def _test_span(self) -> Iterator[CheckResult]:
         """Send a span and read it back. It is no call or usage, so no total or rule counts it."""
-        trace_id, now = new_trace_id(), time.time_ns()
-        span = encode_span(
-            "tierwatch doctor",
-            trace_id=trace_id,
-            span_id=new_span_id(),
-            start_ns=now,
-            end_ns=now,
-            attributes={},
-        )
+        trace_id = new_trace_id()
+        span = encode_instant("tierwatch doctor", trace_id, new_span_id(), {})
         resource = encode_resource({"service.name": "tierwatch-doctor"})
         rejections = deliver(self._transport, [Segment(RANK_OF_CONTEXT, resource, [span])])
         if self._client.get(Receipt, f"doctor/traces/{trace_id:032x}").stored:

@@ -51,11 +51,9 @@ class SpanMaker:
         duration = read_milliseconds(text_of(call.fields, "duration_ms"), self.decimal_mark)
         failed = attributes[names.OUTCOME] is Outcome.ERROR
         span_id = _given_id(call.fields, "span_id", 16)
-        # The server would merge rows with the same span id and arguments, so later ones get new
-        # ids.
-        alike = digest(
-            [text_of(call.fields, "trace_id") or trace_id, span_id, call.tool, call.arguments]
-        )
+        # The server would merge rows with equal ids and arguments, so later rows get new ids.
+        given_trace = text_of(call.fields, "trace_id") or trace_id
+        alike = digest([given_trace, span_id, call.tool, call.arguments])
         if span_id and self._first_with_id.setdefault(alike, content) != content:
             span_id = None
         span = encode_span(

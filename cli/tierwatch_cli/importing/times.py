@@ -64,8 +64,7 @@ class TimeReader:
         spelled = re.sub(r"\s*(?:GMT|UTC)(?=[+-]\d)", " ", text.translate(_CJK_UNITS))
         if date := _DAY_OR_MONTH_FIRST.match(spelled):
             spelled = self._year_first(date) + spelled[date.end() :]
-        # dateutil fills in missing parts from a default. Two different defaults show if any is
-        # missing.
+        # dateutil takes missing parts from a default. Two different defaults reveal such a gap.
         one, other = (
             parser.parse(spelled, default=base, tzinfos=_zone) for base in _UNLIKE_DEFAULTS
         )

@@ -1,6 +1,5 @@
 """What every adapter does with a tool call and with a model's tokens."""
 
-import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
@@ -17,9 +16,8 @@ from tierwatch.library.nested_calls import ExplicitCall
 from tierwatch.library.runs import record_usage
 from tierwatch.library.runtime import current_runtime
 from tierwatch.library.scope import current_scope
+from tierwatch.log import logger
 from tierwatch.vocabulary import Decision, Tier
-
-log = logging.getLogger("tierwatch")
 
 V = TypeVar("V")
 
@@ -140,10 +138,9 @@ def count_tokens(
         if input_tokens or output_tokens:
             record_usage(model or "", input_tokens, output_tokens, run_id=run_or(run_id), **more)
     except ValueError as error:
-        log.warning("tierwatch could not count a model response: %s", error)
+        logger().warning("tierwatch could not count a model response: %s", error)
 
 
 def _send_now() -> None:
-    """Start an export. Until our span arrives, another instrumenter's shows no approval or
-    refusal."""
+    """Export at once. Until our span arrives, an instrumenter's span looks unapproved."""
     current_runtime().tracing.processor.force_flush(0)

@@ -6,7 +6,6 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from tierwatch.adapters._shared import log
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.conventions import attributes as names
 from tierwatch.conventions import stock_spans
@@ -14,6 +13,7 @@ from tierwatch.conventions.arguments import parse_arguments
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.runtime import current_policies
 from tierwatch.library.scope import current_scope
+from tierwatch.log import logger
 
 _TAGS = (
     names.TOOL_NAME,
@@ -41,7 +41,7 @@ class TaggingProcessor(SpanProcessor):
         try:
             span = _tagged(span)
         except Exception:
-            log.exception("tierwatch could not tag a span, and passes it on as it is")
+            logger().exception("tierwatch could not tag a span, and passes it on as it is")
         self._processor.on_end(span)
 
     def shutdown(self) -> None:

@@ -1,6 +1,5 @@
 """Pydantic AI: `Agent(..., capabilities=[Tierwatch()])`."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,7 +82,8 @@ class _Gated(WrapperToolset[Any]):
                 raise ApprovalRequired({"approval_id": refusal.approval_id}) from None
             raise ToolFailed(refusal.reason) from None
         try:
-            with _inside(call, ctx):
+            # Pydantic AI's own span stays the current one, so the application's traces are whole.
+            with call.inside(as_current_span=isinstance(ctx.tracer, NoOpTracer)):
                 result = await super().call_tool(name, tool_args, ctx, tool)
             call.set_result(result.return_value if isinstance(result, ToolReturn) else result)
             return result
@@ -102,11 +102,6 @@ class _Gated(WrapperToolset[Any]):
         if self.defer is not None:
             return self.defer
         return ctx.agent is not None and _lists_deferral(ctx.agent.output_type)
-
-
-def _inside(call: FrameworkCall, ctx: RunContext[Any]) -> AbstractContextManager[None]:
-    """Pydantic AI's own span stays the current one, so that the application's traces are whole."""
-    return call.inside(as_current_span=isinstance(ctx.tracer, NoOpTracer))
 
 
 def _lists_deferral(output_type: Any) -> bool:

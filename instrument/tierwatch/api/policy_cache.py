@@ -77,22 +77,17 @@ class PolicyCache:
                 return
         try:
             make_private(self._file.parent)
-            _replace(self._file, content)
+            try:
+                write_atomically(self._file, content, sync=True)
+            except OSError:
+                # The older policy may be looser. Empty its file, so that an outage cannot use it.
+                with suppress(FileNotFoundError):
+                    os.truncate(self._file, 0)
+                raise
         except OSError as error:
             if not self._warned_of_disk:
                 self._warned_of_disk = True
                 logger().warning("tierwatch cannot keep the policy for an outage: %s", error)
-
-
-def _replace(file: Path, content: str) -> None:
-    try:
-        write_atomically(file, content, sync=True)
-    except OSError:
-        # The older policy may be looser. Empty its file, so that an outage does not fall back to
-        # it.
-        with suppress(FileNotFoundError):
-            os.truncate(file, 0)
-        raise
 
 
 def _checksum(text: str, agent: str) -> str:

@@ -22,22 +22,18 @@ _MAX_KEY_CHARS = 64
 
 
 def carried_digests(context: CallContext, result: Any = ABSENT) -> dict[str, str]:
-    try:
-        return _digests(context, result)
-    except RecursionError:  # A text held JSON that is nested too deeply to encode again.
-        return {}
-
-
-def _digests(context: CallContext, result: Any) -> dict[str, str]:
     call, policies = context.call, context.policies
     paths = context.assessment.carried_paths
     if policies.servers is not None and policies.servers is not policies.ours:
         paths = paths + carried_paths(call.tool, policies.servers.policy)
-    if policies.know_server:
-        return carried_values(paths, call.arguments, result) if paths else {}
-    # The server's sequences are not known yet, so send a digest of every value that they may need.
-    guessed = islice(_every_value(call.arguments, result, policies.ours.redactor), MAX_VALUES)
-    return dict(guessed) | carried_values(paths, call.arguments, result)
+    try:
+        if policies.know_server:
+            return carried_values(paths, call.arguments, result) if paths else {}
+        # The server's sequences are not known yet, so send a digest of every value.
+        guessed = islice(_every_value(call.arguments, result, policies.ours.redactor), MAX_VALUES)
+        return dict(guessed) | carried_values(paths, call.arguments, result)
+    except RecursionError:  # A text held JSON that is nested too deeply to encode again.
+        return {}
 
 
 def _every_value(arguments: Any, result: Any, redactor: Redactor) -> Iterator[tuple[str, str]]:

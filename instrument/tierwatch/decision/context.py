@@ -1,7 +1,7 @@
 """Decides a call before it runs: in this process if possible, and otherwise at the gate.
 
-Example: under the default policy, `decide_locally` allows `git status`, and refuses a T5 call. For
-`npm publish` it returns None, because only the gate knows of approvals. The caller then uses `ask`.
+Example: by default, `decide_locally` allows `git status`, and refuses a T5 call. For `npm publish`
+it returns None, because only the gate knows of approvals. The caller then uses `ask`.
 """
 
 import time

@@ -75,8 +75,7 @@ class GateClient:
             self._sender.start()
 
     def wait(self, approval_id: str, timeout: float, stop: Event | None = None) -> dict[str, Any]:
-        """Return the approval once it is decided or the time is up. A server restart is
-        survived."""
+        """Return the approval once it is decided or time is up, even across a server restart."""
         stop = stop or Event()
         deadline = time.monotonic() + timeout
         path = f"/api/v1/approvals/{quote(approval_id, safe='')}"

@@ -5,7 +5,6 @@ The thread works in numbered rounds, and a round sends all that was queued when 
 """
 
 import atexit
-import logging
 import multiprocessing.util
 import os
 import random
@@ -18,8 +17,7 @@ from pathlib import Path
 from tierwatch.api.transport import ApiError, Transport, TransportError
 from tierwatch.export import memory, spool
 from tierwatch.export.send_queue import SendQueue
-
-log = logging.getLogger("tierwatch")
+from tierwatch.log import logger
 
 _INTERVAL = 0.25
 _MAX_BACKOFF = 5.0
@@ -91,7 +89,7 @@ class Exporter:
             self._gave_up = sent == self._queue.batches_sent or time.monotonic() > deadline
         if (unsent := len(self._queue.memory)) > self._unsent_at_exit:
             self._unsent_at_exit = unsent
-            log.warning("tierwatch lost %d spans: no collector or disk took them", unsent)
+            logger().warning("tierwatch lost %d spans: no collector or disk took them", unsent)
 
     def _drain(self, timeout: float, is_final: Callable[[Exception | None], bool]) -> bool:
         deadline = time.monotonic() + timeout
@@ -124,7 +122,7 @@ class Exporter:
         try:
             threading.Thread(target=self._work, name="tierwatch-export", daemon=True).start()
         except RuntimeError as error:  # From Python 3.12, no thread can start during exit.
-            log.debug("tierwatch cannot start its export thread: %s", error)
+            logger().debug("tierwatch cannot start its export thread: %s", error)
             return
         self._running = True
         self._finish_at_exit()
@@ -170,7 +168,7 @@ class Exporter:
             self._succeeded, self._failures = self._begun, 0
             return
         if not self._failures:
-            log.warning(
+            logger().warning(
                 "tierwatch keeps its spans and will try again: %s",
                 failure,
                 exc_info=None if isinstance(failure, TransportError | OSError) else failure,

@@ -5,6 +5,7 @@ same bytes go to the spool and into any later request. Most attributes repeat, a
 """
 
 import struct
+import time
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -41,6 +42,14 @@ def encode_span(
         b"" if error is None else _field(15, _text(2, error) + b"\x18\x02"),
     ]
     return _field(2, b"".join(parts))
+
+
+def encode_instant(name: str, trace_id: int, span_id: int, attributes: Attributes) -> bytes:
+    """A span that begins and ends now."""
+    now = time.time_ns()
+    return encode_span(
+        name, trace_id=trace_id, span_id=span_id, start_ns=now, end_ns=now, attributes=attributes
+    )
 
 
 def encode_resource(attributes: Attributes) -> bytes:

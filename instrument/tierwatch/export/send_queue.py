@@ -1,6 +1,5 @@
 """The spans that the collector has not acknowledged yet, and a count of those that were lost."""
 
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -9,7 +8,7 @@ from tierwatch.conventions import attributes
 from tierwatch.export.delivery import deliver
 from tierwatch.export.ids import new_span_id, new_trace_id
 from tierwatch.export.memory import MemorySpool
-from tierwatch.export.otlp import encode_resource, encode_span
+from tierwatch.export.otlp import encode_instant, encode_resource
 from tierwatch.export.segment import RANK_OF_NOTICE, Segment
 from tierwatch.export.spool import DiskSpool
 from tierwatch.log import logger
@@ -55,15 +54,8 @@ class SendQueue:
         self.lost_any = True
         if tell:
             # The count travels as a span, so it outlives this process and is counted once.
-            now = time.time_ns()
-            notice = encode_span(
-                "tierwatch dropped spans",
-                trace_id=new_trace_id(),
-                span_id=new_span_id(),
-                start_ns=now,
-                end_ns=now,
-                attributes={attributes.DROPPED_SPANS: count},
-            )
+            loss = {attributes.DROPPED_SPANS: count}
+            notice = encode_instant("tierwatch dropped spans", new_trace_id(), new_span_id(), loss)
             self._notices += 1
             self.add(RANK_OF_NOTICE, self._resource, notice)
 

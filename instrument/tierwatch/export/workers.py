@@ -22,9 +22,8 @@ def send_at_exit() -> None:
 def _send() -> None:
     token = os.environ.get("TIERWATCH_TOKEN")
     try:
-        transport = Transport(
-            collector_url(os.environ.get("TIERWATCH_ENDPOINT", "").strip()), token
-        )
+        endpoint = os.environ.get("TIERWATCH_ENDPOINT", "").strip()
+        transport = Transport(collector_url(endpoint), token)
     except ValueError:
         return  # With these settings, no worker can have spooled anything.
     root = spool_root(transport.url, token)

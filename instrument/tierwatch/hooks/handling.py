@@ -227,23 +227,19 @@ class _HookedCall:
         self._sender.queue.add(RANK_OF_TIER[tier], encode_resource(resource), span)
 
     def _record_session(self) -> None:
-        """Name the session's user and agent. The host's log has other names, which split
-        budgets."""
+        """Name the session's user and agent. The host's own names would split their budgets."""
         call, now = self._context.call, time.time_ns()
         if self._state.read("user", call.run_id) == call.user:
             return
         trace_id, span_id = derived_ids(self._options.host, call.run_id, "")
+        caller = {names.AGENT: call.agent, names.USER: call.user, names.AGENT_RUN_ID: call.run_id}
         span = encode_span(
             "session",
             trace_id=trace_id,
             span_id=span_id,
             start_ns=now,
             end_ns=now + 1000,
-            attributes={
-                names.AGENT: call.agent,
-                names.USER: call.user,
-                names.AGENT_RUN_ID: call.run_id,
-            },
+            attributes=caller,
         )
         self._spool(span, Tier.T3)
         self._state.write(call.user, "user", call.run_id)
@@ -253,5 +249,5 @@ class _HookedCall:
             self._gate.send_withdrawals()
         if self._event.name == BEFORE and not self._server.is_current:
             self._server.fetch()
-            self._server.last_seen()  # This saves the snapshot now, while the host is not waiting.
+            self._server.save_snapshot()  # The host is not waiting now, so this costs it nothing.
         self._state.delete_old()

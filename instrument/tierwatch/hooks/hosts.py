@@ -12,8 +12,7 @@ AFTER, FAILED = "PostToolUse", "PostToolUseFailure"
 
 class Host(NamedTuple):
     name: str
-    # This folder holds its settings, in a project and in the user's home. The variable moves the
-    # latter.
+    # The host's settings are in this folder of a project or home. The variable moves the latter.
     folder: str
     folder_variable: str
     # The file that the hook is installed in, and others that can switch it off.

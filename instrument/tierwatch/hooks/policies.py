@@ -56,11 +56,7 @@ class ServerPolicy:
     def __init__(self, transport: Transport, spool: Path, state: HookState) -> None:
         self._cache = PolicyCache(transport, spool)
         self._state = state
-        self._fetched: ServedPolicy | None = None
-
-    @property
-    def is_current(self) -> bool:
-        return self._fetched is not None
+        self.is_current = False
 
     @property
     def agent(self) -> str:
@@ -73,19 +69,17 @@ class ServerPolicy:
 
     def fetch(self) -> None:
         try:
-            self._fetched = self._cache.fetch(_FETCH_TIMEOUT)
+            self._served, self.is_current = self._cache.fetch(_FETCH_TIMEOUT), True
         except TransportError as error:
             if isinstance(error.__cause__, TimeoutError):
                 self._state.write(time.time(), "stalled")
         else:
             self._state.take("stalled")
 
-    def last_seen(self) -> Policy | None:
-        """The server's last known policy, or None if there is none that this release can read."""
-        try:
-            return None if self._served is None else self._parsed(self._served.text)
-        except ValueError:
-            return None
+    def save_snapshot(self) -> None:
+        with suppress(ValueError):  # This release cannot read the policy.
+            if self._served is not None:
+                self._parsed(self._served.text)
 
     def together_with(self, own: Policy | None, root: Path) -> Policies:
         environment = variable("ENVIRONMENT")
@@ -93,12 +87,8 @@ class ServerPolicy:
             own, self._served, self._parsed, environment=environment, workspace=str(root)
         )
 
-    @property
-    def _served(self) -> ServedPolicy | None:
-        return self._fetched or self._recalled
-
     @cached_property
-    def _recalled(self) -> ServedPolicy | None:
+    def _served(self) -> ServedPolicy | None:
         return self._cache.recall()
 
     def _parsed(self, text: str) -> Policy:

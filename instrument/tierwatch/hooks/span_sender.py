@@ -29,8 +29,7 @@ class SpanSender:
             self.queue.release()
 
     def deliver_in_background(self, afterwards: Callable[[], None]) -> None:
-        """Deliver, then call `afterwards`, in a child process that holds none of the host's
-        pipes."""
+        """Deliver, then call `afterwards`, in a child that holds none of the host's pipes."""
         with suppress(OSError):  # Without a child, the spool still has the spans.
             if os.fork() == 0:
                 self._run_child(afterwards)

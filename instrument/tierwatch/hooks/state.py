@@ -15,8 +15,7 @@ _KEPT_SECONDS = 7 * 24 * 3600
 
 
 class HookState:
-    """Keeps values in small private files. The hook works without them, so it ignores disk
-    errors."""
+    """Keeps values in small private files. The hook can do without them if the disk fails."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -37,11 +36,11 @@ class HookState:
         return value
 
     def write(self, value: Any, *key: str) -> None:
-        write_privately(self.path(*key), json.dumps(value))
+        self._write(self.path(*key), json.dumps(value))
 
     def add(self, value: Any, *key: str) -> None:
         """Keeps the value beside any others with this key. Each has a file, so none is lost."""
-        write_privately(Path(f"{self.path(*key)}-{os.urandom(8).hex()}"), json.dumps(value))
+        self._write(Path(f"{self.path(*key)}-{os.urandom(8).hex()}"), json.dumps(value))
 
     def take_best(self, rank: Callable[[Any], Any], *key: str) -> Any:
         """Remove and return the highest-ranked value that no other process has taken."""
@@ -58,12 +57,11 @@ class HookState:
     def delete_old(self) -> None:
         """Delete old files. A call that was rejected or that crashed never collects its state."""
         with suppress(OSError):
-            for note in self.folder.iterdir():
-                if note.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    note.unlink()
+            for file in self.folder.iterdir():
+                if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    file.unlink()
 
-
-def write_privately(path: Path, text: str) -> None:
-    with suppress(OSError):
-        make_private(path.parent)
-        write_atomically(path, text)
+    def _write(self, path: Path, text: str) -> None:
+        with suppress(OSError):
+            make_private(path.parent)
+            write_atomically(path, text)

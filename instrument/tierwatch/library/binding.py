@@ -1,11 +1,10 @@
 """Matches the arguments of a decorated function with the names of its parameters."""
 
 import inspect
-import logging
 from collections.abc import Callable, Collection
 from typing import Any
 
-log = logging.getLogger("tierwatch")
+from tierwatch.log import logger
 
 Target = str | Callable[[dict[str, Any]], str]
 
@@ -43,5 +42,6 @@ def target_of(target: Target, arguments: dict[str, Any]) -> str:
     try:
         return str(target(dict(arguments))) if callable(target) else target.format_map(arguments)
     except Exception as error:
-        log.warning("tierwatch could not fill in the target %r: %s", target, type(error).__name__)
+        kind = type(error).__name__
+        logger().warning("tierwatch could not fill in the target %r: %s", target, kind)
         return ""

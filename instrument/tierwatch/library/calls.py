@@ -9,7 +9,6 @@ Example: `with tierwatch.call("bash", {"command": "npm publish"}):` goes through
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -34,9 +33,8 @@ from tierwatch.library.runtime import current_runtime
 from tierwatch.library.scope import Inside, Scope, locate
 from tierwatch.library.tracing import OpenSpan
 from tierwatch.library.waiting import in_thread
+from tierwatch.log import logger
 from tierwatch.vocabulary import Decision, Outcome, Tier
-
-log = logging.getLogger("tierwatch")
 
 # Every call uses these constants, and looking up an enum's member is slow on Python 3.11.
 _ALLOW, _OK, _T3 = Decision.ALLOW, Outcome.OK, Tier.T3
@@ -209,7 +207,7 @@ class Call:
     def _interrupted(self, enforcement: Enforcement, error: BaseException) -> GateAnswer:
         answer = enforcement.abandon(error)
         if isinstance(error, Exception):
-            log.error("tierwatch failed to decide a call, and refuses it", exc_info=error)
+            logger().error("tierwatch failed to decide a call, and refuses it", exc_info=error)
             return answer
         self._record_start(answer)
         raise error
@@ -277,7 +275,8 @@ class Call:
             if digests := carried_digests(context, self._result):
                 attributes |= description.carried_attributes(digests)
         except Exception:
-            log.exception("tierwatch could not describe how a call of %s ended", self.stated.tool)
+            tool = self.stated.tool
+            logger().exception("tierwatch could not describe how a call of %s ended", tool)
         self._span.end(attributes, message)
         if self._enforcement is None or self._answer is None:
             return None

@@ -1,7 +1,6 @@
 """Copies of our spans, with the same ids, in the application's own tracer provider."""
 
 import copy
-import logging
 from typing import Any
 
 from opentelemetry import trace
@@ -10,7 +9,9 @@ from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import NonRecordingSpan, SpanContext, Status, StatusCode
 
-log = logging.getLogger("tierwatch")
+from tierwatch.log import logger
+
+Values = dict[str, Any]  # A span's attributes.
 
 
 class Mirror:
@@ -20,12 +21,7 @@ class Mirror:
         self._tracer = provider.get_tracer("tierwatch")
 
     def start(
-        self,
-        name: str,
-        ids: SpanContext,
-        parent: SpanContext | None,
-        attributes: dict[str, Any],
-        start_ns: int,
+        self, name: str, ids: SpanContext, parent: SpanContext | None, values: Values, start_ns: int
     ) -> trace.Span | None:
         if not isinstance(self._tracer, Tracer):  # The SDK is switched off.
             return None
@@ -35,23 +31,21 @@ class Mirror:
             if parent is not None:
                 context = trace.set_span_in_context(NonRecordingSpan(parent))
             copied = tracer.start_span(
-                name, context, attributes=_all_encodable(attributes), start_time=start_ns
+                name, context, attributes=_all_encodable(values), start_time=start_ns
             )
             return copied if copied.get_span_context().span_id == ids.span_id else None
         except Exception:
-            log.exception("The tracer provider failed to start a span of tierwatch")
+            logger().exception("The tracer provider failed to start a span of tierwatch")
             return None
 
-    def end(
-        self, copied: trace.Span, attributes: dict[str, Any], error: str | None, end_ns: int
-    ) -> None:
+    def end(self, copied: trace.Span, attributes: Values, error: str | None, end_ns: int) -> None:
         try:
             if copied.is_recording():
                 copied.set_attributes(_all_encodable(attributes))
                 copied.set_status(status_of(error))
                 copied.end(end_ns)
         except Exception:
-            log.exception("The tracer provider failed to end a span of tierwatch")
+            logger().exception("The tracer provider failed to end a span of tierwatch")
 
 
 def status_of(error: str | None) -> Status:
@@ -73,7 +67,7 @@ def _encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _all_encodable(attributes: dict[str, Any]) -> dict[str, Any]:
+def _all_encodable(attributes: Values) -> Values:
     """One lone surrogate would fail the whole batch in a stock exporter."""
     return {
         key: _encodable(value) if isinstance(value, str) else value

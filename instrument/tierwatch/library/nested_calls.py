@@ -1,8 +1,7 @@
 """Records a call once when an adapter and `@tierwatch.tool` both see it.
 
-Example: the LangChain adapter begins a call of `refund`, and LangChain then runs the decorated
-function `refund`. The decorator finds the open call with the same tool and arguments, and claims it
-instead of starting a second call.
+Example: an adapter begins a call of `refund`, and the framework then runs the decorated function.
+The decorator finds the open call with the same tool and arguments, and claims that call.
 """
 
 import weakref

@@ -47,8 +47,7 @@ class PolicyWatch:
         self.start()
 
     def start(self) -> None:
-        """Start the thread. A forked child calls this too, as it has no thread and needs new
-        locks."""
+        """Start the thread. A forked child calls this too, to get a new thread and new locks."""
         if self._cache is None or self._stopped.is_set():
             return
         was_asked, self.asked = self.asked.is_set(), threading.Event()

@@ -3,7 +3,6 @@
 import encodings.idna  # noqa: F401 - A fork while our threads import this would hang the child.
 import functools
 import http.client  # noqa: F401 - The same holds for this one.
-import logging
 import os
 import threading
 from pathlib import Path
@@ -22,10 +21,9 @@ from tierwatch.library.policy_watch import PolicyWatch
 from tierwatch.library.processor import SpoolingProcessor
 from tierwatch.library.settings import Options, Settings, read_settings, seconds
 from tierwatch.library.tracing import Processor, Tracing
+from tierwatch.log import logger
 from tierwatch.redaction import Redactor
 from tierwatch.vocabulary import Mode
-
-log = logging.getLogger("tierwatch")
 
 
 class Runtime:
@@ -59,7 +57,7 @@ def configure(**options: Unpack[Options]) -> None:
     root = spool_root(transport.url, settings.token)
     resource = describe_resource(settings)
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
-        log.warning(
+        logger().warning(
             "OTEL_SDK_DISABLED is set. tierwatch still records and decides its own calls, but "
             "spans of other instrumentation, and copies for a tracer_provider, are off."
         )

@@ -1,7 +1,5 @@
 """Which run, user, approval and call the current code is inside."""
 
-from __future__ import annotations
-
 import contextvars
 import functools
 import os

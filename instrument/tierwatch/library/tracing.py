@@ -7,7 +7,6 @@ cost more than all our own work.
 
 from __future__ import annotations
 
-import logging
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -16,11 +15,11 @@ from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags
 
 from tierwatch.export.ids import new_span_id, new_trace_id
+from tierwatch.log import logger
 
 if TYPE_CHECKING:
     from tierwatch.library.mirror import Mirror
 
-log = logging.getLogger("tierwatch")
 
 _SAMPLED, _UNSAMPLED = TraceFlags(TraceFlags.SAMPLED), TraceFlags(TraceFlags.DEFAULT)
 
@@ -50,8 +49,7 @@ class OpenSpan:
         self._copy: trace.Span | None = None
         self.name = name
         self.parent = parent
-        # The flags decide whether the application samples its child spans. Ours are always
-        # recorded.
+        # The flags decide whether the application samples its spans. Ours are always recorded.
         if parent is None:
             trace_id = new_trace_id()
             self.context = SpanContext(trace_id, new_span_id(), False, _root_flags(trace_id, name))
@@ -86,7 +84,7 @@ class OpenSpan:
         try:
             self._tracing.processor.on_end(self, attributes, error, end_ns)
         except Exception:
-            log.exception("tierwatch failed to record a span")
+            logger().exception("tierwatch failed to record a span")
 
 
 def current_parent() -> SpanContext | None:

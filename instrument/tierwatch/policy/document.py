@@ -122,8 +122,7 @@ def _line(node: yaml.Node) -> int:
 
 
 def _text(node: yaml.Node) -> str:
-    """Normalize unquoted text. macOS may save é as e plus an accent, which matches no typed
-    name."""
+    """Normalize unquoted text. macOS may save é as e plus an accent, which matches no name."""
     text: str = node.value
     return text if getattr(node, "style", None) else unicodedata.normalize("NFC", text)
 

@@ -29,8 +29,7 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 
 
 def policy_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The file and those that it includes, even broken or missing ones, which may be fixed
-    later."""
+    """The file and those that it includes, even broken or missing ones, which may get fixed."""
     files = [Path(path)]
     with suppress(PolicyError):
         _assemble(Path(path), files)
@@ -58,7 +57,7 @@ def _is_bare_heading(key: str, value: Any) -> bool:
 
 
 def _refuse_empty(document: Document, advice: str) -> None:
-    """Refuse an empty file. Editors empty a file while saving it, which must not lift any limit."""
+    """Refuse an empty file. Editors empty a file while saving it, which must lift no limit."""
     value = document.value
     only_headings = (
         isinstance(value, dict) and value and all(map(_is_bare_heading, value, value.values()))

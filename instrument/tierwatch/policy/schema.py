@@ -16,8 +16,6 @@ def policy_schema() -> str:
     keys["catalog"]["items"] = {"anyOf": [keys["catalog"]["items"], entry_file]}
     keys["$schema"] = {"type": "string"}
     definitions["ApprovalMode"]["enum"] += ["human_per_run", "human_per_call"]
-    definitions["Tier"] |= {
-        "description": ", ".join(f"{tier} {tier.meaning}" for tier in Tier),
-    }
+    definitions["Tier"] |= {"description": ", ".join(f"{tier} {tier.meaning}" for tier in Tier)}
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(header | schema | {"title": "tierwatch policy"}, indent=2) + "\n"

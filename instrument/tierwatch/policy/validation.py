@@ -26,8 +26,7 @@ _MESSAGES = {
 
 
 def validate(document: Document, model: type[Model]) -> Model | None:
-    """Return the model, or None if it is invalid. Each fault is added to the document's
-    problems."""
+    """Return the model, or None if it is invalid. Faults are added to the document's problems."""
     try:
         return model.model_validate(_without_markers(document, document.value, ()))
     except ValidationError as failure:
@@ -116,17 +115,15 @@ def _explain(
     if error["type"] == "extra_forbidden":
         key, valid = str(location[-1]), _keys_at(schema, location[:-1])
         hint = _nearest(key, valid) or f"The keys here are {', '.join(valid)}."
-        document.report(
-            location, _labelled(document, location[:-1], f"unknown key `{key}`. {hint}")
-        )
+        problem = f"unknown key `{key}`. {hint}"
+        document.report(location, _labelled(document, location[:-1], problem))
     elif error["type"] == "missing":
         complain(document, location, f"`{error['loc'][-1]}` is missing")
     elif error["type"] == "value_error":
         complain(document, location, str(error["ctx"]["error"]))
     else:
-        problem = _MESSAGES.get(error["type"]) or error["msg"].replace(
-            "Input should be", "expected"
-        )
+        pydantic_message = error["msg"].replace("Input should be", "expected")
+        problem = _MESSAGES.get(error["type"], pydantic_message)
         # A receiver's URL is a secret, and agents can read this message.
         if isinstance(given := error["input"], str) and "://" not in given:
             choices = error.get("ctx", {}).get("expected", "").split("'")[1::2]

@@ -46,8 +46,7 @@ class ProxiedCall(Call):
             self._start(enforcement.context.refuse(Refusal(Code.UNCLASSIFIED, reason)))
 
     def as_parent(self, raw: bytes) -> bytes:
-        """Put our span in the request's trace context, so that the server's span joins this
-        call."""
+        """Put our span in the request's trace context, so that the server's span joins it."""
         if not self._has_parent or self._traceparent in repr(self.stated.arguments):
             return raw
         fields = self._traceparent.split("-")
@@ -73,8 +72,7 @@ class ProxiedCall(Call):
             self._span.end(self._attributes | {names.OUTCOME: str(Outcome.UNKNOWN)})
 
     def _record_start(self, answer: GateAnswer | None) -> None:
-        # In observe mode, leave these empty, so that the collector takes them from the caller's
-        # trace.
+        # In observe mode these stay empty, and the collector takes them from the caller's trace.
         if self._has_parent and self._enforcement is None:
             for name in self._unstated:
                 setattr(self.stated, name, "")

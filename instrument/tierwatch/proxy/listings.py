@@ -1,6 +1,5 @@
 """Tells the tierwatch server what the MCP server listed, without making any message wait."""
 
-import logging
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -10,9 +9,8 @@ from tierwatch.api.transport import Transport, TransportError
 from tierwatch.decision.definitions import definition_digest, redacted_definition
 from tierwatch.decision.gate_client import is_transient
 from tierwatch.library.runtime import current_runtime
+from tierwatch.log import logger
 from tierwatch.proxy.messages import Message
-
-log = logging.getLogger("tierwatch")
 
 _MOST_UNSENT = 1_000
 _RETRY_SECONDS = 1.0
@@ -42,7 +40,9 @@ class ListingReporter:
         self._closed.set()
         with self._changed:
             if not self._changed.wait_for(lambda: not self._unsent, timeout):
-                log.warning("the tools' definitions were not reported; the next listing will be")
+                logger().warning(
+                    "the tools' definitions were not reported; the next listing will be"
+                )
 
     def _send_all(self) -> None:
         while True:
@@ -54,7 +54,7 @@ class ListingReporter:
                 if is_transient(error) and not self._closed.is_set():
                     self._closed.wait(_RETRY_SECONDS)
                     continue
-                log.warning("the tools' definitions could not be reported: %s", error)
+                logger().warning("the tools' definitions could not be reported: %s", error)
             with self._changed:
                 self._unsent.popleft()
                 self._changed.notify_all()

@@ -1,5 +1,4 @@
-"""Parses JSON-RPC, and says when a message is so ambiguous that servers could read it
-differently.
+"""Parses JSON-RPC, and detects messages that different servers could read differently.
 
 Example: in `{"name": "read", "name": "delete"}`, one parser keeps the first name and another keeps
 the second. The proxy could check one tool while the server runs the other, so enforcing refuses it.

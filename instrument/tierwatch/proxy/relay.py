@@ -57,8 +57,7 @@ class Relay:
         await self._outward.drain(_LAST_DECISION_SECONDS)
 
     async def _from_client(self, line: bytes) -> None:
-        # JSON treats a carriage return as a space, but Python's and Node's readers end a line
-        # there.
+        # JSON reads a carriage return as a space, but Python and Node end a line there.
         ambiguity = "it has a carriage return inside the line" if b"\r" in line.rstrip() else ""
         forwarding = await self.session.from_client(line, ambiguity)
         if forwarding.to_server:

@@ -5,18 +5,16 @@ forwarded. The refusal is kept until the server answers call 1, and the client g
 """
 
 import asyncio
-import logging
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tierwatch.errors import Denied
 from tierwatch.library.runtime import current_runtime
+from tierwatch.log import logger
 from tierwatch.proxy import messages
 from tierwatch.proxy.calls import ProxiedCall
 from tierwatch.proxy.messages import Frame, Message, RequestId, id_of, method_of, object_at
 from tierwatch.proxy.upstream import Upstream
-
-log = logging.getLogger("tierwatch")
 
 
 class Forwarding(NamedTuple):
@@ -88,8 +86,7 @@ class Session:
         return frame.encode([*frame.items, *refusals]) if refusals else raw
 
     async def give_up(self, error: str | None, only: tuple[RequestId, ...] | None = None) -> None:
-        """Stop waiting for answers. Without an `error`, the calls' outcome is recorded as
-        unknown."""
+        """Stop waiting for answers. Without an `error`, the outcome is recorded as unknown."""
         for request_id in list(self._requests) if only is None else only:
             if (request := self._requests.pop(request_id, None)) is None:
                 continue
@@ -125,7 +122,7 @@ class Session:
         if ambiguity := ambiguity or messages.ambiguity_of(item) or self._session_ambiguity(item):
             if self._enforcing:
                 return self._refuse_unreadable(item, ambiguity)
-            log.warning("a message may be recorded wrongly, because %s", ambiguity)
+            logger().warning("a message may be recorded wrongly, because %s", ambiguity)
         if not method:
             return _Verdict(True)
         if method == messages.CANCELLED:
@@ -174,13 +171,12 @@ class Session:
 
     def _refuse_unreadable(self, item: Any, ambiguity: str) -> _Verdict:
         reason, request_id = _unreadable(ambiguity), id_of(item)
-        log.warning("refused a message, because %s", ambiguity)
+        logger().warning("refused a message, because %s", ambiguity)
         if method_of(item) == messages.CALL:
             self._upstream.new_call(item, self._default_run).refuse(reason)
             if request_id is not None:
                 return _Verdict(False, messages.refusal(request_id, reason))
-        # A message with no method answers the server's own request, so the error must not use its
-        # id.
+        # A message with no method is an answer to the server, so the error must not use its id.
         answered = request_id if method_of(item) else None
         return _Verdict(False, messages.failure(answered, messages.INVALID_REQUEST, reason))
 
@@ -188,9 +184,7 @@ class Session:
         judged = zip(frame.items, verdicts, strict=True)
         passing = [item for item, verdict in judged if verdict.passes]
         answers = [verdict.answer for verdict in verdicts if verdict.answer]
-        request_ids = tuple(
-            each for each in messages.request_ids(passing) if each in self._requests
-        )
+        request_ids = tuple(filter(self._requests.__contains__, messages.request_ids(passing)))
         if len(passing) < len(frame.items):
             raw = frame.encode(passing) if passing else b""
         elif not frame.is_batch and (call := verdicts[0].call):

@@ -1,8 +1,7 @@
 """Redacts a tool's arguments by their structure.
 
 Example: in `{"password": "x", "content": "Dear Kim", "command": "mysql -px"}`, the password is
-masked because of its key. The content is a body, so its length and digest replace it. The command
-is searched as text, and becomes `mysql -p[REDACTED]`.
+masked, a digest replaces the content, and the command becomes `mysql -p[REDACTED]`.
 """
 
 import math
@@ -121,8 +120,7 @@ class ArgumentRedactor:
         return line.removeprefix(start) if line.startswith(start) else MASK
 
     def _argv(self, program: list[str], items: list[Any], depth: int) -> list[Any]:
-        """Redact a list of words. A word may be secret because of the one before it, such as
-        `-p`."""
+        """Redact a list of words. A word may be secret because it follows a flag such as `-p`."""
         words = program + _as_words(items)
         if len(words) == len(items) == 2 and words[0][:1].isupper() and names_secret(words[0]):
             return [self.scrub(items[0], "plain", depth), self.scrub(items[1], "secret", depth)]

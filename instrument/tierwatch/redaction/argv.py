@@ -32,8 +32,7 @@ def secret_starts(words: list[str], find: Find) -> Iterator[tuple[int, int]]:
             span = next(spans, None)
         if span is None:
             return
-        # After `env` or `-e`, all of `TOKEN=a b` is one setting. Elsewhere it is a script that runs
-        # b.
+        # After `env` or `-e`, `TOKEN=a b` is one setting. Elsewhere it is a script that runs b.
         in_env = index and "=" in word and words[index - 1] in ("env", "-e", "--env")
         is_value = span[0] == start or token == word or word[:1] == "-" or in_env
         if is_value and start <= span[0] < end == span[1] and not was_altered(word):

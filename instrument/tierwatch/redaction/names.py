@@ -32,8 +32,7 @@ def is_identifying_name(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def argument_kind(name: str) -> Kind:
-    """Classify a key of a tool's arguments. There, `input` or `args` is often the command
-    itself."""
+    """Classify a key of a tool's arguments. There, `input` or `args` is often the command."""
     if is_credential_name(name):
         return "secret"
     return "body" if _ends_with(last_words(name), _BODY_WORDS, _BODY_PAIRS) else "plain"

@@ -60,8 +60,7 @@ def repeated_bodies(text: str, bodies: Iterable[str], readable: str) -> list[Spa
 
 
 def _folded(text: str) -> str:
-    """Lower the case and keep the offsets. Only the dotted capital I would become two
-    characters."""
+    """Lower the case and keep the offsets. Only a dotted capital I would become two characters."""
     return text.replace("\u0130", "i").lower()
 
 

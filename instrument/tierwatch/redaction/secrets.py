@@ -163,8 +163,7 @@ PAIRS = (
         lambda word: re.fullmatch(r"[a-z_./-]+|[A-Z][a-z]+=?", word) is None,
     ),
     Literal("_headers", r"""OTLP_\w{0,9}HEADERS=["']?[\w-]++=([^\s"'`;&|<>()]++)"""),
-    # This finds a header with no space after its colon. It needs quotes or -H, unlike `npm run
-    # token:rotate`.
+    # A header with no space after its colon. Quotes or -H tell it from `npm run token:rotate`.
     After(
         _NAME_KEYWORDS,
         rf"""(?:["']|-H ?)(?!secrets?:)([\w-]{{0,80}}?{_NAME_END}):(?![\s"':\\]){_SCHEME}""",
@@ -346,9 +345,7 @@ PIPED = (
         needs=r"\|",
     ),
     Literal(
-        _INPUT_KEYWORDS,
-        rf"""{_PRINT}["']?({_BARE})["']?{_PIPE}{_ASKS_FOR_SECRET}""",
-        needs=r"\|",
+        _INPUT_KEYWORDS, rf"""{_PRINT}["']?({_BARE})["']?{_PIPE}{_ASKS_FOR_SECRET}""", needs=r"\|"
     ),
     After("<<<", rf"\b(?:{_STORES_INPUT}|login\b){_SAME_COMMAND}+<<< ?+"),
     Literal(

@@ -105,10 +105,8 @@ def _is_data_folder(folder: str) -> bool:
 
 def _is_secret_folder(entry: os.DirEntry[str], prefix: str, homes: Collection[Path]) -> bool:
     """Whether to hide the folder. `src/credentials/` and a virtual environment `.env` are code."""
-    if (
-        not holds_secrets(entry.path.removeprefix(prefix))
-        or Path(entry.path, "pyvenv.cfg").exists()
-    ):
+    is_named_so = holds_secrets(entry.path.removeprefix(prefix))
+    if not is_named_so or Path(entry.path, "pyvenv.cfg").exists():
         return False
     settings = tuple(f"{home}/." for home in homes)
     return entry.name.startswith(".") or entry.path.startswith((*settings, "/etc/"))

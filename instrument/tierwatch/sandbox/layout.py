@@ -58,8 +58,7 @@ class Layout:
                 self[each] = access
 
     def reserve(self, path: Path) -> None:
-        """Create a missing path that the command could create, because a mount needs a mount
-        point."""
+        """Create a missing path that the command could create, so that a mount can cover it."""
         if self[path] is not PathAccess.WRITE:
             return
         missing = [each for each in (path, *path.parents) if not os.path.lexists(each)]
@@ -101,12 +100,10 @@ class Layout:
             for path, access in self._access.items()
             if path == ROOT or (access is not self[path.parent] and os.path.exists(path))  # noqa: PTH110
         }
-        # Renaming a parent folder would move the mounts in it. Parents are mounted too, to prevent
-        # that.
+        # Parent folders are mounted too, because renaming one would move the mounts inside it.
         above = {folder for path in mounts for folder in path.parents}
-        return {
-            folder: PathAccess.WRITE for folder in above if self[folder] is PathAccess.WRITE
-        } | mounts
+        writable = (folder for folder in above if self[folder] is PathAccess.WRITE)
+        return dict.fromkeys(writable, PathAccess.WRITE) | mounts
 
 
 def real(path: str | Path) -> Path:

@@ -1,6 +1,5 @@
 """A confined command as a run with one call, recorded from outside."""
 
-import logging
 import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -11,12 +10,11 @@ from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.calls import Call
 from tierwatch.library.runs import run
 from tierwatch.library.runtime import current_runtime
+from tierwatch.log import logger
 from tierwatch.plain_text import printable
 from tierwatch.sandbox.credentials import without_secrets
 from tierwatch.sandbox.planning import Confinement, plan
 from tierwatch.sandbox.running import find_bubblewrap, run_confined
-
-log = logging.getLogger("tierwatch")
 
 
 class _SandboxedCall(Call):
@@ -39,13 +37,13 @@ def run_recorded(command: Sequence[str], confinement: Confinement, run_id: str, 
     with ExitStack() as cleanup:
         layout = plan(confinement, cleanup)
         for notice in layout.notices:
-            log.warning("%s", printable(notice))
+            logger().warning("%s", printable(notice))
         oracles, status = confinement.oracles(), 0
         stated = ToolCall("shell", {"command": shlex.join(command)})
         with suppress(CommandFailed), run(run_id, user=user), _SandboxedCall(stated):
             status = run_confined(command, confinement, layout, environment)
             if created := sorted(map(str, confinement.oracles() - oracles)):
-                log.error(problem := f"the command created oracle paths: {created!r}")
+                logger().error(problem := f"the command created oracle paths: {created!r}")
                 raise CommandFailed(problem)
             if status:
                 raise CommandFailed(f"exit status {status}")

@@ -33,10 +33,7 @@ def find_bubblewrap() -> Path:
 
 
 def run_confined(
-    command: Sequence[str],
-    confinement: Confinement,
-    layout: Layout,
-    environment: Mapping[str, str],
+    command: Sequence[str], confinement: Confinement, layout: Layout, environment: Mapping[str, str]
 ) -> int:
     """The command's exit status."""
     program = find_bubblewrap()

@@ -1,5 +1,4 @@
-"""Compares stored calls with their ledger entries. It uses a temporary SQLite file to save
-memory."""
+"""Compares stored calls with their ledger entries, in a temporary SQLite file to save memory."""
 
 import sqlite3
 from collections.abc import Iterable, Mapping

@@ -1,8 +1,7 @@
 """Follows the hash chain, an entry at a time.
 
-Example: entry 6 follows entry 4, so entry 5 is reported as removed. If entry 5 comes later, the
-fault becomes "reordered". `_diagnose` names other faults by testing which change makes the hash
-fit.
+Example: entry 6 follows entry 4, so entry 5 is reported as removed. If entry 5 comes later, it is
+reported as reordered. `_diagnose` names other faults by testing which change makes the hash fit.
 """
 
 from typing import Literal

@@ -58,8 +58,7 @@ class _Use:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def decide(self, arguments: Any) -> Denied | None:
-        """Decide the call. In observe mode it does not begin yet, as a person may still refuse
-        it."""
+        """Decide the call. In observe mode it does not begin yet, as a person may refuse it."""
         if self.call and arguments != self.arguments:
             await self.end_unrun(_CHANGED)
         self.arguments = arguments

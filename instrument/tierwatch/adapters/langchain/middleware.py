@@ -1,8 +1,7 @@
 """Asks the gate about each tool call, and asks a person through a LangGraph interrupt.
 
-Example: the gate holds `refund` for approval, so `interrupt` pauses the graph. On resume, LangGraph
-runs the node again from its start. `_Attempt` repeats the interrupt to read the person's answer,
-and then asks the gate again.
+Example: the gate holds `refund`, so `interrupt` pauses the graph. On resume, the node runs again
+from its start. `_Attempt` repeats the interrupt to read the answer, and then asks the gate again.
 """
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence

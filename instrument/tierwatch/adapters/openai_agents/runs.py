@@ -24,8 +24,7 @@ class ByCall:
         self._values.put(call_id, value)
 
     def get(self, call_id: str | None, arguments: Any) -> str | None:
-        """Fall back to the id alone for the SDK's built-in tools, whose input has several
-        shapes."""
+        """Fall back to the id alone for the SDK's built-in tools, whose input varies in shape."""
         return self._values.get((call_id, digest(to_jsonable(arguments)))) or self._values.get(
             call_id
         )

@@ -33,6 +33,7 @@ GUARDRAIL = "tierwatch"
 Context = RunContextWrapper[Any]
 # Such a function takes the same parameters as a tool's `needs_approval`.
 Describe = Callable[[Context, Any, str], RequestedCall]
+Refusal = Callable[[str], Any]
 
 
 @dataclass
@@ -189,11 +190,9 @@ class _Editor:
     create_file = update_file = delete_file = _apply
 
 
-async def _run(
-    requested: RequestedCall, body: Any, *given: Any, refusal: Callable[[str], Any] = str
-) -> Any:
+async def _run(wanted: RequestedCall, body: Any, *given: Any, refusal: Refusal = str) -> Any:
     try:
-        call = await requested.begin()
+        call = await wanted.begin()
     except Denied as denied:
         return refusal(denied.reason)
     call.has_started = True

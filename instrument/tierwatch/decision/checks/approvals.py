@@ -65,8 +65,7 @@ def judge_approval(
 def _candidates(approvals: Iterable[Approval], call: CallFacts) -> list[Approval]:
     """The approvals that apply to this call, oldest first.
 
-    A rejection applies only to the exact call that was rejected. For that call, it overrides
-    approvals of similar calls, until someone approves the exact call.
+    A rejection overrides approvals of similar calls, but only for the exact call that was rejected.
     """
     candidates: list[Approval] = []
     is_rejected = False
