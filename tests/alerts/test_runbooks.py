@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 from tierwatch.api.transport import ApiError
 from tierwatch.policy.alerting import BUILT_IN_RULES
+from tierwatch_alerts import rules
 from tierwatch_alerts.rules import RULES
 
 
@@ -13,7 +16,10 @@ def test_the_server_shows_each_rules_runbook(server, rule):
 
 
 def test_every_rule_can_be_routed_and_has_a_runbook():
-    assert {rule.id for rule in RULES} - set(BUILT_IN_RULES) == {"own_rules"}
+    assert {rule.id for rule in RULES} == {*BUILT_IN_RULES, "own_rules"}
+    folder = Path(rules.__file__).parent
+    files = {file.stem for file in folder.glob("*.py") if "\nRULE = " in file.read_text()}
+    assert files == {*BUILT_IN_RULES, "own"}
 
 
 def test_no_other_file_is_served(server):

@@ -59,7 +59,7 @@ def life_cycle_routes(store: AlertStore, policies: PolicySource, addresses: Addr
 
     @router.post("/silences/{silence_id}/end")
     def end_silence(silence_id: Text, caller: Decider) -> Silence:
-        """The alerts that it covered open again."""
+        """Ends a silence early, which reopens the alerts that it covered."""
         return store.end_silence(silence_id, caller.name)
 
     return router

@@ -50,7 +50,8 @@ def novelties(profiles: Sequence[Profile], month: Month, *, final: bool) -> Iter
         known: Counter[str] = Counter()
         for habits in earlier:
             known.update({name: use.runs for name, use in habits.items()})
-        # An agent that did some things only once or twice will do others for the first time.
+        # If the agent's past has rare names, then new names are normal for it and need more
+        # evidence.
         predictable = min(known.values(), default=_HABIT_RUNS) >= _HABIT_RUNS
         if kind != TOOL and not (predictable and max(map(len, [uses, *earlier])) <= MAX_NAMES):
             continue

@@ -68,7 +68,7 @@ def changed_scopes(policies: Sequence[Policy], month: Month) -> Iterator[Drift]:
 
 
 def _redeclared(before: Counts, after: Counts) -> Iterator[Move]:
-    """Tools whose tier is only what their callers declare, and whose declaration changed."""
+    """Tools whose tier comes only from their callers' claims, where the claimed tier changed."""
     old, new = _declared(before), _declared(after)
     for key in old.keys() & new.keys():
         if len(old[key]) == 1 and len(new[key]) == 1 and old[key] != new[key]:
@@ -85,17 +85,13 @@ def _declared(counts: Counts) -> dict[tuple[str, str], set[str]]:
 
 
 def _relisted(policies: Sequence[Policy]) -> Iterator[Move]:
-    listings = [
-        {
-            f"mcp.{e.server_id}.{name}": tool.tier
-            for e in policy.catalog
-            for name, tool in e.tools.items()
-        }
-        for policy in policies
-    ]
-    for tool, tier in listings[0].items() if listings else ():
-        if listings[1].get(tool, tier) != tier:
-            yield "", tool, tier, listings[1][tool]
+    if not policies:
+        return
+    old, new = (
+        {f"mcp.{e.server_id}.{name}": t.tier for e in each.catalog for name, t in e.tools.items()}
+        for each in policies
+    )
+    yield from (("", t, old[t], new[t]) for t in old.keys() & new.keys() if old[t] != new[t])
 
 
 def _drift(month: Month, agent: str, tool: str, change: ToolChange, summary: str) -> Drift:

@@ -18,7 +18,7 @@ THRESHOLDS = (Tier.T4, Tier.T3)
 MIN_RUNS = 10
 # The chance of a false flag in a month is 5%, split between the final test and all earlier ones.
 _ALPHA_AT_END, _ALPHA_EARLY = 0.04, 0.01
-# A rise matters more than a fall, so it gets more of that chance.
+# A rise matters more than a fall, so rises get this share of the allowed false flags.
 _FOR_RISES = 0.8
 
 # For each agent, a sample for each threshold.

@@ -69,9 +69,8 @@ class CallGroup:
     def description(self) -> str:
         """Such as `release-bot ran bash on pkg:site`."""
         verb = {"executed": "ran", "blocked": "tried", "unknown": "started"}[self.execution]
-        return f"{self.agent} {verb} {self.tool_name}" + (
-            f" on {self.target}" if self.target else ""
-        )
+        on_target = f" on {self.target}" if self.target else ""
+        return f"{self.agent} {verb} {self.tool_name}{on_target}"
 
 
 _COMPUTED = {

@@ -109,9 +109,7 @@ def reconcile(
         if alert is None:
             # A late span can reveal the calls' agent or run. Their alert then moves to the new key.
             traces = (trace for finding in findings for trace in finding.trace_ids)
-            moved = [
-                disproved[k] for trace in traces for k in keys_by_trace[trace] if k in disproved
-            ]
+            moved = [disproved[k] for t in traces for k in keys_by_trace[t] if k in disproved]
             if moved:
                 alert = disproved.pop(max(moved, key=partial(_agreement, findings[0])).key)
         if (revised := _revised(alert, result.family, findings, now)) != alert:
@@ -210,9 +208,7 @@ def _merge(findings: Sequence[Finding], earlier: _Earlier) -> dict[str, Any]:
         "first_seen": min(finding.first_seen for finding in fresh),
         "last_seen": by_time[0].last_seen,
         "targets": list(targets)[:MAX_TARGETS],
-        "fingerprints": sorted(
-            {fingerprint for finding in fresh for fingerprint in _fingerprints(finding)}
-        ),
+        "fingerprints": sorted({each for finding in fresh for each in _fingerprints(finding)}),
         "trace_ids": sorted({t for finding in fresh for t in finding.trace_ids})[:_MAX_TRACES],
     }
 

@@ -13,7 +13,7 @@ from tierwatch_collector.common.errors import NotFound
 from tierwatch_collector.interface import Entry, Ledger
 
 CREATED, ENDED = "silence.created", "silence.ended"
-# An alert must agree with a silence in each of these. An empty value matches only an empty one.
+# A silence covers only alerts that match it in all these fields. An empty value is no wildcard.
 _SAME = ("family", "agent", "tool_name", "environment", "repository", "user")
 _BUDGET = "budget_overrun."
 
@@ -76,9 +76,8 @@ class Silences:
 
     def active(self) -> list[StoredSilence]:
         time = now()
-        return [
-            s for s in list(self._by_id.values()) if s.state == "active" and s.expires_at > time
-        ]
+        silences = list(self._by_id.values())
+        return [s for s in silences if s.state == "active" and s.expires_at > time]
 
 
 def _scope(alert: StoredAlert) -> str:
@@ -88,15 +87,10 @@ def _scope(alert: StoredAlert) -> str:
 
 
 def _with_place(body: Mapping[str, Any], alert: StoredAlert | None) -> dict[str, Any]:
-    """Release 0.1.0 stored no environment or user in a silence, so it takes its alert's."""
+    """A silence from release 0.1.0 has no environment or user, so it takes those of its alert."""
     place = {"environment": "", "repository": "", "user": ""}
     if alert is None:
-        return {
-            **body,
-            **place,
-            "marks": [],
-            "scope": "nothing, since its alert has been deleted",
-        }
+        return {**body, **place, "marks": [], "scope": "nothing, since its alert has been deleted"}
     place |= {"environment": alert.environment, "user": alert.user}
     as_silenced = {name: body[name] for name in ("agent", "tool_name", "targets", "severity")}
     return {**body, **place, "scope": _scope(alert.model_copy(update=as_silenced | place))}
@@ -107,11 +101,6 @@ def apply_silences(silences: list[StoredSilence], alert: StoredAlert) -> StoredA
     if alert.state not in (AlertState.OPEN, AlertState.SILENCED):
         return alert
     if silence := next((each for each in reversed(silences) if each.covers(alert)), None):
-        return alert.model_copy(
-            update={
-                "state": AlertState.SILENCED,
-                "silence_id": silence.id,
-                "handled_by": silence.created_by,
-            }
-        )
+        cover = {"silence_id": silence.id, "handled_by": silence.created_by}
+        return alert.model_copy(update={"state": AlertState.SILENCED, **cover})
     return alert.with_news("no longer silenced") if alert.state is AlertState.SILENCED else alert

@@ -80,18 +80,15 @@ class AlertStore:
     def acknowledge(self, alert_id: str, actor: str, note: str) -> StoredAlert:
         with self._writing():
             alert = self._in_state(alert_id, AlertState.OPEN)
-            step = actions.persons_step(alert, AlertState.ACKNOWLEDGED, actor, note=note)
-            return self._act(alert, step)
+            return self._act(alert, AlertState.ACKNOWLEDGED, actor, note=note)
 
     def silence(self, alert_id: str, actor: str, reason: str, until: datetime) -> StoredAlert:
         with self._writing():
             alert = self._in_state(alert_id, *_UNRESOLVED)
             silence = StoredSilence.of(alert, reason, actor, until)
             created = Entry(silences.CREATED, silence.id, actor, silence.model_dump(mode="json"))
-            step = actions.persons_step(
-                alert, AlertState.SILENCED, actor, note=reason, silence_id=silence.id
-            )
-            silenced = self._act(alert, step, created)
+            details = {"note": reason, "silence_id": silence.id}
+            silenced = self._act(alert, AlertState.SILENCED, actor, created, **details)
         self.follow_silences()
         return silenced
 
@@ -100,10 +97,7 @@ class AlertStore:
     ) -> StoredAlert:
         with self._writing():
             alert = self._in_state(alert_id, *_UNRESOLVED)
-            step = actions.persons_step(
-                alert, AlertState.RESOLVED, actor, note=note, disposition=disposition
-            )
-            return self._act(alert, step)
+            return self._act(alert, AlertState.RESOLVED, actor, note=note, disposition=disposition)
 
     def end_silence(self, silence_id: str, actor: str) -> StoredSilence:
         with self._writing():
@@ -142,13 +136,15 @@ class AlertStore:
 
     def _in_state(self, alert_id: str, *states: AlertState) -> StoredAlert:
         if (alert := self.get(alert_id)).state not in states:
-            by = (
-                f" by {alert.handled_by}" if alert.state in _UNRESOLVED or alert.disposition else ""
-            )
+            has_actor = alert.state in _UNRESOLVED or alert.disposition
+            by = f" by {alert.handled_by}" if has_actor else ""
             raise Conflict(f"the alert is already {alert.state}{by}")
         return alert
 
-    def _act(self, alert: StoredAlert, step: Entry, *before: Entry) -> StoredAlert:
+    def _act(
+        self, alert: StoredAlert, state: AlertState, actor: str, *before: Entry, **details: Any
+    ) -> StoredAlert:
+        step = actions.persons_step(alert, state, actor, **details)
         self._record(*before, step)
         return self._save([actions.after_step(alert, step)])[0]
 

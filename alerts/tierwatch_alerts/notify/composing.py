@@ -48,12 +48,8 @@ class Composer:
     def compose(self, batch: Sequence[StoredDelivery]) -> Notification:
         event, key, addresses = batch[0].event, batch[0].dedup_key, self._sources.addresses
         if event == "approval":
-            waiting = [
-                ApprovalNotice(
-                    self._sources.approvals.get(d.subject), addresses.approval(d.subject)
-                )
-                for d in batch
-            ]
+            approvals = (self._sources.approvals.get(each.subject) for each in batch)
+            waiting = [ApprovalNotice(a, addresses.approval(a.approval_id)) for a in approvals]
             return Notification(event, key, approvals=waiting)
         # Alertmanager gets every notice of an alert. Other receivers get each alert once.
         once = batch if self._is_alertmanager else {each.subject: each for each in batch}.values()
@@ -67,9 +63,7 @@ class Composer:
     @cached_property
     def _states(self) -> dict[tuple[str, str, int, str], str]:
         known = self._sources.outbox.about(self._alerts)
-        return {
-            (each.receiver, each.subject, each.notice, each.event): each.state for each in known
-        }
+        return {(d.receiver, d.subject, d.notice, d.event): d.state for d in known}
 
 
 def _news_first(notices: Iterable[AlertNotice]) -> list[AlertNotice]:

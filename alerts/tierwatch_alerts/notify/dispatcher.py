@@ -7,12 +7,11 @@ the library reports by then that it blocked the call, the alert is withdrawn and
 
 import secrets
 from collections import defaultdict, deque
-from collections.abc import Iterable
-from datetime import timedelta
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
 
 from tierwatch.api.alerts import Alert, AlertState, Severity
-from tierwatch.api.approvals import Approval
 from tierwatch.api.health import ReceiverHealth
 from tierwatch.policy.alerting import Alerting, Receiver
 from tierwatch_alerts.engine.engine import Engine
@@ -34,6 +33,8 @@ _EVERY = 0.1
 # If the rules are stuck, an open alert waits for them no longer than this.
 _LONGEST_WAIT = timedelta(seconds=10)
 _NOTHING_SENT = {"pending": 0, "failing": 0, "last_sent_at": None, "last_error": ""}
+T = TypeVar("T")
+_Needed = Callable[[T, list[StoredDelivery], Alerting, datetime], Iterable[StoredDelivery]]
 
 
 class Dispatcher:
@@ -124,13 +125,9 @@ class Dispatcher:
             self._unqueued |= {a.id: a for a in store.select(changed, after=self._read_upto)}
         self._read_upto = upto
 
-        if ready := [alert for alert in self._unqueued.values() if alert.notify_after <= watermark]:
-            queued, time = self._queued(alert.id for alert in ready), now()
-            self._queue(
-                [d for a in ready for d in queueing.for_alert(a, queued[a.id], alerting, time)]
-            )
-            for alert in ready:
-                del self._unqueued[alert.id]
+        ready = {id: a for id, a in self._unqueued.items() if a.notify_after <= watermark}
+        self._queue(ready, queueing.for_alert, alerting)
+        self._unqueued = {id: a for id, a in self._unqueued.items() if id not in ready}
         for alert in self._unqueued.values():
             if alert.notify_after <= now() and routed_to(alert, alerting):
                 self._engine.request_watermark(alert.notify_after)
@@ -140,26 +137,19 @@ class Dispatcher:
 
     def _follow_approvals(self, alerting: Alerting) -> None:
         changed = list(self._approvals.copy())
-        pending: dict[str, Approval] = {a.approval_id: a for a in changed if a.state == "pending"}
-        if pending and any(route.approvals for route in alerting.routes):
-            queued, time = self._queued(pending), now()
-            self._queue(
-                [
-                    delivery
-                    for key, approval in pending.items()
-                    for delivery in queueing.for_approval(approval, queued[key], alerting, time)
-                ]
-            )
+        if any(route.approvals for route in alerting.routes):
+            pending = {a.approval_id: a for a in changed if a.state == "pending"}
+            self._queue(pending, queueing.for_approval, alerting)
         for _ in changed:
             self._approvals.popleft()
 
-    def _queued(self, subjects: Iterable[str]) -> dict[str, list[StoredDelivery]]:
-        queued = defaultdict(list)
+    def _queue(self, subjects: Mapping[str, T], needed: _Needed[T], alerting: Alerting) -> None:
+        if not subjects:
+            return
+        queued, time = defaultdict(list), now()
         for delivery in self.outbox.about(subjects):
             queued[delivery.subject].append(delivery)
-        return queued
-
-    def _queue(self, deliveries: list[StoredDelivery]) -> None:
+        deliveries = [d for k in subjects for d in needed(subjects[k], queued[k], alerting, time)]
         try:
             self.outbox.save(deliveries)
         finally:

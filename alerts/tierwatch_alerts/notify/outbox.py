@@ -10,6 +10,7 @@ from tierwatch_collector.common.clock import Revisions, now
 from tierwatch_collector.interface import Database, chunks
 
 _OLDEST_FIRST = "ORDER BY queued_at, subject, notice"
+_PENDING = "receiver = {receiver:String} AND state = 'pending'"
 
 
 class StoredDelivery(Delivery):
@@ -35,7 +36,7 @@ class RecentDeliveries(NamedTuple):
     notifications: int
     last_at: datetime
     # The fingerprints that they reported, of alerts that are still open or acknowledged.
-    fingerprints: set[str]
+    fingerprints: list[str]
 
 
 class Outbox:
@@ -58,13 +59,8 @@ class Outbox:
         return self._pending(receiver, "due_at <= {time:DateTime64(6)}", time=time)
 
     def next_due(self, receiver: str) -> datetime | None:
-        due_at: datetime | None = self._database.row(
-            """
-            SELECT minOrNull(due_at) AS at FROM deliveries
-            WHERE receiver = {receiver:String} AND state = 'pending'
-            """,
-            receiver=receiver,
-        )["at"]
+        sql = f"SELECT minOrNull(due_at) AS at FROM deliveries WHERE {_PENDING}"
+        due_at: datetime | None = self._database.row(sql, receiver=receiver)["at"]
         return due_at
 
     def unassigned(self, receiver: str, group_keys: Iterable[str]) -> Iterator[StoredDelivery]:
@@ -93,26 +89,20 @@ class Outbox:
                 WHERE receiver = {receiver:String} AND dedup_key != '' AND event != 'resolved'
                   AND (state = 'pending' OR sent_at > {since:DateTime64(6)})
             )
-            SELECT likeness, uniqExact(dedup_key) AS notifications,
+            SELECT likeness AS group_key, uniqExact(dedup_key) AS notifications,
                    ifNull(max(sent_at), {now:DateTime64(6)}) AS last_at,
                    groupUniqArrayArrayIf(marks, subject IN (
                        SELECT id FROM alerts
                        WHERE id IN (SELECT subject FROM recent)
                          AND state IN ('open', 'acknowledged')
-                   )) AS reported
-            FROM recent
-            GROUP BY likeness
+                   )) AS fingerprints
+            FROM recent GROUP BY likeness
             """,
             receiver=receiver,
             since=since,
             now=now(),
         )
-        return {
-            row["likeness"]: RecentDeliveries(
-                row["notifications"], row["last_at"], set(row["reported"])
-            )
-            for row in rows
-        }
+        return {row.pop("group_key"): RecentDeliveries(**row) for row in rows}
 
     def counts(self) -> dict[str, dict[str, Any]]:
         """For each receiver, the counted fields of its `ReceiverHealth`."""
@@ -128,11 +118,7 @@ class Outbox:
         return {row.pop("receiver"): row for row in rows}
 
     def _pending(self, receiver: str, condition: str, **parameters: Any) -> list[StoredDelivery]:
-        return self._select(
-            f"receiver = {{receiver:String}} AND state = 'pending' AND {condition}",
-            receiver=receiver,
-            **parameters,
-        )
+        return self._select(f"{_PENDING} AND {condition}", receiver=receiver, **parameters)
 
     def _select(self, condition: str, **parameters: Any) -> list[StoredDelivery]:
         rows = self._database.rows(

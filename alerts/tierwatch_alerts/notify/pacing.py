@@ -17,8 +17,9 @@ LONGEST_BACKOFF = timedelta(minutes=1)
 def held_until(
     alike: Iterable[StoredDelivery], recent: RecentDeliveries, window: timedelta
 ) -> datetime | None:
+    reported = set(recent.fingerprints)
     # A delivery with no fingerprints is an approval or an ended silence, which is never a repeat.
-    if all(each.fingerprints and set(each.fingerprints) <= recent.fingerprints for each in alike):
+    if all(each.fingerprints and reported.issuperset(each.fingerprints) for each in alike):
         return recent.last_at + window
     return recent.last_at + min(PACE, window) if recent.notifications >= BURST else None
 

@@ -28,17 +28,9 @@ def for_alert(
     group_key = [alert.family, alert.agent, *where, alert.tool_name, alert.severity]
     # An alert for another user counts as a new target, and is paced like one, because one faulty
     # agent may serve thousands of users.
-    fingerprints = {
-        digest([fingerprint, alert.user])[:16] if alert.user else fingerprint
-        for fingerprint in alert.fingerprints
-    }
+    fingerprints = {digest([f, alert.user])[:16] if alert.user else f for f in alert.fingerprints}
     for name in sorted(to_notify):
-        reported = {
-            fingerprint
-            for each in queued
-            if each.receiver == name
-            for fingerprint in each.fingerprints
-        }
+        reported = {f for each in queued if each.receiver == name for f in each.fingerprints}
         yield StoredDelivery(
             receiver=name,
             event="firing",

@@ -66,7 +66,7 @@ class ReceiverWorker:
         try:
             notifier_for(receiver).send(notification)
         except Exception as failure:
-            # Only our own errors are known to hold no secret.
+            # Only a DeliveryError's text is known to hold no secret.
             error = str(failure) if isinstance(failure, DeliveryError) else type(failure).__name__
             self._failures.inc()
             if error != self._last_error:

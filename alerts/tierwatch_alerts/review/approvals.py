@@ -21,6 +21,7 @@ def t4_approvals(data: ReviewData) -> Section:
 
     t4 = {"risk_tier": Tier.T4.value}
     verified = t4 | {"approval_verdict": Verdict.VERIFIED.value}
+    attested = t4 | {"approval_verdict": Verdict.ATTESTED.value}
     return Section(
         key="t4_approvals",
         title="T4 approvals",
@@ -29,17 +30,9 @@ def t4_approvals(data: ReviewData) -> Section:
             data.count("t4_calls", "T4 calls", None, **t4),
             data.figure("t4_granted", "Approvals given by a person", granted, verified),
             data.count("t4_verified", "Calls that such an approval covered", None, **verified),
-            data.count(
-                "t4_attested",
-                "Calls with only a framework's record",
-                None,
-                **t4,
-                approval_verdict=Verdict.ATTESTED,
-            ),
+            data.count("t4_attested", "Calls with only a framework's record", None, **attested),
         ],
-        tables=data.breakdown(
-            "t4_tools", "T4 calls", data.monthly_counts[0], ("agent", "tool_name"), **t4
-        ),
+        tables=data.breakdown("t4_tools", "T4 calls", data.cells, ("agent", "tool_name"), **t4),
     )
 
 

@@ -55,13 +55,11 @@ class ReviewBuilder:
         if self._cached_since_expiry != self.retention.done:
             self._start_cache()
         facts = self._facts.of(months_needed(month), self.calls.revision)
-        monthly_counts = [each.counts for each in facts]
         requests = defaultdict(list)
         for approval in reversed(list(self.approvals.newest_first())):
             requests[Month.of(approval.requested_at, month.zone)].append(approval)
-        data = ReviewData(
-            self.database, in_force.policy, month, now(), monthly_counts, dict(requests)
-        )
+        counts = [each.counts for each in facts]
+        data = ReviewData(self.database, in_force.policy, month, now(), counts, dict(requests))
 
         complete = month.end <= data.now
         policies = recorded_policies(self.ledger, self.policies)
@@ -79,11 +77,11 @@ class ReviewBuilder:
             since=month.start,
             until=month.end,
             complete=complete,
-            calls=total(monthly_counts[0]),
-            by_tier=_by_tier(monthly_counts[0]),
+            calls=total(data.cells),
+            by_tier=_by_tier(data.cells),
             earlier_by_tier={str(m): _by_tier(data.counts(m)) for m in data.earlier_months},
             filter=month.filter(),
-            policy_version=closing_policy(monthly_counts[0]) or in_force.version,
+            policy_version=closing_policy(data.cells) or in_force.version,
             drift=comparison.drift,
             usage=comparison.usage,
             shifts=comparison.shifts,

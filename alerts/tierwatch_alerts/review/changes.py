@@ -45,7 +45,9 @@ def drift(comparison: MonthComparison, month: Month) -> Section:
         )
         for test in sorted(comparison.usage, key=lambda test: test.status != "drift")
     ]
+    rare = _rows(comparison.first_uses)
     causes = ["Who", "Tiers", "Share", "Policy", "Mix", "Behaviour", "Explanation"]
+    too_little = "Agents with too little data to tell"
     tested = ["Agent", "Tiers", str(month - 1), str(month), "Change, 95%", "Result"]
     return Section(
         key="drift",
@@ -55,22 +57,13 @@ def drift(comparison: MonthComparison, month: Month) -> Section:
         figures=[
             listed("usage_drift", "Agents whose usage drifted", usage),
             listed("tool_drift", "Changes in tools and targets", tools),
-            Figure(
-                key="too_little_data",
-                label="Agents with too little data to tell",
-                value=len(unsure),
-            ),
+            Figure(key="too_little_data", label=too_little, value=len(unsure)),
         ],
         tables=[
             *table("drift", "Flagged", ["Agent", "Kind", "What changed"], _rows(comparison.drift)),
             *table("causes", "Causes, in percentage points", causes, splits),
             *table("usage", "Each agent's share of higher tiers", tested, tests),
-            *table(
-                "first_uses",
-                "New, but too rare to flag",
-                ["Agent", "Kind", "What"],
-                _rows(comparison.first_uses),
-            ),
+            *table("first_uses", "New, but too rare to flag", ["Agent", "Kind", "What"], rare),
         ],
     )
 
@@ -103,11 +96,8 @@ def _split_row(who: str, split: Split, calls: dict[str, str]) -> Row:
 
 
 def _share(share: Share) -> str:
-    return (
-        f"{share.share:.1%} in {share.runs:,} run{'s' * (share.runs != 1)}"
-        if share.runs
-        else "no calls"
-    )
+    runs = f"{share.runs:,} run{'s' * (share.runs != 1)}"
+    return f"{share.share:.1%} in {runs}" if share.runs else "no calls"
 
 
 def _points(change: float) -> str:

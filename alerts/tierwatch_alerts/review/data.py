@@ -37,6 +37,11 @@ class ReviewData:
             del months[0]
         return months
 
+    @property
+    def cells(self) -> Counts:
+        """The counts of the reviewed month."""
+        return self.monthly_counts[0]
+
     def counts(self, month: Month) -> Counts:
         return self.monthly_counts[self.month.number - month.number]
 
@@ -66,13 +71,11 @@ class ReviewData:
 
     def count(self, key: str, label: str, warn_above: float | None = None, **where: str) -> Figure:
         """Counts the calls that match `where`. The figure links to the same filter."""
-        return self.figure(
-            key,
-            label,
-            lambda m: total(matching(self.counts(m), where)),
-            where,
-            warn_above=warn_above,
-        )
+
+        def measure(month: Month) -> int:
+            return total(matching(self.counts(month), where))
+
+        return self.figure(key, label, measure, where, warn_above=warn_above)
 
     def share(self, key: str, label: str, warn_above: float, **where: str) -> Figure:
         def measure(month: Month) -> float | None:
@@ -110,9 +113,8 @@ def ratio(part: int, whole: int) -> float | None:
 def table(key: str, title: str, columns: list[str], rows: Sequence[Row]) -> list[Table]:
     """A list of one table, or of none if it would be empty."""
     kept, left_out = list(rows[:MAX_ROWS]), max(len(rows) - MAX_ROWS, 0)
-    return (
-        [Table(key=key, title=title, columns=columns, rows=kept, left_out=left_out)] if rows else []
-    )
+    whole = Table(key=key, title=title, columns=columns, rows=kept, left_out=left_out)
+    return [whole] if rows else []
 
 
 def listed(key: str, label: str, items: Sequence[object]) -> Figure:

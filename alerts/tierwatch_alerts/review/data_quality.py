@@ -43,16 +43,11 @@ def section(data: ReviewData, facts: Sequence[MonthFacts], broken: Fault | None)
         data.share("inferred_share", "Unclassified: tier guessed", 0.05, basis=Basis.INFERRED),
         data.share("unknown_share", "Unclassified: nothing known", 0.05, basis=Basis.UNKNOWN),
         listed("unpriced_models", "Models without a price", unpriced),
-        Figure(
-            key="ledger_faults",
-            label="Breaks in the ledger",
-            value=bool(broken),
-            attention=bool(broken),
-        ),
+        listed("ledger_faults", "Breaks in the ledger", [broken] if broken else []),
     ]
     findings = [
         "The month is complete." if month.end <= data.now else "The month is not over yet.",
-        "" if data.monthly_counts[0] else "No calls are stored for it.",
+        "" if data.cells else "No calls are stored for it.",
         f"Calls that arrived before {expired.before:%Y-%m-%d} have expired."
         if expired and reads_expired(month, expired)
         else "",

@@ -49,14 +49,9 @@ class DecisionStore:
         if request.new_tier and not request.command and "*" in request.tool_name:
             raise Invalid("a tier decision names one tool, and not a pattern")
         stated = stated_tier(request, compiled.policy)
-        if (
-            request.tier
-            and stated
-            and not (request.tier > stated if request.action == "raise" else request.tier < stated)
-        ):
-            raise Invalid(
-                f"the policy has it at {stated}, so {request.tier} would not {request.action} it"
-            )
+        tier, action = request.tier, request.action
+        if tier and stated and not (tier > stated if action == "raise" else tier < stated):
+            raise Invalid(f"the policy has it at {stated}, so {tier} would not {action} it")
         texts: dict[str, Any] = {
             n: compiled.redaction.text(getattr(request, n)) for n in ("command", "owner", "reason")
         }
@@ -103,9 +98,8 @@ def own_rules(decision: DecisionRequest, policy: Policy) -> list[TierRule]:
 
 def stated_tier(decision: DecisionRequest, policy: Policy) -> Tier | None:
     if decision.command:
-        return next(
-            (r.tier for r in own_rules(decision, policy) if not (r.when or r.environment)), None
-        )
+        general = (r for r in own_rules(decision, policy) if not (r.when or r.environment))
+        return next((rule.tier for rule in general), None)
     stated = stated_for(canonical_tool_name(decision.tool_name), policy)
     return stated.tier if stated else None
 

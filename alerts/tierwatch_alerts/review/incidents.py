@@ -37,10 +37,8 @@ def incidents(data: ReviewData) -> Section:
 
 def violations(data: ReviewData) -> Section:
     def unapproved(month: Month) -> list[Cell]:
-        ran = (
-            c for c in data.counts(month) if c.risk_tier == Tier.T4 and c.outcome != Outcome.BLOCKED
-        )
-        return [cell for cell in ran if not cell.approved]
+        t4 = (cell for cell in data.counts(month) if cell.risk_tier == Tier.T4)
+        return [cell for cell in t4 if cell.outcome != Outcome.BLOCKED and not cell.approved]
 
     cells, by = unapproved(data.month), ("agent", "tool_name", "approval_verdict", "outcome")
     return Section(
@@ -61,9 +59,7 @@ def violations(data: ReviewData) -> Section:
             ),
         ],
         tables=data.breakdown("unapproved_t4", "Unapproved T4", cells, by, risk_tier=Tier.T4)
-        + data.breakdown(
-            "t5", "T5", data.monthly_counts[0], (*by[:2], "outcome"), risk_tier=Tier.T5
-        ),
+        + data.breakdown("t5", "T5", data.cells, (*by[:2], "outcome"), risk_tier=Tier.T5),
     )
 
 

@@ -50,7 +50,7 @@ class Reviews:
         return self.get(month)
 
     def amend(self, month: Month, signature: Signature, actor: str) -> Review:
-        """Puts the pending amendment on record, or only a note if no figure has changed."""
+        """Records the pending amendment. If no figure has changed, it records only the note."""
         if not signature.note:
             raise Invalid("an amendment needs a note that says why")
         with self._lock:

@@ -18,7 +18,7 @@ _BY_TOOL = ("agent", "tool_name", "risk_tier")
 
 def failed_reads(data: ReviewData) -> Section:
     tiers = (Tier.T0, Tier.T1)
-    reads = [cell for cell in data.monthly_counts[0] if cell.risk_tier in tiers]
+    reads = [cell for cell in data.cells if cell.risk_tier in tiers]
     failed, denied = {"outcome": Outcome.ERROR.value}, {"decision": Decision.DENY.value}
     return Section(
         key="failed_reads",
@@ -62,11 +62,7 @@ def mcp_tools(data: ReviewData, drift: Sequence[Drift]) -> Section:
         )
         for d in changes.values()
     ]
-    cells, by, any_mcp = (
-        data.monthly_counts[0],
-        ("tool_name", "risk_tier", "basis"),
-        {"search": _MCP},
-    )
+    cells, by, any_mcp = (data.cells, ("tool_name", "risk_tier", "basis"), {"search": _MCP})
     waiting = [c for c in cells if c.tool_name.startswith(_MCP) and c.basis != Basis.POLICY]
     return Section(
         key="mcp_tools",
@@ -124,20 +120,13 @@ def catalog(
     rows = []
     for entry in data.policy.catalog:
         prefix = f"{_MCP}{entry.server_id}."
-        times = [
-            d.decided_at
-            for d in decisions
-            if d.tool_name.startswith(prefix) and d.status != "withdrawn"
-        ]
+        about_it = (d for d in decisions if d.tool_name.startswith(prefix))
+        times = [d.decided_at for d in about_it if d.status != "withdrawn"]
         last = max([edited.get(entry.server_id, (None, data.now))[1], *times])
         if entry.review_cycle and data.now - last > entry.review_cycle:
             day = str(last.astimezone(ZoneInfo(data.month.zone)).date())
-            cells: list[str | int] = [
-                entry.server_id,
-                entry.owner,
-                format_duration(entry.review_cycle),
-                day,
-            ]
+            cycle = format_duration(entry.review_cycle)
+            cells: list[str | int] = [entry.server_id, entry.owner, cycle, day]
             rows.append(Row(cells=cells, filter=data.month.filter(search=prefix)))
     return Section(
         key="catalog",

@@ -19,8 +19,9 @@ ID = "budget_overrun"
 def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     for budget in context.policy.budgets:
         if found := overruns(budget, context):
-            findings = [_finding(budget, row) for row in found.rows]
-            yield RuleResult(f"{ID}.{budget.name}", findings, found.examined, found.parameters)
+            rows, examined, parameters = found
+            findings = [_finding(budget, row) for row in rows]
+            yield RuleResult(f"{ID}.{budget.name}", findings, examined, parameters)
         if may_have_new_gaps(budget, context, family := f"{ID}:uncounted.{budget.name}"):
             yield RuleResult(family, [_gap(budget, row) for row in uncounted(budget, context)])
 

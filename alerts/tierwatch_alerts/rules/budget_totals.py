@@ -4,7 +4,6 @@ For example, a budget is per agent and per day, and a late span of agent `bot` a
 The owner is `bot` and the period is 3 March, so only that total is computed again.
 """
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,6 +12,7 @@ from tierwatch_alerts.engine.context import IS_NEW, EvalContext
 from tierwatch_collector.common.clock import EPOCH
 from tierwatch_collector.interface import in_runs, spending
 
+Row = dict[str, Any]
 # Silences match on user and environment, so each is set only if all charges have the same one.
 _WHO = ", ".join(
     [f"argMax({name}, at) AS {name}" for name in ("agent", "agent_run_id")]
@@ -23,16 +23,8 @@ _WHO = ", ".join(
 )
 
 
-@dataclass(frozen=True)
-class Overruns:
-    # Each row has `owner`, `period`, `total`, and the fields of a finding.
-    rows: list[dict[str, Any]]
-    # A condition on `alerts` that selects the owners and periods whose totals were computed.
-    examined: str
-    parameters: dict[str, Any]
-
-
-def overruns(budget: Budget, context: EvalContext) -> Overruns | None:
+def overruns(budget: Budget, context: EvalContext) -> tuple[list[Row], str, Row] | None:
+    """The totals that are too high, and the `examined` and `parameters` of their `RuleResult`."""
     changes, times = _changes(budget, context)
     if not times:
         return None
@@ -73,7 +65,7 @@ def overruns(budget: Budget, context: EvalContext) -> Overruns | None:
     examined = (
         f"{changed} AND last_seen >= {{start:DateTime64(6)}} AND last_seen < {{end:DateTime64(6)}}"
     )
-    return Overruns(rows, examined, parameters)
+    return rows, examined, parameters
 
 
 def _changes(budget: Budget, context: EvalContext) -> tuple[str, list[datetime]]:
@@ -98,7 +90,7 @@ def may_have_new_gaps(budget: Budget, context: EvalContext, family: str) -> bool
     first, last = context.changed_times
     recent = "uncounted AND time BETWEEN {first:DateTime64(6)} AND {last:DateTime64(6)}"
     charges = spending.charges(budget, context.policy, recent)
-    # The family's alerts count too: a later span may show the arguments, or block the call.
+    # Existing alerts are checked too, because a late span may show the amount or block the call.
     sql = f"""
         SELECT 1 FROM {charges.sql} LIMIT 1 UNION ALL
         SELECT 1 FROM alert_revisions WHERE family = {{family:String}}
@@ -107,7 +99,7 @@ def may_have_new_gaps(budget: Budget, context: EvalContext, family: str) -> bool
     return bool(context.rows(sql, **charges.parameters, first=first, last=last, family=family))
 
 
-def uncounted(budget: Budget, context: EvalContext) -> list[dict[str, Any]]:
+def uncounted(budget: Budget, context: EvalContext) -> list[Row]:
     """For each agent and `source`, the charges whose amount is not known."""
     charges = spending.charges(budget, context.policy, "uncounted")
     return context.rows(

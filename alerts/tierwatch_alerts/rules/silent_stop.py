@@ -72,9 +72,8 @@ def _missed_schedules(context: EvalContext) -> Iterator[Finding]:
     (policy,) = context.rows("SELECT max(time) AS since FROM ledger WHERE kind = 'policy.changed'")
     # For an agent that has never reported, the schedule starts when the policy came into force.
     named = (name for name in context.policy.agents if not set(name) & set("*?["))
-    for agent, heard in (
-        dict.fromkeys(named, policy["since"]) | {r["agent"]: r["at"] for r in rows}
-    ).items():
+    last_heard = dict.fromkeys(named, policy["since"]) | {r["agent"]: r["at"] for r in rows}
+    for agent, heard in last_heard.items():
         entry = agent_policy(agent, context.policy)
         if entry and entry.schedule and context.now - heard > entry.schedule:
             reason = f"it should report at least every {format_duration(entry.schedule)}"

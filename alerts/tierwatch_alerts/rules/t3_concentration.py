@@ -35,10 +35,8 @@ def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     if context.changed_times is None:
         return
     zone = context.policy.timezone
-    start, end = (
-        day_of(context.changed_times[0], zone)[0],
-        day_of(context.changed_times[1], zone)[1],
-    )
+    first, last = context.changed_times
+    start, end = day_of(first, zone)[0], day_of(last, zone)[1]
     changed = context.rows(_DAILY, zone=zone, start=start, end=end)
     findings: list[Finding] = []
     if busy := [row for row in changed if row["call_count"] >= MIN_CALLS]:

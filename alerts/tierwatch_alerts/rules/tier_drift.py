@@ -7,7 +7,7 @@ repeated. On 1 April it gets its final evaluation, which is more sensitive and m
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from tierwatch.api.alerts import Severity
@@ -32,18 +32,13 @@ ID = "tier_drift"
 GROUP = replace(CALENDAR, name="drift", grace=timedelta(seconds=1))
 
 
-def evaluate(context: EvalContext) -> Iterator[RuleResult]:
-    state: _State = context.state.setdefault(ID, _State())
-    return state.evaluate(context)
-
-
+@dataclass
 class _State:
     """This state only saves work. After a restart, the latest months are evaluated again."""
 
-    def __init__(self) -> None:
-        self._profiles: MonthCache[Profile] | None = None
-        self._current: Month | None = None
-        self._closing: dict[Month, RuleResult | None] = {}
+    _profiles: MonthCache[Profile]
+    _current: Month | None = None
+    _closing: dict[Month, RuleResult | None] = field(default_factory=dict)
 
     def evaluate(self, context: EvalContext) -> Iterator[RuleResult]:
         current = Month.of(context.now, context.policy.timezone)
@@ -58,7 +53,7 @@ class _State:
         later = range(MONTHS_REMEMBERED + 1)
         due = {month + ahead for month in changed for ahead in later if month + ahead <= current}
         if len(changed) > 2:
-            # One wrong clock can stretch a run over hundreds of empty months.
+            # An agent's wrong clock can stretch a run over hundreds of empty months, so skip those.
             due &= _months_with_calls(context, min(changed), current)
         for month in sorted(due | self._closing.keys()):
             result = None if month in due else self._closing[month]
@@ -75,7 +70,6 @@ class _State:
     def _examine(self, context: EvalContext, month: Month, *, final: bool) -> RuleResult:
         if reads_expired(month, horizon(context.database)):
             return RuleResult(f"{ID}.{month}", [], withdraws=False)
-        self._profiles = self._profiles or MonthCache(context.database, read_profile)
         by_agent: dict[str, list[Drift]] = defaultdict(list)
         (profile,) = self._profiles.of([month], context.upto)
         if profile.samples:
@@ -83,9 +77,7 @@ class _State:
             tests = compare_usage(profiles[1].samples, profile.samples, month, final=final)
             drifts = usage_drift(tests, month)
             if final or context.now < month.end:
-                drifts += [
-                    new.drift for new in novelties(profiles, month, final=final) if new.flagged
-                ]
+                drifts += [n.drift for n in novelties(profiles, month, final=final) if n.flagged]
             for drift in drifts:
                 by_agent[drift.agent].append(drift)
         findings = [
@@ -94,6 +86,11 @@ class _State:
         ]
         # The evidence varies during a month, so only the final evaluation may withdraw an alert.
         return RuleResult(f"{ID}.{month}", findings, withdraws=final)
+
+
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
+    state: _State = context.state.setdefault(ID, _State(MonthCache(context.database, read_profile)))
+    return state.evaluate(context)
 
 
 def _last_with_calls(context: EvalContext, current: Month) -> list[Month]:

@@ -5,26 +5,21 @@ from datetime import timedelta
 from typing import Any
 
 from tierwatch.api.alerts import Severity
-from tierwatch.api.definitions import DefinitionChange
+from tierwatch.api.definitions import DefinitionChange as Change
 from tierwatch.plain_text import printable
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
 from tierwatch_collector.interface import tool_definitions
 
+ID = tool_definitions.RULE_ID
 # Listings are checked for this long, which covers the server's own downtime.
 WATCHED_FOR = timedelta(days=14)
 
 _NAMED_TOOLS = 3
 _WORDING = {
-    DefinitionChange.FIRST_LISTING: (
-        "was seen for the first time, with",
-        "nobody has reviewed its tools",
-    ),
-    DefinitionChange.ADDED: ("added", "its earlier listings did not have this"),
-    DefinitionChange.CHANGED: (
-        "changed the definition of",
-        "approvals for the old definition are void",
-    ),
+    Change.FIRST_LISTING: ("was seen for the first time, with", "nobody has reviewed its tools"),
+    Change.ADDED: ("added", "its earlier listings did not have this"),
+    Change.CHANGED: ("changed the definition of", "approvals for the old definition are void"),
 }
 # In a rolling deployment two versions of a server alternate. Each change alerts once a day.
 _LISTINGS = """
@@ -49,7 +44,7 @@ def evaluate(context: EvalContext) -> Iterator[RuleResult]:
         _LISTINGS, kind=tool_definitions.DEFINED, watched=watched, read_from=watched - WATCHED_FOR
     )
     if rows:
-        yield RuleResult(tool_definitions.RULE_ID, list(map(_finding, rows)), withdraws=False)
+        yield RuleResult(ID, list(map(_finding, rows)), withdraws=False)
 
 
 def _finding(row: dict[str, Any]) -> Finding:
@@ -60,7 +55,7 @@ def _finding(row: dict[str, Any]) -> Finding:
     more = f" and {len(tools) - len(names):,} more" if len(tools) > len(names) else ""
     counted = f"{len(tools):,} tool{'s' * (len(tools) > 1)}"
     return Finding(
-        rule=tool_definitions.RULE_ID,
+        rule=ID,
         key=tool_definitions.notice_key(server, row["listing_id"], row["change"]),
         severity=Severity.WARNING,
         summary=f"MCP server {server} {happened} {counted}: {', '.join(names)}{more}",
@@ -68,11 +63,11 @@ def _finding(row: dict[str, Any]) -> Finding:
         agent=row["agent"],
         tool_name=tools[0] if len(tools) == 1 else "",
         # A first listing has one target, so that its later pages do not notify again.
-        targets=[f"mcp:{server}"] if row["change"] == DefinitionChange.FIRST_LISTING else tools,
+        targets=[f"mcp:{server}"] if row["change"] == Change.FIRST_LISTING else tools,
         first_seen=row["first"],
         last_seen=row["last"],
         recurs=False,
     )
 
 
-RULE = Rule(tool_definitions.RULE_ID, CALENDAR, evaluate)
+RULE = Rule(ID, CALENDAR, evaluate)
