@@ -84,6 +84,7 @@ def test_only_a_new_target_reopens_an_acknowledged_alert(server, raise_alert):
     assert steps(server, alert)[-1] == ("reopened", "server")
 
 
+@pytest.mark.slow
 def test_a_late_new_target_reopens_an_alert_whose_list_of_targets_is_full(
     server, agent, run, raise_alert
 ):
@@ -102,6 +103,7 @@ def test_a_target_that_was_only_blocked_reopens_the_alert_when_it_runs(server, r
     assert raise_alert(MINT)["state"] == "open"
 
 
+@pytest.mark.slow
 def test_a_silence_covers_other_runs_but_nothing_new_or_worse(server, agent, run, raise_alert):
     earlier = raise_alert(MINT, run=f"{run}-0", more=BLOCKED)
     silenced = server.act(raise_alert(MINT, more=BLOCKED), "silence", reason="known", expiry="1h")

@@ -34,6 +34,7 @@ def tried(server, **rule):
     return server.post("/api/v1/rules/try", trial)
 
 
+@pytest.mark.slow
 def test_a_rule_alerts_when_a_late_call_completes_a_burst_across_midnight(policed, agent):
     server, midnight = policed(POLICY), NOON + timedelta(hours=12)
     server.send(*lookups(agent, -30, -4, -2, 6, start=midnight), *lookups(f"{agent}-2", 0, 1))

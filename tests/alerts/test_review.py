@@ -62,6 +62,7 @@ def this_month():
         ("America/New_York", "2009-11", "2009-11-01T04:00Z", "2009-12-01T05:00Z"),
     ],
 )
+@pytest.mark.slow
 def test_month_edges_follow_the_policy_and_not_the_host(server, zone, month, first, next_first):
     server.set_policy(f"timezone: {zone}")
     start, end = map(datetime.fromisoformat, (first, next_first))
@@ -130,6 +131,7 @@ def test_incidents_are_the_alerts_that_people_resolved_as_such(server, agent):
     assert (found["incidents"], found["near_misses"], found["unresolved"]) == (1, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_catalog_entry_is_due_after_its_cycle(server):
     server.set_policy(
         "catalog: [{server_id: a, review_cycle: 1s}, {server_id: b, review_cycle: 9d}]"
@@ -138,6 +140,7 @@ def test_a_catalog_entry_is_due_after_its_cycle(server):
     assert [row[0] for row in due] == ["a"]
 
 
+@pytest.mark.slow
 def test_decisions_are_followed_up_until_the_policy_holds_them(server, agent):
     server.send(*month_of_runs("2006-01", agent, 2, [("mcp.crm.get_account", {"id": "1"})]))
     act(
@@ -211,6 +214,7 @@ def test_late_data_amends_a_signed_review_and_never_changes_it(start_process, ag
     assert recorded["signed"]["ledger_position"] > signed["sign_off"]["ledger_position"]
 
 
+@pytest.mark.slow
 def test_the_job_writes_every_format_once_and_text_stays_text(server, tmp_path):
     name = "=1+1 <script>x</script> | [a](b)"
     server.send(

@@ -123,6 +123,7 @@ def test_calendar_windows_begin_in_the_policys_zone(policed, agent, window):
     ]
 
 
+@pytest.mark.slow
 def test_a_sliding_window_sees_a_burst_across_a_minutes_edge(policed, agent):
     server = policed("budgets: [{name: b, measure: calls, per: agent, window: 1m, limit: 3}]")
 
@@ -230,6 +231,7 @@ def test_silent_stop_flags_an_agent_that_misses_its_schedule(policed, agent):
     assert raised(server, f"{agent}-daily", "rule") == []
 
 
+@pytest.mark.slow
 def test_an_alert_on_order_stands_when_another_layer_of_its_call_arrives(policed, agent, run):
     server = policed("sequences: [{name: s, tool: refund, after: get_order}]")
     call = tool_span("refund", {}, agent=agent, run=run, more={"tierwatch.outcome": "ok"})
@@ -241,6 +243,7 @@ def test_an_alert_on_order_stands_when_another_layer_of_its_call_arrives(policed
     assert raised(server, agent, "id", "state", rule="sequence_violation", state="") == first
 
 
+@pytest.mark.slow
 def test_a_run_learnt_late_moves_its_budget_alert(policed, agent, run):
     server = policed("budgets: [{name: b, measure: tokens, per: run, limit: 100}]")
     root = span({"agent_run_id": run, "gen_ai.agent.name": agent})

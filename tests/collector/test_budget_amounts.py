@@ -72,6 +72,7 @@ def test_an_amount_counts_the_same_everywhere(budgeted, ask, agent, run, path, a
 
 
 @pytest.mark.parametrize("arguments", [None, {}, {"amount": "a lot"}])
+@pytest.mark.slow
 def test_an_amount_that_cannot_be_read_is_reported(budgeted, agent, run, arguments):
     server = budgeted(measure="sum", argument="amount", limit=100)
     server.send(tool_span(agent, arguments, agent=agent, run=run))
@@ -108,6 +109,7 @@ def test_a_model_with_no_price_stops_calls_until_it_has_one(
 
 
 @pytest.mark.parametrize("input_tokens", [10, 95_000])
+@pytest.mark.slow
 def test_usage_costs_the_same_whether_its_price_came_before_or_after(
     budgeted, agent, run, input_tokens
 ):

@@ -140,6 +140,7 @@ def test_codex_decisions_join_their_results(server, codex):
     assert (rejected["risk_tier"], rejected["error"]) == ("T4", "The user rejected this call.")
 
 
+@pytest.mark.slow
 def test_a_log_alone_cannot_place_a_path_so_it_pages_for_no_zone(policed, claude):
     server = policed("zones: {permitted_output_paths: [reports/]}")
     claude.send(server, bash_result(claude, "echo x > /srv/project/reports/a.md"))

@@ -91,6 +91,7 @@ def test_all_but_the_ledger_goes_after_thirteen_whole_months(database, today):
     assert (result.fault, result.calls, result.expired_calls) == (None, 0, 2)
 
 
+@pytest.mark.slow
 def test_imported_history_is_as_old_as_its_arrival_and_an_expiry_hides_no_removal(database, today):
     today("2024-01-15")
     Store(database).send(bash_span("wrangler deploy"))
@@ -127,6 +128,7 @@ def test_a_shorter_retention_takes_a_week_to_count(database, today, tmp_path):
     assert store.verify().ok
 
 
+@pytest.mark.slow
 def test_an_expiry_that_was_interrupted_verifies_and_is_finished_later(
     database, today, monkeypatch
 ):

@@ -1,8 +1,10 @@
 """Whoever may decide reads all that will be sent, and it is kept only while the request waits."""
 
 import json
+import os
 import secrets
 import stat
+from pathlib import Path
 from zipfile import ZipFile
 
 import pyarrow as pa
@@ -69,11 +71,13 @@ def files_with(server, word):
     def holds(path):
         try:
             return word.encode() in path.read_bytes()
-        except (FileNotFoundError, IsADirectoryError):
+        except FileNotFoundError:
             # The store deletes files as it merges them.
             return False
 
-    return [path for path in server.folder.glob("**/*") if holds(path)]
+    # Unlike `Path.glob`, `os.walk` passes over a folder that vanishes.
+    paths = (Path(folder, name) for folder, _, names in os.walk(server.folder) for name in names)
+    return list(filter(holds, paths))
 
 
 def reject(server, approval_id):

@@ -25,6 +25,7 @@ import uvloop
 from tests.support import embedded
 from tests.support.clickhouse import OUTSIDE, outside_database
 from tests.support.server import Server, eventually
+from tierwatch_alerts.engine.rule import ORDERED
 from tierwatch_cli.server.data_folder import claimed
 from tierwatch_cli.server.running import serve
 from tierwatch_cli.server.settings import ServerSettings
@@ -32,8 +33,6 @@ from tierwatch_cli.server.wiring import wire
 from tierwatch_collector.common import clock
 from tierwatch_collector.recovery.backups import STORE_FOLDER
 
-# How long the rules wait for a call's late spans.
-_GRACE = timedelta(seconds=2)
 # How often the server looks at its policy file.
 _POLICY_PAUSE_SECONDS = 0.25
 
@@ -130,7 +129,7 @@ class InProcessServer(Server):
         self.clock.advance(duration)
         self._parts.loops.skip(duration.total_seconds())
 
-    def skip_waits_until(self, check, step=_GRACE):
+    def skip_waits_until(self, check, step=ORDERED.grace):
         """Like `eventually`, but time moves on by `step` before each check.
 
         The time of day is then set back, so that it agrees again with the agents' clocks.

@@ -111,6 +111,7 @@ def test_ever_new_targets_are_paced(paging, agent, run):
     assert states == ["sent"] * 3 + ["pending"] * 2
 
 
+@pytest.mark.slow
 def test_a_recurrence_and_the_end_of_a_silence_page_at_once(paging, agent, run):
     server = paging.configure()
     server.send(bash_span("npm publish", agent=agent, run=run))
@@ -136,6 +137,7 @@ def test_an_alert_that_moves_gives_no_second_notice(paging, agent, run):
     assert len(paging.pager.about(marker)) == 1
 
 
+@pytest.mark.slow
 def test_an_alert_that_is_withdrawn_before_it_gets_through_pages_nobody(paging, agent, run):
     server, paging.pager.status = paging.configure(), 503
     outer = bash_span(
@@ -150,6 +152,7 @@ def test_an_alert_that_is_withdrawn_before_it_gets_through_pages_nobody(paging, 
     assert {request.status for request in paging.pager.about(agent)} == {503}
 
 
+@pytest.mark.slow
 def test_routes_select_by_rule_severity_agent_and_environment(paging, agent, run):
     tests = {
         "all": {},

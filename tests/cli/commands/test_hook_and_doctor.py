@@ -119,6 +119,7 @@ def test_a_sound_set_up_passes_and_leaves_no_trace(host, doctor, server, agent):
         ("enforce", {"disableAllHooks": True}, "switch all hooks off"),
     ],
 )
+@pytest.mark.slow
 def test_zones_that_are_not_enforced_are_named(host, doctor, mode, change, why):
     host.declare_zones()
     if mode:
@@ -157,6 +158,7 @@ def test_a_broken_policy_is_named_on_either_side(doctor, policed):
     assert "budgest" in found["policy"]["detail"]
 
 
+@pytest.mark.slow
 def test_missing_arguments_get_their_frameworks_switch_until_mended(doctor, server, agent):
     blind = export(
         tool_span("bash", agent=agent), scope="opentelemetry.instrumentation.genai.langchain"

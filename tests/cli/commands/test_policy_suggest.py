@@ -69,6 +69,7 @@ def test_the_highest_tier_seen_wins_and_a_claim_lowers_none(drafted, agent):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_draft_hides_no_riskier_call_to_come(drafted, tool, seen, later):
     text, policy = drafted((tool, seen))
     assert Classifier(policy).classify(tool, later) == Classifier().classify(tool, later)

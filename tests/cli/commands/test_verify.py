@@ -24,6 +24,7 @@ def lines_of(path):
     return path.read_bytes().splitlines(keepends=True)
 
 
+@pytest.mark.slow
 def test_an_export_is_private_and_is_checked_without_the_server_extra(exported):
     assert exported.stat().st_mode & 0o777 == 0o600
     program = (

@@ -15,6 +15,7 @@ NOW = datetime(2027, 6, 15, 12, tzinfo=UTC)
 
 
 @pytest.mark.parametrize("day", ["2027-03-01T00:00", "2027-01-02T09:00", "2028-03-31T23:59"])
+@pytest.mark.slow
 def test_one_agents_t4_share_plainly_rises_in_the_last_complete_month(day):
     now = datetime.fromisoformat(day).replace(tzinfo=UTC)
     months = defaultdict(list)
