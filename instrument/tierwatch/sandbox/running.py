@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -48,6 +48,7 @@ def run_confined(
         listed.seek(0)
         reading, writing = os.pipe()
         reports = stack.enter_context(os.fdopen(reading, "rb"))
+        signals = _SignalRelay(stack)
         descriptors = ["--args", str(listed.fileno()), "--json-status-fd", str(writing)]
         try:
             process = subprocess.Popen(
@@ -59,23 +60,40 @@ def run_confined(
             )
         finally:
             os.close(writing)
-        return _supervise(process, reports, stack)
+        return _supervise(process, reports, signals)
 
 
-def _supervise(process: subprocess.Popen[bytes], reports: IO[bytes], stack: ExitStack) -> int:
+class _SignalRelay:
+    """Passes our signals to the command. One that arrives while the command starts is kept."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._send: Callable[[int], None] | None = None
+        self._waiting: list[int] = []
+        for number in PASSED_SIGNALS:
+            stack.callback(signal.signal, number, signal.signal(number, self._pass_on))
+
+    def connect(self, bubblewrap: subprocess.Popen[bytes], command_group: int) -> None:
+        def send(number: int) -> None:
+            try:
+                os.killpg(command_group, number)
+            except ProcessLookupError:
+                bubblewrap.send_signal(number)
+
+        self._send = send
+        while self._waiting:
+            send(self._waiting.pop(0))
+
+    def _pass_on(self, number: int, _: object) -> None:
+        (self._send or self._waiting.append)(number)
+
+
+def _supervise(process: subprocess.Popen[bytes], reports: IO[bytes], signals: _SignalRelay) -> int:
     status: dict[str, int] = {}
-
-    def pass_on(number: int, _: object) -> None:
-        try:
-            os.killpg(status["child-pid"], number)
-        except (KeyError, ProcessLookupError):
-            process.send_signal(number)
-
-    for number in PASSED_SIGNALS:
-        stack.callback(signal.signal, number, signal.signal(number, pass_on))
     for line in reports:
         with suppress(ValueError):
             status |= json.loads(line)
+        if "child-pid" in status:
+            signals.connect(process, status["child-pid"])
     if process.wait() >= 0 and "exit-code" not in status:
         raise SandboxError("bubblewrap could not start the command, so it was not run")
     return exit_status(process.returncode)
