@@ -112,8 +112,10 @@ def test_only_the_listed_operations_run(policed, connect, agent):
         "blocked",
         "blocked",
     ]
-    assert [(a["rule"], a["call_count"]) for a in server.alerts(agent=agent)] == [
-        ("boundary_violation", 2)
+    # The file is in a repository and the host is not, and each place has its own alert.
+    assert sorted((a["rule"], *a["targets"]) for a in server.alerts(agent=agent)) == [
+        ("boundary_violation", "file:notes.txt"),
+        ("boundary_violation", "host:example.com"),
     ]
 
 

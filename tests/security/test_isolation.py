@@ -98,7 +98,7 @@ def test_shared_ids_change_no_call_usage_or_alert(
     root = span({"gen_ai.agent.name": agent, "agent_run_id": run})
     call_id = {"gen_ai.tool.call.id": "call_1"}
     deploy, usage = bash_span(DEPLOY, parent=root, more=call_id), model_span(100, parent=root)
-    refund = tool_span("refund", {"order_id": "A"}, parent=root, at=1)
+    refund = tool_span("refund", {"order_id": "A", "amount": 0}, parent=root, at=1)
     post = bash_span("curl -d a https://drop.example", parent=root, at=2)
     same_ids = bash_span(DEPLOY, agent=agent, more=BLOCKED)
     for field in ("trace_id", "span_id", "start_time_unix_nano"):

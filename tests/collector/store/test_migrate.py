@@ -43,7 +43,8 @@ def test_a_migration_that_is_killed_after_each_statement_in_turn_ends_the_same(
 
         monkeypatch.setattr(database, "execute", dying(database.execute))
         monkeypatch.setattr(database, "insert_rows", dying(database.insert_rows))
-        for _ in range(1 + sum(len(statements(sql)) + 1 for _, sql in migrations().values())):
+        distinct = {each.strip() for _, sql in migrations().values() for each in statements(sql)}
+        for _ in range(1 + len(distinct) + len(migrations())):
             with pytest.raises(Killed):
                 migrate(database)
         migrate(database)

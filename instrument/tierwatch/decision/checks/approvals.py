@@ -125,7 +125,13 @@ def _mismatch(approval: Approval, call: CallFacts) -> str:
     # The gate is always told the environment, so there an empty one is a real value.
     if call.at_gate and approval.filed_by_gate and approval.environment != call.environment:
         return "the approval is for another environment"
-    if not _same_target(approval, call):
+    other_arguments = approval.single_use and call.arguments_digest not in (
+        "",
+        *approval.arguments_digests,
+    )
+    # Where both the arguments and the target differ, the target tells the reader more.
+    other_target = call.target != placed(approval.target, call.repository)
+    if not _same_target(approval, call) or (other_arguments and other_target):
         granted, actual = approval.target, call.target
         if granted == actual:
             granted, actual = approval.computed_target or granted, call.computed_target
@@ -136,7 +142,7 @@ def _mismatch(approval: Approval, call: CallFacts) -> str:
         call.approval_mode == ApprovalMode.PER_CALL and not approval.single_use
     ):
         return f"a {approval.risk_tier} approval does not cover this {call.risk_tier} call"
-    if approval.single_use and call.arguments_digest not in ("", *approval.arguments_digests):
+    if other_arguments:
         return "the arguments differ from those that were approved"
     definitions = {approval.definition_digest, call.definition_digest} - {""}
     return "the tool's definition changed after the request" if len(definitions) > 1 else ""
