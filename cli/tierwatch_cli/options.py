@@ -5,22 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tierwatch.api.transport import DEFAULT_URL, Transport
+from tierwatch.api.transport import DEFAULT_URL as DEFAULT_URL
+from tierwatch.api.transport import Transport
+from tierwatch.vocabulary import Mode
 from tierwatch_cli.errors import BadInput
-
-__all__ = [
-    "DEFAULT_DATA",
-    "DEFAULT_URL",
-    "Data",
-    "Json",
-    "Note",
-    "PolicyFile",
-    "Token",
-    "Url",
-    "connect",
-    "policy_path",
-    "port_option",
-]
 
 DEFAULT_DATA = Path("tierwatch-data")
 
@@ -34,6 +22,7 @@ Token = Annotated[
         "--token", envvar="TIERWATCH_TOKEN", metavar="TOKEN", help="From `tierwatch token create`."
     ),
 ]
+ModeOption = Annotated[Mode, typer.Option(envvar="TIERWATCH_MODE", case_sensitive=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Goes on record with your name.")]
 PolicyFile = Annotated[
@@ -49,7 +38,7 @@ Data = Annotated[
 
 
 def policy_path(*given: Path | None) -> Path:
-    """For the commands whose subject is a policy file."""
+    """The first path that is given, or else `policy.yaml`."""
     return next(filter(None, given), Path("policy.yaml"))
 
 

@@ -1,4 +1,4 @@
-"""The logger, for code that a hook loads: it seldom logs, and `logging` is slow to import."""
+"""The library's logger. It imports `logging` on first use, so that the hook starts faster."""
 
 from typing import TYPE_CHECKING
 

@@ -34,6 +34,7 @@ def tried(server, **rule):
     return server.post("/api/v1/rules/try", trial)
 
 
+@pytest.mark.slow
 def test_a_rule_alerts_when_a_late_call_completes_a_burst_across_midnight(policed, agent):
     server, midnight = policed(POLICY), NOON + timedelta(hours=12)
     server.send(*lookups(agent, -30, -4, -2, 6, start=midnight), *lookups(f"{agent}-2", 0, 1))
@@ -58,6 +59,7 @@ def test_imported_calls_add_nothing_to_live_ones(policed, agent):
 
 @settings(max_examples=12)
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12), st.integers(1, 4))
+@pytest.mark.slow
 def test_it_counts_exactly_the_calls_in_full_windows(server, minutes, threshold):
     agent = secrets.token_hex(8)
     server.send(*lookups(agent, *minutes))

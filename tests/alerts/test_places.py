@@ -1,7 +1,6 @@
 """Alerts, silences and notifications keep environments, repositories and users apart."""
 
 import json
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -9,14 +8,13 @@ import pytest
 from tests.support.cli import tierwatch
 from tests.support.server import eventually
 from tests.support.spans import bash_span, tool_span
+from tests.support.store import new_database
 from tierwatch.api.alerts import Severity
 from tierwatch.conventions import attributes
 from tierwatch_alerts.engine.rule import Finding, RuleResult
 from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.store.database import Database
-from tierwatch_collector.store.migrate import migrate
 
 HERE = {"environment": "staging", "repository": "acme/site", "user": "kim"}
 ELSEWHERE = [{"environment": "prod"}, {"repository": "acme/shop"}, {"user": "lee"}, {"user": ""}]
@@ -37,6 +35,7 @@ def silence(server, alert):
 
 @pytest.mark.parametrize("same_run", [True, False])
 @pytest.mark.parametrize("change", ELSEWHERE, ids=str)
+@pytest.mark.slow
 def test_a_silence_mutes_only_its_own_place(server, agent, run, change, same_run):
     server.send(bash_span("npm publish", agent=agent, run=run, more=at()))
     silence(server, server.alerts(agent=agent)[0])
@@ -71,6 +70,7 @@ def test_a_silence_says_what_it_covers(server, agent, run):
     assert server.get("/api/v1/timeline", agent_run_id=run)["repositories"] == ["acme/site"]
 
 
+@pytest.mark.slow
 def test_an_own_rules_alert_opens_again_for_each_new_place(policed, agent, run):
     rule = {"name": "listing", "filter": {"agent": agent}}
     server = policed(json.dumps({"alerting": {"rules": [rule]}}))
@@ -90,6 +90,7 @@ def test_an_own_rules_alert_opens_again_for_each_new_place(policed, agent, run):
     assert alert_after(len(changes) + 1, {})["state"] == "silenced"
 
 
+@pytest.mark.slow
 def test_a_silence_on_a_budget_follows_its_total_and_mutes_no_other_place(policed, agent, run):
     budget = {"name": "looks", "per": "run", "measure": "calls", "tool": "look", "warn": 1}
     server = policed(json.dumps({"budgets": [budget]}))
@@ -124,18 +125,17 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
         )
 
     def states():
-        alerts = book.select("true")
+        alerts = alert_store.select("true")
         return {(a.agent_run_id, a.environment, a.user): (a.state, a.notice) for a in alerts}
 
-    with closing(Database.embedded(tmp_path)) as database:
-        migrate(database)
+    with new_database() as database:
         ledger = Ledger(database)
-        book = AlertStore(database, ledger)
+        alert_store = AlertStore(database, ledger)
         # That release kept a run's calls in one alert, whatever their environments were.
         mixed = [finding("a", "dev", seconds=-1, old=True), finding("a", "staging", old=True)]
-        book.apply([RuleResult("r", mixed)])
-        (old,) = book.select("true")
-        stored = {"rule", "family", "agent", "tool_name", "targets", "severity", "marks"}
+        alert_store.apply([RuleResult("r", mixed)])
+        (old,) = alert_store.select("true")
+        stored = {"rule", "family", "agent", "tool_name", "targets", "severity", "fingerprints"}
         body = old.model_dump(mode="json", include=stored) | {
             "id": "sil_1",
             "alert_id": old.id,
@@ -147,17 +147,17 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
         orphan = body | {"id": "sil_2", "alert_id": "deleted"}
         ledger.append(*(Entry("silence.created", b["id"], "kim", b) for b in (body, orphan)))
 
-        book = AlertStore(database, ledger)
-        book.follow_silences()
+        alert_store = AlertStore(database, ledger)
+        alert_store.follow_silences()
         findings = [finding("a", "dev", seconds=-1), finding("a", "staging", seconds=1)]
-        book.apply([RuleResult("r", findings)])
+        alert_store.apply([RuleResult("r", findings)])
         assert states() == {("a", "staging", "kim"): ("silenced", 1)}
-        assert "environment staging; user kim" in book.silences.get("sil_1").scope
+        assert "environment staging; user kim" in alert_store.silences.get("sil_1").scope
 
         findings += [finding("a", "prod", seconds=2), finding("b", "staging")]
         findings += [finding("c", "staging", "lee"), finding("d", "", "")]
         for last in (3, 4):
-            book.apply([RuleResult("r", [*findings, finding("a", "staging", seconds=last)])])
+            alert_store.apply([RuleResult("r", [*findings, finding("a", "staging", seconds=last)])])
             assert states() == {
                 ("a", "staging", "kim"): ("silenced", 1),
                 ("a", "prod", "kim"): ("open", 1),
@@ -165,4 +165,4 @@ def test_what_the_first_release_stored_keeps_its_id_pages_no_more_and_mutes_less
                 ("c", "staging", "lee"): ("open", 1),
                 ("d", "", ""): ("open", 1),
             }
-        assert book.get(old.id).last_seen == began + timedelta(seconds=4)
+        assert alert_store.get(old.id).last_seen == began + timedelta(seconds=4)

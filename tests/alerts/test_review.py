@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.cli import tierwatch
+from tests.support.in_process import InProcessServer
 from tests.support.months import COMMIT, DEPLOY, READ, month_of_runs
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 from tests.support.spans import bash_span, model_span, span, tool_span
 from tierwatch.api.transport import ApiError
 
@@ -14,16 +15,15 @@ DECISION = {"owner": "web team", "reason": "seen in review", "due": "2199-01-01"
 
 
 @pytest.fixture(scope="module")
-def _far_from_utc(tmp_path_factory):
-    running = Server(tmp_path_factory.mktemp("review"), "", environment={"TZ": "America/Denver"})
-    yield running.start()
-    running.stop()
+def _own_server(tmp_path_factory):
+    with InProcessServer(tmp_path_factory.mktemp("review"), "{}") as running:
+        yield running
 
 
 @pytest.fixture
-def server(_far_from_utc):
-    _far_from_utc.set_policy("{}")
-    return _far_from_utc
+def server(_own_server):
+    _own_server.set_policy("{}")
+    return _own_server
 
 
 def review(server, month, **options):
@@ -62,6 +62,7 @@ def this_month():
         ("America/New_York", "2009-11", "2009-11-01T04:00Z", "2009-12-01T05:00Z"),
     ],
 )
+@pytest.mark.slow
 def test_month_edges_follow_the_policy_and_not_the_host(server, zone, month, first, next_first):
     server.set_policy(f"timezone: {zone}")
     start, end = map(datetime.fromisoformat, (first, next_first))
@@ -130,6 +131,7 @@ def test_incidents_are_the_alerts_that_people_resolved_as_such(server, agent):
     assert (found["incidents"], found["near_misses"], found["unresolved"]) == (1, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_catalog_entry_is_due_after_its_cycle(server):
     server.set_policy(
         "catalog: [{server_id: a, review_cycle: 1s}, {server_id: b, review_cycle: 9d}]"
@@ -138,6 +140,7 @@ def test_a_catalog_entry_is_due_after_its_cycle(server):
     assert [row[0] for row in due] == ["a"]
 
 
+@pytest.mark.slow
 def test_decisions_are_followed_up_until_the_policy_holds_them(server, agent):
     server.send(*month_of_runs("2006-01", agent, 2, [("mcp.crm.get_account", {"id": "1"})]))
     act(
@@ -189,7 +192,8 @@ def test_signing_needs_a_name_a_finished_month_and_the_figures_that_were_seen(se
     assert refusal(act, server, f"{this_month()}/sign-off", digest=unfinished) == 409
 
 
-def test_late_data_amends_a_signed_review_and_never_changes_it(server, agent):
+def test_late_data_amends_a_signed_review_and_never_changes_it(start_process, agent):
+    server = start_process(policy="{}")
     server.send(*month_of_runs("2008-01", agent, 2, [READ]))
     signed = act(server, "2008-01/sign-off", digest=review(server, "2008-01")["digest"])
     assert (signed["sign_off"]["by"], signed["amendments"]) == ("lead", [])
@@ -210,6 +214,7 @@ def test_late_data_amends_a_signed_review_and_never_changes_it(server, agent):
     assert recorded["signed"]["ledger_position"] > signed["sign_off"]["ledger_position"]
 
 
+@pytest.mark.slow
 def test_the_job_writes_every_format_once_and_text_stays_text(server, tmp_path):
     name = "=1+1 <script>x</script> | [a](b)"
     server.send(

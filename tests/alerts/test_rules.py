@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import tierwatch
-from tests.support.server import eventually
 from tests.support.spans import bash_span, model_span, span, tool_span
 
 BLOCKED = {"tierwatch.outcome": "blocked", "tierwatch.decision": "deny"}
@@ -105,6 +104,7 @@ def test_a_budget_warns_and_then_turns_critical_in_one_alert(policed, agent, run
 
 
 @pytest.mark.parametrize("window", ["day", "month"])
+@pytest.mark.slow
 def test_calendar_windows_begin_in_the_policys_zone(policed, agent, window):
     server = policed(
         f"""
@@ -123,6 +123,7 @@ def test_calendar_windows_begin_in_the_policys_zone(policed, agent, window):
     ]
 
 
+@pytest.mark.slow
 def test_a_sliding_window_sees_a_burst_across_a_minutes_edge(policed, agent):
     server = policed("budgets: [{name: b, measure: calls, per: agent, window: 1m, limit: 3}]")
 
@@ -136,6 +137,7 @@ def test_a_sliding_window_sees_a_burst_across_a_minutes_edge(policed, agent):
     assert at(49) == [(f"{agent} used 4 calls within 1m; the limit of budget b is 3 calls",)]
 
 
+@pytest.mark.slow
 def test_cost_sum_and_concurrency_are_measured(policed, agent):
     server = policed(
         """
@@ -216,7 +218,7 @@ def test_silent_stop_flags_an_unended_run_until_it_ends(policed, agent):
         state("done", "ok"),
         bash_span("ls", agent=agent),
     )
-    (alert,) = eventually(lambda: server.alerts(agent=agent))
+    (alert,) = server.skip_waits_until(lambda: server.alerts(agent=agent))
     assert (alert["rule"], alert["agent_run_id"]) == ("silent_stop", agent + "hung")
     server.send(state("hung", "error"))
     assert raised(server, agent, "state", state="") == [("withdrawn",)]
@@ -224,11 +226,12 @@ def test_silent_stop_flags_an_unended_run_until_it_ends(policed, agent):
 
 def test_silent_stop_flags_an_agent_that_misses_its_schedule(policed, agent):
     server = policed(f"agents: {{{agent}: {{schedule: 1s}}, {agent}-daily: {{schedule: 1d}}}}")
-    (alert,) = eventually(lambda: server.alerts(agent=agent))
+    (alert,) = server.skip_waits_until(lambda: server.alerts(agent=agent))
     assert "at least every 1s" in alert["summary"]
     assert raised(server, f"{agent}-daily", "rule") == []
 
 
+@pytest.mark.slow
 def test_an_alert_on_order_stands_when_another_layer_of_its_call_arrives(policed, agent, run):
     server = policed("sequences: [{name: s, tool: refund, after: get_order}]")
     call = tool_span("refund", {}, agent=agent, run=run, more={"tierwatch.outcome": "ok"})
@@ -240,6 +243,7 @@ def test_an_alert_on_order_stands_when_another_layer_of_its_call_arrives(policed
     assert raised(server, agent, "id", "state", rule="sequence_violation", state="") == first
 
 
+@pytest.mark.slow
 def test_a_run_learnt_late_moves_its_budget_alert(policed, agent, run):
     server = policed("budgets: [{name: b, measure: tokens, per: run, limit: 100}]")
     root = span({"agent_run_id": run, "gen_ai.agent.name": agent})

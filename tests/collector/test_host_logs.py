@@ -89,6 +89,7 @@ def test_cached_tokens_are_counted_and_priced_once(policed, claude, codex, agent
     [("user_temporary", "attested", "warning"), ("config", "missing", "critical")],
 )
 @pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.slow
 def test_only_a_users_yes_is_attested(server, claude, source, verdict, severity, order):
     said = {"tool_name": "Bash", "tool_use_id": "t1", "decision": "accept", "source": source}
     records = (
@@ -139,6 +140,7 @@ def test_codex_decisions_join_their_results(server, codex):
     assert (rejected["risk_tier"], rejected["error"]) == ("T4", "The user rejected this call.")
 
 
+@pytest.mark.slow
 def test_a_log_alone_cannot_place_a_path_so_it_pages_for_no_zone(policed, claude):
     server = policed("zones: {permitted_output_paths: [reports/]}")
     claude.send(server, bash_result(claude, "echo x > /srv/project/reports/a.md"))

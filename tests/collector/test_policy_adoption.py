@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from tests.support.store import Store, opened
+from tests.support.store import Store, new_database
 from tierwatch.api.gate import GateOutcome, GateRequest
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Outcome
@@ -13,8 +13,8 @@ from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 
 
 @pytest.fixture(scope="module")
-def control(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("adoption")) as database:
+def control():
+    with new_database() as database:
         yield Store(database).control
 
 
@@ -43,13 +43,13 @@ def test_a_call_that_is_being_let_through_counts_under_the_next_policy(
     adopt(control, measure)
     journal, racers = control.gate._journal, []
 
-    def write_after_an_edit(note):
+    def write_after_an_edit(entry):
         monkeypatch.undo()
         adopt(control, measure)
         racers.append(pool.submit(ask))
-        # The racer must wait for this note. The pause is its chance to do otherwise.
+        # The racer must wait for this entry. The pause is its chance to do otherwise.
         wait(racers, timeout=1)
-        journal.write(note)
+        journal.write(entry)
 
     monkeypatch.setattr(journal, "write", write_after_an_edit)
     with ThreadPoolExecutor(1) as pool:

@@ -5,13 +5,13 @@ import os
 
 import pytest
 
-from tests.support.store import Store, empty, opened
+from tests.support.store import Store, empty, new_database
 from tierwatch.library.settings import _policy
 from tierwatch.policy import snapshot
 from tierwatch.policy.loader import PolicyError, load_policy
 from tierwatch.policy.model import Policy
-from tierwatch_collector.policy import source
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.ingest import policy_source
+from tierwatch_collector.ingest.policy_source import PolicySource
 
 HEAD = "manifest: zones.json\ncatalog: [tracker.yaml]\nrules:\n- {tool: wipe, tier: T5}\n"
 POLICY = HEAD + "retention_months: 120\n"
@@ -27,8 +27,8 @@ def file(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def _database(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("policies")) as database:
+def _database():
+    with new_database() as database:
         yield database
 
 
@@ -40,7 +40,7 @@ def database(_database):
 
 @pytest.fixture
 def no_wait(monkeypatch):
-    monkeypatch.setattr(source, "UNFINISHED_WAIT_SECONDS", 0)
+    monkeypatch.setattr(policy_source, "UNFINISHED_WAIT_SECONDS", 0)
 
 
 def refreshed(source):
@@ -108,7 +108,7 @@ def test_a_file_that_may_be_unfinished_is_adopted_once_it_stays(file, text, monk
     source = PolicySource(file)
     file.write_text(text)
     assert refreshed(source).retention_months == 120
-    monkeypatch.setattr(source, "UNFINISHED_WAIT_SECONDS", 0)
+    monkeypatch.setattr(policy_source, "UNFINISHED_WAIT_SECONDS", 0)
     assert refreshed(source).retention_months == 13
 
 

@@ -6,10 +6,11 @@ from contextlib import suppress
 import pytest
 
 from tests.support.spans import bash_span, export, span
-from tests.support.store import Store, empty, opened
+from tests.support.store import Store, empty, new_database
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.normalise import normalise
 from tierwatch_collector.ingest.writer import SpanWriter
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.store.database import StaleRead
 
@@ -20,13 +21,13 @@ READS = {
     "new spans": NEW_SPANS,
     "earlier spans": EARLIER_SPANS,
     "trace_batches": "FROM trace_batches",
-    "the registrar's": "SELECT * FROM call_revisions WHERE revision",
+    "the audit writer's": "SELECT * FROM call_revisions WHERE revision",
 }
 
 
 @pytest.fixture(scope="module")
-def _database(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("stale")) as database:
+def _database():
+    with new_database() as database:
         yield database
 
 
@@ -68,6 +69,7 @@ def calls(store):
 
 @pytest.mark.parametrize("times", [1, 3])
 @pytest.mark.parametrize("read", READS)
+@pytest.mark.slow
 def test_stale_reads_lose_nothing(store, go_stale, read, times):
     root = span({"gen_ai.agent.name": "release-bot"})
     store.send(root)
@@ -89,7 +91,7 @@ def test_a_stale_read_of_runs_leaves_no_call_unjudged(store, monkeypatch):
         patch.setattr(store.database, "row", lambda *_, **__: {"found": 0, "with_history": []})
         with pytest.raises(StaleRead):
             store.send(bash_span("npm publish", more={"approval_id": "apr_unknown"}))
-    store.control.call_builder.catch_up()
+    store.control.call_builder.wait()
     assert store.database.row("SELECT approval_verdict AS it FROM calls")["it"] == "unknown"
 
 
@@ -108,7 +110,7 @@ def test_a_missing_batch_is_reported_and_outlasts_a_restart(store, go_stale):
 def test_batches_that_are_really_gone_hold_up_no_others(store):
     writer, trace = SpanWriter(store.database), os.urandom(16)
     write(store, writer, bash_span("ls", trace=trace))
-    store.control.call_builder.catch_up()
+    store.control.call_builder.wait()
     write(store, writer, bash_span("ls"))
     store.database.execute("TRUNCATE TABLE spans")
     write(store, writer, bash_span("npm publish", trace=trace))

@@ -3,21 +3,22 @@ from pathlib import Path
 import pytest
 
 from tests.support.spans import export, tool_span
-from tests.support.store import opened
+from tests.support.store import new_database
 from tierwatch_collector.calls import trace_reader
 from tierwatch_collector.calls.trace_reader import TraceReader
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.normalise import normalise
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.otlp.decode import decode
 
 CAPTURES = sorted((Path(__file__).parents[1] / "captures").rglob("*.pb"))
 
 
 @pytest.fixture(scope="module")
-def database(tmp_path_factory):
-    with opened(tmp_path_factory.mktemp("traces")) as database:
+def database():
+    with new_database() as database:
         yield database
 
 

@@ -13,6 +13,8 @@ from tests.support.server import Server, status_of
 from tests.support.spans import bash_span
 from tests.support.store import opened
 
+pytestmark = pytest.mark.usefixtures("own_store")
+
 RELEASES = sorted(path.parent.name for path in FOLDER.glob("*/backup.zip"))
 CALL_FACTS = ("span_id", "risk_tier", "approval_verdict", "outcome")
 
@@ -40,6 +42,7 @@ def unpacked(release, folder):
 
 @pytest.mark.parametrize("calls_lost", [False, True])
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.slow
 def test_a_releases_data_folder_opens_whole_and_verifies(release, calls_lost, tmp_path):
     known = json.loads((FOLDER / release / "folder.json").read_text())
     verify = ["verify", "--checkpoint", FOLDER / release / "folder-checkpoint.json"]

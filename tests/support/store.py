@@ -2,24 +2,34 @@
 
 from contextlib import closing, contextmanager
 
+from tests.support import embedded
 from tests.support.spans import export
 from tierwatch.trail.checking import check_trail
 from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.normalise import Sender, normalise
+from tierwatch_collector.ingest.normalise import normalise
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.policy.source import PolicySource
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.otlp.decode import decode
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate
 
 
 @contextmanager
+def new_database():
+    """An empty one, with all its tables."""
+    with embedded.dropping(embedded.new_name()) as database:
+        migrate(database)
+        yield database
+
+
+@contextmanager
 def opened(data):
-    """A process can have one embedded store open at a time."""
+    """The store in a data folder. Prefer `new_database` where the files do not matter."""
     data.mkdir(exist_ok=True)
-    with closing(Database.embedded(data / "clickhouse")) as database:
+    with embedded.released(), closing(Database.embedded(data / "clickhouse")) as database:
         migrate(database)
         yield database
 
@@ -31,7 +41,9 @@ def empty(database):
 
 def contents(database):
     """Each table's rows, as its readers see them."""
-    engines = database.rows("SELECT name, engine FROM system.tables WHERE database = 'tierwatch'")
+    engines = database.rows(
+        "SELECT name, engine FROM system.tables WHERE database = currentDatabase()"
+    )
     final = {row["name"]: "FINAL" * (row["engine"] != "MergeTree") for row in engines}
     return {
         table: sorted(map(repr, database.rows(f"SELECT * FROM {table} {final[table]}")))
@@ -51,10 +63,13 @@ class Store:
         decoded = decode([export(*spans).SerializeToString()])
         compiled = self.control.policies.current
         self._writer.write(normalise(decoded, [Sender(imported=imported)], now(), compiled))
-        self.control.call_builder.catch_up()
+        self.control.call_builder.wait()
 
     def pages(self, *size):
-        feed, cursor = TrailExport(self.control, *size), None
+        control, cursor = self.control, None
+        feed = TrailExport(
+            self.database, control.ledger, control.audit_writer, control.call_builder, *size
+        )
         while True:
             page = feed.page(cursor)
             yield page.items

@@ -1,24 +1,29 @@
-"""What each receiver has been told, or is still to be told. It survives a crash."""
+"""The stored deliveries: what each receiver was sent, and what it must still be sent."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from tierwatch.api.alerts import Delivery
-from tierwatch_collector.common.clock import Revisions
-from tierwatch_collector.store.database import Database
-from tierwatch_collector.store.runs import chunks
+from tierwatch_alerts.engine.reconcile import STORED_NAMES
+from tierwatch_collector.common.clock import Revisions, now
+from tierwatch_collector.interface import Database, chunks
 
 _OLDEST_FIRST = "ORDER BY queued_at, subject, notice"
+_PENDING = "receiver = {receiver:String} AND state = 'pending'"
 
 
 class StoredDelivery(Delivery):
     """A row of `delivery_revisions`."""
 
+    model_config = STORED_NAMES
+
+    # The id of an alert or of an approval.
     subject: str
     notice: int = 1
-    likeness: str
-    marks: list[str] = []
+    # Deliveries with the same group key may share a notification.
+    group_key: str
+    fingerprints: list[str] = []
     labels: dict[str, str] = {}
 
     def but(self, **changes: Any) -> Self:
@@ -26,12 +31,12 @@ class StoredDelivery(Delivery):
 
 
 class RecentDeliveries(NamedTuple):
-    """The notifications of one likeness that went out lately, or are on their way."""
+    """The notifications with one group key that were sent recently, or are being sent."""
 
     notifications: int
     last_at: datetime
-    # The targets and severities that they told of, in alerts that nobody has closed since.
-    marks: set[str]
+    # The fingerprints that they reported, of alerts that are still open or acknowledged.
+    fingerprints: list[str]
 
 
 class Outbox:
@@ -54,20 +59,15 @@ class Outbox:
         return self._pending(receiver, "due_at <= {time:DateTime64(6)}", time=time)
 
     def next_due(self, receiver: str) -> datetime | None:
-        due_at: datetime | None = self._database.row(
-            """
-            SELECT minOrNull(due_at) AS at FROM deliveries
-            WHERE receiver = {receiver:String} AND state = 'pending'
-            """,
-            receiver=receiver,
-        )["at"]
+        sql = f"SELECT minOrNull(due_at) AS at FROM deliveries WHERE {_PENDING}"
+        due_at: datetime | None = self._database.row(sql, receiver=receiver)["at"]
         return due_at
 
-    def unassigned(self, receiver: str, likenesses: Iterable[str]) -> Iterator[StoredDelivery]:
-        """Those that no notification carries yet, due or not."""
-        for chunk in chunks(likenesses):
-            condition = "dedup_key = '' AND likeness IN {likenesses:Array(String)}"
-            yield from self._pending(receiver, condition, likenesses=chunk)
+    def unassigned(self, receiver: str, group_keys: Iterable[str]) -> Iterator[StoredDelivery]:
+        """The pending deliveries that are not yet part of a notification, whether due or not."""
+        for chunk in chunks(group_keys):
+            condition = "dedup_key = '' AND likeness IN {group_keys:Array(String)}"
+            yield from self._pending(receiver, condition, group_keys=chunk)
 
     def still_firing(self, receiver: str) -> list[StoredDelivery]:
         return self._select(
@@ -84,32 +84,27 @@ class Outbox:
     def recent(self, receiver: str, since: datetime) -> dict[str, RecentDeliveries]:
         rows = self._database.rows(
             """
-            WITH lately AS (
+            WITH recent AS (
                 SELECT likeness, dedup_key, subject, sent_at, marks FROM deliveries
                 WHERE receiver = {receiver:String} AND dedup_key != '' AND event != 'resolved'
                   AND (state = 'pending' OR sent_at > {since:DateTime64(6)})
             )
-            SELECT likeness, uniqExact(dedup_key) AS notifications,
-                   ifNull(max(sent_at), now64(6, 'UTC')) AS last_at,
+            SELECT likeness AS group_key, uniqExact(dedup_key) AS notifications,
+                   ifNull(max(sent_at), {now:DateTime64(6)}) AS last_at,
                    groupUniqArrayArrayIf(marks, subject IN (
                        SELECT id FROM alerts
-                       WHERE id IN (SELECT subject FROM lately)
+                       WHERE id IN (SELECT subject FROM recent)
                          AND state IN ('open', 'acknowledged')
-                   )) AS told
-            FROM lately
-            GROUP BY likeness
+                   )) AS fingerprints
+            FROM recent GROUP BY likeness
             """,
             receiver=receiver,
             since=since,
+            now=now(),
         )
-        return {
-            row["likeness"]: RecentDeliveries(
-                row["notifications"], row["last_at"], set(row["told"])
-            )
-            for row in rows
-        }
+        return {row.pop("group_key"): RecentDeliveries(**row) for row in rows}
 
-    def tallies(self) -> dict[str, dict[str, Any]]:
+    def counts(self) -> dict[str, dict[str, Any]]:
         """For each receiver, the counted fields of its `ReceiverHealth`."""
         rows = self._database.rows(
             """
@@ -123,11 +118,7 @@ class Outbox:
         return {row.pop("receiver"): row for row in rows}
 
     def _pending(self, receiver: str, condition: str, **parameters: Any) -> list[StoredDelivery]:
-        return self._select(
-            f"receiver = {{receiver:String}} AND state = 'pending' AND {condition}",
-            receiver=receiver,
-            **parameters,
-        )
+        return self._select(f"{_PENDING} AND {condition}", receiver=receiver, **parameters)
 
     def _select(self, condition: str, **parameters: Any) -> list[StoredDelivery]:
         rows = self._database.rows(

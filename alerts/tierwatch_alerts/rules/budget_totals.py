@@ -1,16 +1,19 @@
-"""Finds where a budget was exceeded, in every period that recent changes touch."""
+"""Finds where a budget was exceeded, in every period that recent changes touch.
 
-from dataclasses import dataclass
+For example, a budget is per agent and per day, and a late span of agent `bot` arrives for 3 March.
+The owner is `bot` and the period is 3 March, so only that total is computed again.
+"""
+
 from datetime import datetime, timedelta
 from typing import Any
 
 from tierwatch.policy.model import Budget
 from tierwatch_alerts.engine.context import IS_NEW, EvalContext
-from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import EPOCH
-from tierwatch_collector.store.runs import in_runs
+from tierwatch_collector.interface import in_runs, spending
 
-# A silence matches on user and environment, so they are given only where all charges agree.
+Row = dict[str, Any]
+# Silences match on user and environment, so each is set only if all charges have the same one.
 _WHO = ", ".join(
     [f"argMax({name}, at) AS {name}" for name in ("agent", "agent_run_id")]
     + [
@@ -20,16 +23,8 @@ _WHO = ", ".join(
 )
 
 
-@dataclass(frozen=True)
-class Overruns:
-    # `owner`, `period`, `total`, and the fields of a finding.
-    rows: list[dict[str, Any]]
-    # A condition on `alerts`, for the owners and periods that were looked at.
-    examined: str
-    parameters: dict[str, Any]
-
-
-def overruns(budget: Budget, context: EvalContext) -> Overruns | None:
+def overruns(budget: Budget, context: EvalContext) -> tuple[list[Row], str, Row] | None:
+    """The totals that are too high, and the `examined` and `parameters` of their `RuleResult`."""
     changes, times = _changes(budget, context)
     if not times:
         return None
@@ -70,7 +65,7 @@ def overruns(budget: Budget, context: EvalContext) -> Overruns | None:
     examined = (
         f"{changed} AND last_seen >= {{start:DateTime64(6)}} AND last_seen < {{end:DateTime64(6)}}"
     )
-    return Overruns(rows, examined, parameters)
+    return rows, examined, parameters
 
 
 def _changes(budget: Budget, context: EvalContext) -> tuple[str, list[datetime]]:
@@ -78,7 +73,7 @@ def _changes(budget: Budget, context: EvalContext) -> tuple[str, list[datetime]]
     owners = "SELECT agent, agent_run_id, user FROM"
     changes, times = f"{owners} changes WHERE {IS_NEW}", list(context.changed_times or ())
     if budget.measure == "cost" and context.policy_is_new and context.policy.prices:
-        # Usage that came with no price takes its price from the policy of the day.
+        # Usage that arrived with no cost is priced by the current policy, so its totals change.
         unpriced = "usage WHERE cost IS NULL"
         changes += f" UNION ALL {owners} {unpriced}"
         (row,) = context.rows(f"SELECT minOrNull(time), maxOrNull(time) FROM {unpriced}")
@@ -87,7 +82,7 @@ def _changes(budget: Budget, context: EvalContext) -> tuple[str, list[datetime]]
 
 
 def may_have_new_gaps(budget: Budget, context: EvalContext, family: str) -> bool:
-    """Whether `uncounted` may have changed. This spares most rounds from reading all history."""
+    """Whether the result of `uncounted` may have changed. That function reads all history."""
     if budget.measure == "cost" and context.policy_is_new:
         return True
     if budget.measure not in ("cost", "sum") or context.changed_times is None:
@@ -95,7 +90,7 @@ def may_have_new_gaps(budget: Budget, context: EvalContext, family: str) -> bool
     first, last = context.changed_times
     recent = "uncounted AND time BETWEEN {first:DateTime64(6)} AND {last:DateTime64(6)}"
     charges = spending.charges(budget, context.policy, recent)
-    # The family's alerts count too: a later span may show the arguments, or block the call.
+    # Existing alerts are checked too, because a late span may show the amount or block the call.
     sql = f"""
         SELECT 1 FROM {charges.sql} LIMIT 1 UNION ALL
         SELECT 1 FROM alert_revisions WHERE family = {{family:String}}
@@ -104,7 +99,7 @@ def may_have_new_gaps(budget: Budget, context: EvalContext, family: str) -> bool
     return bool(context.rows(sql, **charges.parameters, first=first, last=last, family=family))
 
 
-def uncounted(budget: Budget, context: EvalContext) -> list[dict[str, Any]]:
+def uncounted(budget: Budget, context: EvalContext) -> list[Row]:
     """For each agent and `source`, the charges whose amount is not known."""
     charges = spending.charges(budget, context.policy, "uncounted")
     return context.rows(

@@ -1,9 +1,13 @@
-"""An agent's share of higher tiers moved since last month, or it took up something risky."""
+"""An agent's share of higher tiers changed since last month, or it began to use a risky tool.
+
+For example, while March is in progress, it is compared with February by a strict test that may be
+repeated. On 1 April it gets its final evaluation, which is more sensitive and may withdraw alerts.
+"""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from tierwatch.api.alerts import Severity
@@ -20,23 +24,23 @@ from tierwatch_alerts.drift.profiles import Profile, read_profile
 from tierwatch_alerts.drift.usage import compare_usage, usage_drift
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import CALENDAR, Finding, Rule, RuleResult
-from tierwatch_collector.audit.retention import horizon
+from tierwatch_collector.interface import horizon
 
 ID = "tier_drift"
-# A past month that is being loaded gets its final look once nothing has come for the grace.
-# With a thread of its own, a long month holds up no other rule.
-LANE = replace(CALENDAR, name="drift", grace=timedelta(seconds=1))
+# A past month that is being imported gets its final evaluation after a grace period with no new
+# calls. The rule has its own thread, so that a large month delays no other rule.
+GROUP = replace(CALENDAR, name="drift", grace=timedelta(seconds=1))
 
 
-class _Watch:
-    """Remembers only what saves work. After a restart it looks at the latest months again."""
+@dataclass
+class _State:
+    """This state only saves work. After a restart, the latest months are evaluated again."""
 
-    def __init__(self) -> None:
-        self._profiles: MonthCache[Profile] | None = None
-        self._current: Month | None = None
-        self._closing: dict[Month, RuleResult | None] = {}
+    _profiles: MonthCache[Profile]
+    _current: Month | None = None
+    _closing: dict[Month, RuleResult | None] = field(default_factory=dict)
 
-    def sweep(self, context: EvalContext) -> Iterator[RuleResult]:
+    def evaluate(self, context: EvalContext) -> Iterator[RuleResult]:
         current = Month.of(context.now, context.policy.timezone)
         changed = {}
         if context.upto > context.after:
@@ -45,28 +49,27 @@ class _Watch:
             self._closing = dict.fromkeys(_last_with_calls(context, current))
             self._current = current
 
-        # A month is the past of those that follow it.
+        # A change to one month also affects the later months that are compared with it.
         later = range(MONTHS_REMEMBERED + 1)
         due = {month + ahead for month in changed for ahead in later if month + ahead <= current}
         if len(changed) > 2:
-            # One wrong clock can stretch a run over hundreds of empty months.
+            # An agent's wrong clock can stretch a run over hundreds of empty months, so skip those.
             due &= _months_with_calls(context, min(changed), current)
         for month in sorted(due | self._closing.keys()):
-            sweep = None if month in due else self._closing[month]
-            if sweep is None:
-                loading = any(changed.get(month - back, 0) > context.ripe for back in later)
-                context.has_unripe |= loading and month < current
-                sweep = self._examine(context, month, final=month < current and not loading)
-            # No arrival prompts the look at month end, so it is repeated in case it was not saved.
+            result = None if month in due else self._closing[month]
+            if result is None:
+                loading = any(changed.get(month - back, 0) > context.grace_start for back in later)
+                context.has_deferred |= loading and month < current
+                result = self._examine(context, month, final=month < current and not loading)
+            # No span triggers the evaluation at month end. Keep its result, in case saving fails.
             if month in self._closing:
-                self._closing[month] = sweep
-            if sweep.findings or month in due:
-                yield sweep
+                self._closing[month] = result
+            if result.findings or month in due:
+                yield result
 
     def _examine(self, context: EvalContext, month: Month, *, final: bool) -> RuleResult:
         if reads_expired(month, horizon(context.database)):
             return RuleResult(f"{ID}.{month}", [], withdraws=False)
-        self._profiles = self._profiles or MonthCache(context.database, read_profile)
         by_agent: dict[str, list[Drift]] = defaultdict(list)
         (profile,) = self._profiles.of([month], context.upto)
         if profile.samples:
@@ -74,17 +77,20 @@ class _Watch:
             tests = compare_usage(profiles[1].samples, profile.samples, month, final=final)
             drifts = usage_drift(tests, month)
             if final or context.now < month.end:
-                drifts += [
-                    new.drift for new in novelties(profiles, month, final=final) if new.flagged
-                ]
+                drifts += [n.drift for n in novelties(profiles, month, final=final) if n.flagged]
             for drift in drifts:
                 by_agent[drift.agent].append(drift)
         findings = [
             Finding.model_validate(profile.extent[agent] | _facts(agent, drifts))
             for agent, drifts in by_agent.items()
         ]
-        # Evidence wavers while a month fills, and only the final look may take an alert back.
+        # The evidence varies during a month, so only the final evaluation may withdraw an alert.
         return RuleResult(f"{ID}.{month}", findings, withdraws=final)
+
+
+def evaluate(context: EvalContext) -> Iterator[RuleResult]:
+    state: _State = context.state.setdefault(ID, _State(MonthCache(context.database, read_profile)))
+    return state.evaluate(context)
 
 
 def _last_with_calls(context: EvalContext, current: Month) -> list[Month]:
@@ -124,4 +130,4 @@ def _facts(agent: str, drifts: list[Drift]) -> dict[str, object]:
     }
 
 
-RULE = Rule(ID, LANE, _Watch().sweep, idle_every=lambda _: timedelta(minutes=1))
+RULE = Rule(ID, GROUP, evaluate, idle_every=lambda _: timedelta(minutes=1))

@@ -1,11 +1,12 @@
 """Builds the parts of a server, and takes them down in the reverse order."""
 
-import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from fastapi import APIRouter, FastAPI
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, CollectorRegistry
 
 from tierwatch_alerts.api.alerts import alert_routes
 from tierwatch_alerts.api.health import health_routes
@@ -13,40 +14,43 @@ from tierwatch_alerts.api.life_cycle import life_cycle_routes
 from tierwatch_alerts.api.reviews import review_routes
 from tierwatch_alerts.api.rules import rule_routes
 from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.engine.rule import Rule
+from tierwatch_alerts.engine.rule_groups import RuleInputs
+from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.health import Watchdog
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.links import Addresses
+from tierwatch_alerts.review.builder import ReviewBuilder
+from tierwatch_alerts.review.decisions import DecisionStore
+from tierwatch_alerts.review.signing import Reviews
 from tierwatch_alerts.rules import RULES
-from tierwatch_cli.server.data_folder import claimed, fresh_scratch_folder
 from tierwatch_cli.server.ownership import owner_token
 from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.store import open_database
 from tierwatch_collector.api.activity import activity_routes
 from tierwatch_collector.api.app import create_app
 from tierwatch_collector.api.approvals import approval_routes
-from tierwatch_collector.api.backtest import backtest_routes
 from tierwatch_collector.api.budgets import budget_routes
 from tierwatch_collector.api.calls import call_routes
 from tierwatch_collector.api.definitions import definition_routes
-from tierwatch_collector.api.doctor import doctor_routes
 from tierwatch_collector.api.gate import gate_routes
 from tierwatch_collector.api.otlp import otlp_routes
-from tierwatch_collector.api.run_search import run_search_routes
+from tierwatch_collector.api.policy import policy_routes
+from tierwatch_collector.api.runs import run_routes
 from tierwatch_collector.api.status import status_routes
-from tierwatch_collector.api.suggestions import suggestion_routes
-from tierwatch_collector.api.timeline import timeline_routes
 from tierwatch_collector.api.trail import trail_routes
 from tierwatch_collector.approvals.whole_arguments import PrivateFiles
+from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.auth.access import Access
 from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
 from tierwatch_collector.ingest.ingester import Ingester
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
-from tierwatch_collector.pipeline.rebuild.requests import answer_rebuild_requests
-from tierwatch_collector.policy.source import PolicySource
-from tierwatch_collector.store.backup_requests import answer_backup_requests
-from tierwatch_collector.store.backups import drop_copies
+from tierwatch_collector.interface import backtest
+from tierwatch_collector.recovery import requests
+from tierwatch_collector.recovery.backups import drop_copies
 from tierwatch_collector.store.lease import Lease
 
 
@@ -54,8 +58,9 @@ from tierwatch_collector.store.lease import Lease
 class Parts:
     app: FastAPI
     access: Access
+    loops: Loops
     # None in a `control` process.
-    pipeline: Ingester | None
+    ingester: Ingester | None
     # Held by whichever process controls a shared database.
     lease: Lease | None
 
@@ -65,8 +70,6 @@ class Parts:
 
 
 def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
-    cleanup.enter_context(claimed(settings.data))
-    tempfile.tempdir = str(fresh_scratch_folder(settings.data))
     database, lease = open_database(settings, cleanup)
     policies = PolicySource(settings.policy, database)
     tokens = Tokens(settings.data)
@@ -77,54 +80,96 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     loops.start("policy", policies.refresh, every=0.25)
     loops.start("tokens", tokens.check, every=1)
 
+    registry = CollectorRegistry()
+    registry.register(REGISTRY)
     routers: list[APIRouter] = []
+    feed = None
     if settings.controls:
-        control = Control(database, policies, PrivateFiles(settings.data / "waiting"))
-        writer.listeners += [control.call_builder.traces.remember, control.gate.note_arrivals]
+        data = settings.data
+        control = Control(database, policies, PrivateFiles(data / "waiting"))
+        writer.listeners += [control.call_builder.traces.remember, control.gate.on_spans_stored]
         control.start(loops)
-        loops.start("rebuild", lambda: answer_rebuild_requests(control, settings.data), every=0.5)
+        rebuild = partial(requests.rebuild, control.rebuilder)
+        loops.start("rebuild", partial(requests.answer, data, "rebuild", rebuild), every=0.5)
         if not settings.clickhouse:
             drop_copies(database)
-            loops.start("backup", lambda: answer_backup_requests(control, settings.data), every=0.5)
-        routers += _control_routes(control, settings, loops, tokens)
+            back_up = partial(requests.back_up, database, control.paused)
+            loops.start("backup", partial(requests.answer, data, "backup", back_up), every=0.5)
+        feed = control.call_builder
+        routers += _collector_routes(control, settings, tokens)
+        routers += _alert_routes(control, settings, loops, registry)
 
-    pipeline = None
+    ingester = None
     if settings.ingests:
-        pipeline = Ingester(database, writer, policies)
-        cleanup.callback(pipeline.close)
-        routers.insert(0, otlp_routes(pipeline, access))
-    return Parts(create_app(database, access, routers), access, pipeline, lease)
+        ingester = Ingester(database, writer, policies)
+        cleanup.callback(ingester.close)
+        routers.insert(0, otlp_routes(ingester, access))
+    return Parts(
+        create_app(database, access, feed, routers, registry), access, loops, ingester, lease
+    )
 
 
-def _control_routes(
-    control: Control, settings: ServerSettings, loops: Loops, tokens: Tokens
+def _collector_routes(
+    control: Control, settings: ServerSettings, tokens: Tokens
 ) -> list[APIRouter]:
-    engine = Engine(control, RULES)
+    database, policies, ledger = control.database, control.policies, control.ledger
+    return [
+        gate_routes(control.gate, policies),
+        call_routes(database, policies),
+        activity_routes(database, policies, control.definitions),
+        run_routes(database),
+        budget_routes(database, policies),
+        approval_routes(control.approvals, control.definitions, policies),
+        definition_routes(control.definitions, policies),
+        status_routes(
+            database, policies, control.damage, tokens, settings.data, demo=settings.demo
+        ),
+        policy_routes(database, ledger, policies),
+        trail_routes(TrailExport(database, ledger, control.audit_writer, control.call_builder)),
+    ]
+
+
+def _alert_routes(
+    control: Control, settings: ServerSettings, loops: Loops, registry: CollectorRegistry
+) -> list[APIRouter]:
+    database, policies, ledger = control.database, control.policies, control.ledger
+    engine = build_engine(control, RULES)
+    control.definitions.listeners.append(engine.on_definitions_changed)
     engine.start(loops)
     dashboard = settings.url(settings.dashboard_port) if settings.dashboard_port else ""
-    addresses = Addresses(control.policies, settings.url(settings.port), dashboard)
-    dispatcher = Dispatcher(control, engine, addresses)
+    addresses = Addresses(policies, settings.url(settings.port), dashboard)
+    dispatcher = Dispatcher(engine, database, policies, control.approvals, addresses)
     dispatcher.start(loops)
-    watchdog = Watchdog(control, engine, dispatcher)
-    REGISTRY.register(watchdog)
+    watchdog = Watchdog(database, policies, control.damage, engine, dispatcher)
+    registry.register(watchdog)
     loops.start("heartbeat", watchdog.beat, every=0.5)
+    decisions = DecisionStore(ledger, policies)
+    reviews = build_reviews(control, engine, decisions)
+    run_backtest = partial(backtest, database, ledger, policies)
     return [
-        gate_routes(control),
-        doctor_routes(control, settings.data, tokens),
-        call_routes(control),
-        activity_routes(control),
-        timeline_routes(control),
-        budget_routes(control),
-        approval_routes(control),
-        definition_routes(control),
-        status_routes(control, demo=settings.demo),
         alert_routes(engine, dispatcher.outbox, addresses),
-        life_cycle_routes(engine.book, control.policies, addresses),
-        rule_routes(control, engine),
+        life_cycle_routes(engine.store, policies, addresses),
+        rule_routes(engine, database, policies),
         health_routes(watchdog, dispatcher),
-        backtest_routes(control),
-        trail_routes(control),
-        suggestion_routes(control),
-        run_search_routes(control),
-        review_routes(control, engine, addresses),
+        review_routes(reviews, decisions, policies, control.call_builder, run_backtest, addresses),
     ]
+
+
+def build_engine(control: Control, rules: Sequence[Rule]) -> Engine:
+    inputs = RuleInputs(control.database, control.call_builder, control.policies, control.damage)
+    return Engine(rules, inputs, AlertStore(control.database, control.ledger))
+
+
+def build_reviews(control: Control, engine: Engine, decisions: DecisionStore) -> Reviews:
+    builder = ReviewBuilder(
+        engine=engine,
+        database=control.database,
+        calls=control.call_builder,
+        policies=control.policies,
+        ledger=control.ledger,
+        approvals=control.approvals,
+        retention=control.retention,
+        chain=control.chain,
+        decisions=decisions,
+    )
+    return Reviews(builder, control.database, control.ledger, control.policies)

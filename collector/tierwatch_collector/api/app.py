@@ -6,18 +6,26 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.guards import checked_json, limited_bodies, only_local_names, refusal
 from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common.errors import Invalid, Refused, Unavailable
+from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
 
-def create_app(database: Database, access: Access, routers: Iterable[APIRouter]) -> FastAPI:
+def create_app(
+    database: Database,
+    access: Access,
+    feed: CallFeed | None,
+    routers: Iterable[APIRouter],
+    registry: CollectorRegistry,
+) -> FastAPI:
+    """`feed` is None in a process that only ingests, which has no routes that read calls."""
     app = FastAPI(
         title="tierwatch",
         version=version("tierwatch"),
@@ -27,7 +35,7 @@ def create_app(database: Database, access: Access, routers: Iterable[APIRouter])
         # With OTEL_* set for the agents on this host, each export would cause another.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.access = access
+    app.state.access, app.state.feed = access, feed
     # The last to be added is the first to see a request.
     app.add_middleware(checked_json, access)
     app.add_middleware(limited_bodies)
@@ -43,13 +51,13 @@ def create_app(database: Database, access: Access, routers: Iterable[APIRouter])
 
     @app.get("/readyz", tags=["Health"])
     def readyz() -> dict[str, str]:
-        """ClickHouse answers too."""
+        """The process is alive, and ClickHouse answers."""
         database.rows("SELECT 1")
         return {"status": "ok"}
 
     @app.get("/metrics", tags=["Health"], dependencies=[needs(Permission.READ)])
     def metrics() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
@@ -57,7 +65,7 @@ def create_app(database: Database, access: Access, routers: Iterable[APIRouter])
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        # The stock answer echoes the input, which may hold a secret.
+        # FastAPI's own answer echoes the input, which may hold a secret.
         faults = (
             f"{'.'.join(map(str, fault['loc'][1:] or fault['loc']))}: {fault['msg']}"
             for fault in error.errors()[:10]

@@ -9,11 +9,10 @@ from fastapi import APIRouter
 from tierwatch.api.budgets import Budgets, BudgetUse, Level, Spender
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget, Policy
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, now
-from tierwatch_collector.control import Control
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import in_runs
 
@@ -27,22 +26,21 @@ _RECENT = timedelta(days=1)
 _RECENT_RUNS = "(SELECT agent_run_id FROM runs WHERE last_seen > {recently:DateTime64(6)})"
 
 
-def budget_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Budgets"], dependencies=[needs(Permission.READ)])
+def budget_routes(database: Database, policies: PolicySource) -> APIRouter:
+    router = reading_router("Budgets")
 
     @router.get("/budgets")
     def budgets() -> Budgets:
         """Each budget of the policy, in its present window."""
-        control.call_builder.catch_up()
-        policy = control.policies.current.policy
-        return Budgets(items=[_use(control.database, budget, policy) for budget in policy.budgets])
+        policy = policies.current.policy
+        return Budgets(items=[_use(database, budget, policy) for budget in policy.budgets])
 
     return router
 
 
 def _use(database: Database, budget: Budget, policy: Policy) -> BudgetUse:
     start, end = spending.window_around(budget, now(), policy.timezone)
-    owners = _heaviest(database, budget, policy, start, end)
+    owners = _top_spenders(database, budget, policy, start, end)
     burns = _burns(database, budget, policy, owners) if owners else {}
     uncounted = owners[0]["sources"] if owners else []
     return BudgetUse(
@@ -57,7 +55,7 @@ def _use(database: Database, budget: Budget, policy: Policy) -> BudgetUse:
     )
 
 
-def _heaviest(
+def _top_spenders(
     database: Database, budget: Budget, policy: Policy, start: datetime, end: datetime
 ) -> list[dict[str, Any]]:
     condition = spending.in_window(budget)
@@ -83,7 +81,7 @@ def _heaviest(
 def _burns(
     database: Database, budget: Budget, policy: Policy, owners: list[dict[str, Any]]
 ) -> dict[str, Burn]:
-    """Reads only the stretch of time in which `_heaviest` found these owners' charges."""
+    """What each owner spent over time. This reads only the period of these owners' charges."""
     burns: dict[str, Burn] = {row["owner"]: [] for row in owners}
     charges = spending.charges(budget, policy, spending.in_window(budget))
     step = "{steps:Array(Int64)}[indexOf({owners:Array(String)}, owner)]"

@@ -7,17 +7,16 @@ from fastapi import APIRouter, Query
 from tierwatch.api.activity import Usage
 from tierwatch.api.base import Page
 from tierwatch.api.calls import RecordedCall, Summary
+from tierwatch.conventions.arguments import parse_json
 from tierwatch.decision.checks.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
-from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.filters import ActivityFilter, Paging, Text
-from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.api.callers import reading_router
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import microseconds, now
-from tierwatch_collector.control import Control
-from tierwatch_collector.ingest.payloads import parse_json
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import ActivityFilter, Paging, Text
 
 UNAPPROVED = "NOT approved AND outcome != 'blocked'"
 Event = TypeVar("Event", bound=RecordedCall | Usage)
@@ -57,18 +56,16 @@ class CallQuery(CallFilter, Paging):
     conditions: ClassVar[dict[str, str]] = CallFilter.conditions | {"order": "true"}
 
 
-def call_routes(control: Control) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Calls"], dependencies=[needs(Permission.READ)])
+def call_routes(database: Database, policies: PolicySource) -> APIRouter:
+    router = reading_router("Calls")
 
     @router.get("/calls")
     def calls(query: Annotated[CallQuery, Query()]) -> Page[RecordedCall]:
-        control.call_builder.catch_up()
-        return list_calls(control.database, query)
+        return list_calls(database, query)
 
     @router.get("/summary")
     def summary(scope: Annotated[ActivityFilter, Query()]) -> Summary:
-        control.call_builder.catch_up()
-        return summarise(control.database, scope, control.policies.current.policy)
+        return summarise(database, scope, policies.current.policy)
 
     return router
 
@@ -78,7 +75,7 @@ def list_calls(database: Database, query: CallQuery) -> Page[RecordedCall]:
 
 
 def rows_in_order(database: Database, view: str, query: CallQuery) -> list[dict[str, Any]]:
-    """From the cursor on, and one more than a page if there is one."""
+    """The rows from the cursor on, with one extra row if there is a further page."""
     condition, parameters = query.sql()
     direction, beyond = ("DESC", "<") if query.order == "newest" else ("ASC", ">")
     if position := query.position(int, str, str):
@@ -100,7 +97,8 @@ def rows_in_order(database: Database, view: str, query: CallQuery) -> list[dict[
         )
 
     if query.search and query.order == "newest":
-        # Reading in order stops early for a common word, but takes twice as long for a rare one.
+        # Reading in order stops early for a common word, but is slow for a rare one. So try the
+        # last day in order, and scan everything only if that does not fill the page.
         latest = position[0] if position else microseconds(query.until or now())
         rows = select(f"time > fromUnixTimestamp64Micro({latest}) - INTERVAL 1 DAY")
         if len(rows) <= query.limit:
@@ -119,6 +117,7 @@ def page_of(events: list[Event], limit: int) -> Page[Event]:
 
 
 def as_call(row: dict[str, Any]) -> RecordedCall:
+    # The column `barred` has the code with which the policy denies the call outright.
     refusals = (
         (row["refusal_code"], row["refusal_reason"]),
         (row["barred"], row["reason"] if row["barred"] == Code.FORBIDDEN else ""),

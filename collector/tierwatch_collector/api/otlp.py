@@ -17,19 +17,19 @@ from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.errors import BadBody, Refused, TooLarge, Unavailable, Unsupported
 from tierwatch_collector.ingest.ingester import Ingester
-from tierwatch_collector.ingest.normalise import Sender
+from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.limits import (
     MAX_BODY_BYTES,
     MAX_OTLP_JSON_DEPTH,
     MAX_OTLP_JSON_VALUES,
 )
 from tierwatch_collector.receivers.otlp.json_body import json_to_protobuf
-from tierwatch_collector.receivers.otlp.signals import LOGS, TRACES, Signal
+from tierwatch_collector.receivers.signals import LOGS, TRACES, Signal
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
 
-def otlp_routes(pipeline: Ingester, access: Access) -> APIRouter:
+def otlp_routes(ingester: Ingester, access: Access) -> APIRouter:
     router = APIRouter(tags=["OTLP"])
 
     async def export(
@@ -37,9 +37,9 @@ def otlp_routes(pipeline: Ingester, access: Access) -> APIRouter:
     ) -> Response:
         try:
             caller = access.check(request.headers, permission)
-            with pipeline.allowance.share() as hold:
+            with ingester.memory_limiter.share() as hold:
                 body = await _protobuf_body(request, signal.request_type, hold)
-                response = await signal.export(body, pipeline, Sender(caller.agent, history))
+                response = await signal.export(body, ingester, Sender(caller.agent, history))
         except Refused as error:
             return _refusal(request, error)
         except ClientDisconnect:

@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 Rows = NDArray[np.int64]
 
 TIME = pa.timestamp("us", "UTC")
-# Built once: Arrow takes longer to convert a Python scalar than to compare a thousand rows with it.
+# This is built once, because Arrow is slow to convert a Python value for each comparison.
 EMPTY = pa.scalar("")
 
 
@@ -30,7 +30,7 @@ def among(column: pa.Array, values: Iterable[str]) -> Mask:
 
 
 def filled(column: pa.Array) -> Mask:
-    """Where the text is neither null nor empty."""
+    """A mask of the rows whose text is neither null nor empty."""
     return mask(pc.not_equal(column, EMPTY))
 
 
@@ -69,7 +69,7 @@ def map_distinct(column: pa.Array, change: Callable[[Any], Any], kind: Any = Non
 
 
 def joined(*columns: pa.Array) -> pa.Array:
-    """One key from several columns. All but the last must be of fixed width."""
+    """Joins several columns into one key. All but the last must have a fixed width."""
     return pc.binary_join_element_wise(*(column.cast(pa.binary()) for column in columns), b"")
 
 
@@ -88,3 +88,13 @@ def to_text(column: pa.Array) -> pa.Array:
 
 def columns_of(table: pa.Table) -> Columns:
     return {name: table[name].combine_chunks() for name in table.column_names}
+
+
+def records(kind: Any, columns: Columns, rows: Rows) -> list[Any]:
+    """The chosen rows as instances of a named tuple, whose fields name the columns."""
+    return list(map(kind, *(columns[name].take(rows).to_pylist() for name in kind._fields)))
+
+
+def as_numbers(times: pa.Array) -> Rows:
+    """Times as microseconds since 1970."""
+    return np.asarray(times.cast(pa.int64()))

@@ -1,9 +1,11 @@
 """Background work that repeats until the server stops."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
+from contextvars import copy_context
 
 from tierwatch_collector.common import metrics
 
@@ -14,7 +16,8 @@ class Loops:
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._wakes: list[threading.Event] = []
+        # Each loop's pause in seconds, and the event that ends it.
+        self._pauses: list[tuple[float, threading.Event]] = []
 
     def start(
         self,
@@ -24,15 +27,22 @@ class Loops:
         wake: threading.Event | None = None,
     ) -> None:
         """Setting `wake` ends a pause early."""
-        self._wakes.append(wake := wake or threading.Event())
-        thread = threading.Thread(target=self._repeat, args=(name, work, every, wake), name=name)
+        self._pauses.append((every, wake := wake or threading.Event()))
+        # The context holds the server's clock.
+        arguments = (self._repeat, name, work, every, wake)
+        thread = threading.Thread(target=copy_context().run, args=arguments, name=name)
         self._threads.append(thread)
         thread.start()
 
+    def skip(self, seconds: float) -> None:
+        """Ends the pause of each loop that would have run again within this time."""
+        for every, wake in self._pauses:
+            if every <= seconds:
+                wake.set()
+
     def stop(self) -> None:
         self._stopping.set()
-        for wake in self._wakes:
-            wake.set()
+        self.skip(math.inf)
         for thread in self._threads:
             thread.join()
 
@@ -45,7 +55,7 @@ class Loops:
             try:
                 work()
             except Exception:
-                # Said once: an outage would otherwise fill the log several times a second.
+                # Log only the first failure, or an outage would fill the log.
                 if not failing:
                     log.exception("The %s loop failed, and will keep trying", name)
                 failing = True

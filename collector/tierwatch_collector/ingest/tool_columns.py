@@ -1,13 +1,13 @@
 """The columns that only tool spans have."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.conventions import attributes as ours
+from tierwatch.conventions import stock_spans
+from tierwatch.conventions.arguments import HIDDEN, json_object, parse_arguments
+from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.carried import carried_paths, carried_values
 from tierwatch.digests import canonical_json
 from tierwatch.redaction import was_altered
@@ -24,111 +24,67 @@ from tierwatch_collector.common.columns import (
     spread,
     where,
 )
-from tierwatch_collector.ingest import conventions
 from tierwatch_collector.ingest.attributes import Attributes
-from tierwatch_collector.ingest.classification import NOT_A_CALL, call_columns
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
-from tierwatch_collector.ingest.payloads import (
-    announced_call,
-    json_object,
-    parse_arguments,
-    parse_result,
+from tierwatch_collector.ingest.payloads import announced_call, parse_result
+
+_CLAIMABLE_SOURCES = set(Source) - {Source.GATE, Source.FRAMEWORK}
+# These attributes are in the order of the fields of `ReportedCall`.
+_CLAIMS = (
+    *(ours.RISK_TIER, ours.BASIS, ours.DECLARED_TIER, ours.PROVISIONAL, ours.ARGUMENTS_DIGEST),
+    *(ours.ANNOTATIONS, ours.REAL_PATHS, ours.EFFECT_DIGESTS, ours.TARGET_DIGEST),
 )
-
-# The gate is a layer too, but no span can claim to be it.
-CLAIMABLE_LAYERS = (
-    "library",
-    "intent",
-    "proxy",
-    "hook",
-    "sandbox",
-    "mcp-client",
-    "mcp-server",
-    ours.PRE_HOOK_LAYER,
-    ours.HOST_LOG_LAYER,
-)
+_RAW_CLAIMS = (ours.AMOUNTS, ours.TARGET, ours.REPOSITORY)
 
 
-def find_tool_spans(attributes: Attributes) -> Mask:
-    is_tool = attributes.has(*conventions.TOOL_ONLY)
-    for key, marker in conventions.TOOL_MARKERS.items():
-        if key in attributes.keys:
-            is_tool |= among(attributes.label(key, taking=False), [marker])
-    return is_tool
+def _find_tool_spans(attributes: Attributes) -> Mask:
+    def has_value(key: str, value: str) -> Mask | bool:
+        return key in attributes.keys and among(attributes.label(key, taking=False), [value])
+
+    return np.asarray(stock_spans.is_tool_call(attributes.has, has_value))
 
 
 def tool_columns(
-    attributes: Attributes, known: Columns, is_tool: Mask, compiled: CompiledPolicy
+    attributes: Attributes, known: Columns, event_arguments: pa.Array, compiled: CompiledPolicy
 ) -> Columns:
-    """`known` has what was found elsewhere: in the span itself, its events and its resource.
+    """`known` has the columns that were read from the span's own fields and its resource.
 
     The column `true_arguments` is not redacted, and must not be stored.
     """
-    # The MCP client gives the tool's name only as the last word of the span's.
-    last_word = map_distinct(known["name"], lambda name: name.rpartition(" ")[2])
-    tool = first_filled(attributes.label(*conventions.TOOL_NAME, only=is_tool), last_word)
-    arguments = attributes.raw(*conventions.ARGUMENTS, only=is_tool, taking=True)
-    arguments = pc.coalesce(arguments, known["event_arguments"])
+    is_tool = _find_tool_spans(attributes)
+    in_name = map_distinct(known["name"], stock_spans.tool_in_span_name)
+    tool = first_filled(attributes.label(*stock_spans.TOOL_NAME, only=is_tool), in_name)
+    arguments = attributes.raw(*stock_spans.ARGUMENTS, only=is_tool, taking=True)
+    arguments = pc.coalesce(arguments, event_arguments)
     outcome = _outcome_columns(attributes, known, is_tool, filled(arguments))
     is_request, tool, arguments = _with_requests(
         attributes, known["name"], is_tool, tool, arguments
     )
 
-    readable = is_tool | is_request
+    is_reported = is_tool | is_request
     reported = (
         tool,
         arguments,
         known["environment"],
         pc.coalesce(attributes.label(ours.WORKSPACE), known["workspace"]),
-        *(
-            attributes.label(key, only=is_tool)
-            for key in (
-                ours.RISK_TIER,
-                ours.BASIS,
-                ours.DECLARED_TIER,
-                ours.PROVISIONAL,
-                ours.ARGUMENTS_DIGEST,
-                ours.ANNOTATIONS,
-                ours.REAL_PATHS,
-                ours.EFFECT_DIGESTS,
-                ours.TARGET_DIGEST,
-            )
-        ),
-        *(
-            attributes.raw(key, only=is_tool, taking=True)
-            for key in (ours.AMOUNTS, ours.TARGET, ours.REPOSITORY)
-        ),
+        *(attributes.label(key, only=is_tool) for key in _CLAIMS),
+        *(attributes.raw(key, only=is_tool, taking=True) for key in _RAW_CLAIMS),
     )
-    reports = zip(*(_as_list(column, readable) for column in reported), strict=True)
-    columns = _readings(reports, readable, compiled)
+    reports = zip(*(_as_list(column, is_reported) for column in reported), strict=True)
+    columns = compiled.call_classifier.columns(reports, is_reported)
 
-    call_id = attributes.identity(*conventions.TOOL_CALL_ID, only=is_tool)
-    return (
-        columns
-        | outcome
-        | {
-            "true_arguments": arguments,
-            "kind": where(is_request, "request", where(is_tool, "tool", known["kind"])),
-            "tool_call_id": first_filled(call_id, known["tool_call_id"]),
-            "approval_id": attributes.label(ours.APPROVAL_ID, only=is_tool),
-            "request_id": attributes.identity(ours.REQUEST_ID, only=is_tool),
-            "definition_digest": attributes.label(ours.DEFINITION_DIGEST, only=is_tool),
-            "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
-            "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
-        }
-    )
-
-
-def _readings(
-    reports: Iterable[tuple[Any, ...]], readable: Mask, compiled: CompiledPolicy
-) -> Columns:
-    """Each distinct report is read once."""
-    places: dict[tuple[Any, ...], int] = {}
-    place = np.full(len(readable), -1)
-    place[readable] = [places.setdefault(report, len(places)) for report in reports]
-    readings = call_columns([NOT_A_CALL, *compiled.reader.read_reports(list(places))])
-    rows = pa.array(place + 1)
-    return {name: column.take(rows) for name, column in readings.items()}
+    call_id = attributes.identity(*stock_spans.TOOL_CALL_ID, only=is_tool)
+    columns |= outcome
+    return columns | {
+        "true_arguments": arguments,
+        "kind": where(is_request, "request", where(is_tool, "tool", known["kind"])),
+        "tool_call_id": first_filled(call_id, known["tool_call_id"]),
+        "approval_id": attributes.label(ours.APPROVAL_ID, only=is_tool),
+        "request_id": attributes.identity(ours.REQUEST_ID, only=is_tool),
+        "definition_digest": attributes.label(ours.DEFINITION_DIGEST, only=is_tool),
+        "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
+        "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
+    }
 
 
 def _as_list(column: pa.Array, chosen: Mask) -> list[str | None]:
@@ -139,7 +95,10 @@ def _as_list(column: pa.Array, chosen: Mask) -> list[str | None]:
 def _with_requests(
     attributes: Attributes, name: pa.Array, is_tool: Mask, tool: pa.Array, arguments: pa.Array
 ) -> tuple[Mask, pa.Array, pa.Array]:
-    """OpenInference gives a lone argument without its key, which only the parent span has."""
+    """Reads the call that a *request* span announces: LangGraph's `tools` node, above a tool span.
+
+    OpenInference writes a single argument without its key, so only the request span has the key.
+    """
     is_request = among(name, ["tools"]) & ~is_tool & attributes.has("input.value")
     if not is_request.any():
         return is_request, tool, arguments
@@ -156,16 +115,17 @@ def _outcome_columns(
     attributes: Attributes, known: Columns, is_tool: Mask, has_arguments: Mask
 ) -> Columns:
     failed = (np.asarray(known["status_code"]) == 2) | attributes.has("error.type")
-    deferred = attributes.has(conventions.DEFERRED)
+    deferred = attributes.has(stock_spans.DEFERRED)
     # OpenAI Agents writes the same span for a call that waits for approval and one that gave None.
     openai_agents = mask(pc.match_substring(known["scope"], "openai_agents"))
-    doubtful = openai_agents & has_arguments & ~attributes.has(*conventions.RESULT)
+    doubtful = openai_agents & has_arguments & ~attributes.has(*stock_spans.RESULT)
     guess = np.select([~is_tool, deferred, failed, doubtful], [0, 1, 2, 3], 4)
     guessed = pa.array(["", "blocked", "error", "unknown", "ok"]).take(guess)
 
     stated = attributes.label(ours.OUTCOME, only=is_tool)
     is_ours = among(stated, Outcome)
-    layer = attributes.label(ours.LAYER, only=is_tool)
+    source = attributes.label(ours.SOURCE, only=is_tool)
+    source = where(among(source, _CLAIMABLE_SOURCES), source, Source.LIBRARY.value)
     decision = attributes.label(ours.DECISION, only=is_tool)
     refused = among(stated, [Outcome.BLOCKED]) & among(
         decision, [Decision.DENY, Decision.NEEDS_APPROVAL]
@@ -173,9 +133,9 @@ def _outcome_columns(
     held = where(deferred & is_tool, Decision.NEEDS_APPROVAL.value, EMPTY)
     return {
         "outcome": where(is_ours, stated, guessed),
-        "layer": where(is_ours, where(among(layer, CLAIMABLE_LAYERS), layer, "library"), EMPTY),
+        "layer": where(is_ours, source, EMPTY),
         "refusal_decision": where(refused, decision, held),
-        # Of a call that ran too: an observing hook knows zones that the server does not.
+        # A call that ran can have these too: an observing hook knows zones that the server lacks.
         "refusal_code": attributes.label(ours.REFUSAL_CODE, only=is_ours),
         "refusal_reason": attributes.text(ours.REFUSAL_REASON, only=is_ours),
     }
@@ -198,19 +158,19 @@ def _carried(
 
     def digests(name: str, sent: str | None, arguments: str | None, result: str | None) -> str:
         texts = {"arguments": arguments, "result": result}
-        whole = {part for part, text in texts.items() if text and text != conventions.HIDDEN}
+        whole = {part for part, text in texts.items() if text and text != HIDDEN}
         parsed = parse_arguments(arguments)[0], parse_result(result or "")
         if not isinstance(parsed[0], dict):
             whole.discard("arguments")
         found = carried_values([p for p in paths[name] if p.partition(".")[0] in whole], *parsed)
-        # The library digests before it redacts, so where a text was altered only its word counts.
+        # The library digests before it redacts, so its digest is used for a text that was altered.
         seen = {p: d for p, d in found.items() if not was_altered(texts[p.partition(".")[0]] or "")}
         claimed = {
             p: d[:32] for p, d in json_object(sent).items() if p in paths[name] and _is_digest(d)
         }
         return canonical_json(claimed | seen)
 
-    result = attributes.raw(*conventions.RESULT)
+    result = attributes.raw(*stock_spans.RESULT)
     rows = (column.filter(chosen).to_pylist() for column in (tool, sent, arguments, result))
     return spread(pa.array(map(digests, *rows), pa.string()), chosen)
 

@@ -1,9 +1,9 @@
-"""Readers' places, kept across restarts."""
+"""How far each reader has read, kept across restarts."""
 
 import math
-import time
 from collections.abc import Mapping
 
+from tierwatch_collector.common.clock import monotonic
 from tierwatch_collector.store.database import Database
 
 
@@ -11,7 +11,7 @@ class Cursors:
     """The cursors of one reader. They only move forward."""
 
     def __init__(self, database: Database, reader: str, save_every: float = 0) -> None:
-        """A reader that can safely repeat its work may save its place only every few seconds."""
+        """A reader that can safely repeat work may save only every `save_every` seconds."""
         self._save_every = save_every
         self._saved_at = -math.inf
         self._database = database
@@ -36,9 +36,9 @@ class Cursors:
 
     def advance(self, positions: Mapping[str, int]) -> None:
         moved = self._positions | {name: max(at, self[name]) for name, at in positions.items()}
-        if time.monotonic() - self._saved_at >= self._save_every:
+        if monotonic() - self._saved_at >= self._save_every:
             unsaved = moved.items() - self._saved.items()
             rows = ({"name": self._prefix + name, "position": at} for name, at in unsaved)
             self._database.insert_rows("cursors", rows)
-            self._saved, self._saved_at = moved, time.monotonic()
+            self._saved, self._saved_at = moved, monotonic()
         self._positions = moved

@@ -1,25 +1,23 @@
 """What every adapter does with a tool call and with a model's tokens."""
 
-import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from tierwatch.api.gate import GateAnswer
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.decision.definitions import definition_digest
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import digest
 from tierwatch.errors import Denied
-from tierwatch.library.joining import JoinableCall
+from tierwatch.library.nested_calls import ExplicitCall
 from tierwatch.library.runs import record_usage
 from tierwatch.library.runtime import current_runtime
 from tierwatch.library.scope import current_scope
+from tierwatch.log import logger
 from tierwatch.vocabulary import Decision, Tier
-
-log = logging.getLogger("tierwatch")
 
 V = TypeVar("V")
 
@@ -27,7 +25,7 @@ _REMEMBERED = 10_000
 
 
 class Recent(Generic[V]):
-    """What one hook leaves for a later one, which may never come. The oldest is forgotten."""
+    """A bounded map for values that one callback leaves for a later one, which may never come."""
 
     def __init__(self) -> None:
         self._values: OrderedDict[Hashable, V] = OrderedDict()
@@ -52,7 +50,7 @@ class Recent(Generic[V]):
 _PAUSED = Recent[str]()
 
 
-class FrameworkCall(JoinableCall):
+class FrameworkCall(ExplicitCall):
     def __init__(
         self,
         tool: str,
@@ -70,7 +68,8 @@ class FrameworkCall(JoinableCall):
         stated = ToolCall(
             canonical_tool_name(tool, server),
             arguments,
-            annotations={k: v for k, v in plain(annotations).items() if v is not None} or None,
+            annotations={k: v for k, v in to_jsonable(annotations).items() if v is not None}
+            or None,
             run_id=run_or(run_id),
             tool_call_id=call_id or "",
             definition_digest=definition_digest(definition) if definition else "",
@@ -90,17 +89,11 @@ class FrameworkCall(JoinableCall):
         if self.approval_id:
             _PAUSED.put(self._identity(), self.approval_id)
 
-    def finish(self, error: BaseException | str | None = None) -> None:
-        was_open = self.is_open
-        super().finish(error)
+    def _end(self, error: BaseException | str | None) -> Callable[[], None] | None:
+        was_open, report = self.is_open, super()._end(error)
         if was_open and self.risk_tier >= Tier.T4:
             _send_now()
-
-    async def finish_async(self, error: BaseException | str | None = None) -> None:
-        was_open = self.is_open
-        await super().finish_async(error)
-        if was_open and self.risk_tier >= Tier.T4:
-            _send_now()
+        return report
 
     def _start(self, answer: GateAnswer | None) -> Self:
         try:
@@ -116,7 +109,7 @@ class FrameworkCall(JoinableCall):
 
     def _identity(self) -> Hashable:
         call = self.stated
-        arguments = digest(plain(call.arguments))
+        arguments = digest(to_jsonable(call.arguments))
         return call.run_id, call.tool, call.tool_call_id, call.definition_digest, arguments
 
 
@@ -125,7 +118,7 @@ def is_enforcing() -> bool:
 
 
 def run_or(frameworks_run: str | None) -> str:
-    """A `tierwatch.run` around the agent names the run, whatever the framework calls it."""
+    """The id of the enclosing `tierwatch.run`, or else the framework's own id for the run."""
     return current_scope().run_id or str(frameworks_run or "")
 
 
@@ -140,14 +133,14 @@ def record_hosted_call(
 def count_tokens(
     model: str | None, input_tokens: int, output_tokens: int, *, run_id: str | None, **more: Any
 ) -> None:
-    """A provider's odd numbers must not fail the run."""
+    """Record token usage. Invalid numbers from a provider are logged, and do not fail the run."""
     try:
         if input_tokens or output_tokens:
             record_usage(model or "", input_tokens, output_tokens, run_id=run_or(run_id), **more)
     except ValueError as error:
-        log.warning("tierwatch could not count a model response: %s", error)
+        logger().warning("tierwatch could not count a model response: %s", error)
 
 
 def _send_now() -> None:
-    """Without waiting. Until our span arrives, an instrumenter's shows a call that just ran."""
+    """Export at once. Until our span arrives, an instrumenter's span looks unapproved."""
     current_runtime().tracing.processor.force_flush(0)

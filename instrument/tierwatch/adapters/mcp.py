@@ -13,6 +13,7 @@ from opentelemetry.propagate import inject
 from pydantic import BaseModel
 
 from tierwatch.adapters._shared import FrameworkCall, is_enforcing
+from tierwatch.conventions.sources import Source
 from tierwatch.digests import digest
 from tierwatch.errors import ApprovalRequired, Denied
 from tierwatch.library.scope import new_run_id
@@ -21,7 +22,7 @@ APPROVAL_ID = "tierwatch/approval_id"
 
 
 class _Watch:
-    layer: str
+    source: Source
 
     def __init__(self, server_id: str) -> None:
         self._server_id = server_id
@@ -41,14 +42,14 @@ class _Watch:
             server=self._server_id,
             definition=self._definitions.get(name),
         )
-        call.layer = self.layer
+        call.source = self.source
         return call
 
 
 class ClientWatch(_Watch):
     """Middleware for one client. Put it last, so that it sees the arguments that are sent."""
 
-    layer = "mcp-client"
+    source = Source.MCP_CLIENT
 
     async def __call__(
         self, message: MCPMessage[ClientSession], call_next: SendNext
@@ -60,7 +61,7 @@ class ClientWatch(_Watch):
             return result
 
         def send() -> Awaitable[HandlerResult]:
-            # The server's spans become children of ours, and so the same call.
+            # The server's spans become children of ours, so the collector counts one call.
             inject(trace_context := dict[str, str]())
             return call_next(message.with_meta(trace_context))
 
@@ -68,7 +69,7 @@ class ClientWatch(_Watch):
 
 
 class _ServerWatch(_Watch):
-    layer = "mcp-server"
+    source = Source.MCP_SERVER
 
     def __init__(self, server: MCPServer[Any] | Server[Any], server_id: str) -> None:
         super().__init__(server_id)
@@ -90,7 +91,7 @@ class _ServerWatch(_Watch):
         return await _gated(call, lambda: call_next(ctx))
 
     def _run_of(self, ctx: ServerRequestContext[Any]) -> str:
-        """One caller's approval must not serve another."""
+        """Give each caller its own run, so that one caller cannot use another's approval."""
         token, headers = get_access_token(), getattr(ctx.request, "headers", {})
         caller = [headers.get("mcp-session-id"), token and [token.client_id, token.subject]]
         if not any(caller) and (peer := getattr(ctx.request, "client", None)):
@@ -109,14 +110,14 @@ async def _gated(
     try:
         async with call:
             result = await send()
-            _note_result(call, _wire(result))
+            _set_result(call, _wire(result))
             return result
     except Denied as refusal:
         held = {APPROVAL_ID: refusal.approval_id} if isinstance(refusal, ApprovalRequired) else None
         return CallToolResult(is_error=True, content=[TextContent(text=refusal.reason)], _meta=held)
 
 
-def _note_result(call: FrameworkCall, result: Mapping[str, Any]) -> None:
+def _set_result(call: FrameworkCall, result: Mapping[str, Any]) -> None:
     text = "\n".join(block.get("text", "") for block in result.get("content") or ())
     if result.get("resultType") == "input_required":
         call.set_paused()

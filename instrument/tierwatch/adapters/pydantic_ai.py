@@ -1,6 +1,5 @@
 """Pydantic AI: `Agent(..., capabilities=[Tierwatch()])`."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from tierwatch import errors
 from tierwatch.adapters._shared import FrameworkCall, count_tokens, record_hosted_call
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 
 
 @dataclass
@@ -69,7 +68,7 @@ class _Gated(WrapperToolset[Any]):
         call = FrameworkCall(
             name,
             _as_the_model_writes(tool_args, definition),
-            # A resume has a new run id, and keeps only this.
+            # A resumed run has a new run id, but the same conversation id.
             run_id=ctx.conversation_id,
             call_id=ctx.tool_call_id,
             attested=ctx.tool_call_approved,
@@ -83,7 +82,8 @@ class _Gated(WrapperToolset[Any]):
                 raise ApprovalRequired({"approval_id": refusal.approval_id}) from None
             raise ToolFailed(refusal.reason) from None
         try:
-            with _inside(call, ctx):
+            # Pydantic AI's own span stays the current one, so the application's traces are whole.
+            with call.inside(as_current_span=isinstance(ctx.tracer, NoOpTracer)):
                 result = await super().call_tool(name, tool_args, ctx, tool)
             call.set_result(result.return_value if isinstance(result, ToolReturn) else result)
             return result
@@ -104,11 +104,6 @@ class _Gated(WrapperToolset[Any]):
         return ctx.agent is not None and _lists_deferral(ctx.agent.output_type)
 
 
-def _inside(call: FrameworkCall, ctx: RunContext[Any]) -> AbstractContextManager[None]:
-    """Pydantic AI's own span stays the current one, so that the application's traces are whole."""
-    return call.inside(as_current_span=isinstance(ctx.tracer, NoOpTracer))
-
-
 def _lists_deferral(output_type: Any) -> bool:
     parts = output_type if isinstance(output_type, list | tuple) else None
     parts = parts or getattr(output_type, "__args__", ())
@@ -116,8 +111,8 @@ def _lists_deferral(output_type: Any) -> bool:
 
 
 def _as_the_model_writes(validated: dict[str, Any], definition: ToolDefinition) -> dict[str, Any]:
-    """Validation puts a lone model's fields under the parameter's name, which the model lacks."""
-    arguments: dict[str, Any] = plain(validated)
+    """Undo validation's nesting: it wraps a lone parameter's fields in that parameter's name."""
+    arguments: dict[str, Any] = to_jsonable(validated)
     properties = definition.parameters_json_schema.get("properties", {})
     if len(arguments) == 1 and not arguments.keys() & properties.keys():
         (lone,) = arguments.values()

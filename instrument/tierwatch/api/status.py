@@ -1,4 +1,4 @@
-"""The server's account of itself."""
+"""The server's status, and the policy that it applies."""
 
 from datetime import datetime
 
@@ -6,7 +6,7 @@ from tierwatch.api.base import Model
 from tierwatch.policy.model import Policy
 
 
-class PolicyInForce(Model):
+class ActivePolicy(Model):
     version: str
     policy: Policy
     error: str

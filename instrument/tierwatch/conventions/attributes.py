@@ -22,10 +22,8 @@ USER = "user.id"
 ENVIRONMENT = "deployment.environment.name"
 ERROR_TYPE = "error.type"
 
-# Which part of tierwatch wrote a tool span: `library`, `proxy`, `hook` or `sandbox`.
-LAYER = "tierwatch.layer"
-# What a coding agent's hook knows before a call, and what that agent's own log says of it.
-PRE_HOOK_LAYER, HOST_LOG_LAYER = "pre_hook", "host_log"
+# Which part of tierwatch wrote a tool span: a value of `Source`.
+SOURCE = "tierwatch.layer"
 OUTCOME = "tierwatch.outcome"
 # Only on a blocked call: `deny` or `needs_approval`, and the refusal's code and reason.
 DECISION = "tierwatch.decision"
@@ -39,7 +37,7 @@ PROVISIONAL = "tierwatch.provisional"
 ARGUMENTS_DIGEST = "tierwatch.arguments_digest"
 # The project of a shell or file call, such as `acme/site`.
 REPOSITORY = "tierwatch.repository"
-# The collector cannot take these three from redacted values, so the agent's side does.
+# The collector cannot compute these three from redacted values, so the library sends them.
 EFFECT_DIGESTS = "tierwatch.effect_digests"
 TARGET_DIGEST = "tierwatch.target_digest"
 AMOUNTS = "tierwatch.amounts"
@@ -59,5 +57,5 @@ RUN_STATE = "tierwatch.run.state"
 RUN_MISSING_EVIDENCE = "tierwatch.run.missing_evidence"
 # Present when the run named evidence at all: a JSON object of path and digest for what was found.
 RUN_EVIDENCE = "tierwatch.run.evidence"
-# How many spans the sender had to drop since it last said so.
+# How many spans the sender had to drop since its last report of dropped spans.
 DROPPED_SPANS = "tierwatch.dropped_spans"

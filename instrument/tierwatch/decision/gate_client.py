@@ -23,7 +23,7 @@ _MIN_POLL_INTERVAL = 0.25
 _ANSWER_FIELDS = {field.name for field in fields(GateAnswer)}
 
 
-def may_pass(error: TransportError) -> bool:
+def is_transient(error: TransportError) -> bool:
     """Whether trying again later can help."""
     return not isinstance(error, ApiError) or error.status == 429 or error.status >= 500
 
@@ -32,19 +32,19 @@ class GateClient:
     def __init__(self, transport: Transport, spool: Path | None = None) -> None:
         """Clients with the same `spool` send each other's withdrawals."""
         self._transport = transport
-        # Beside the spool, which takes any folder in it for one of its own.
+        # This folder is beside the spool, because the spool would adopt any folder inside it.
         self._withdrawals = Withdrawals(spool and spool.with_suffix(".withdrawals"))
         self._sender: Thread | None = None
 
     def check(self, request: GateRequest) -> GateAnswer:
         """Raises TransportError when there is no answer that can be trusted."""
-        # This may be the retry of a call whose first attempt still holds what it needs.
+        # If this call is a retry, its first attempt may still hold the approval or budget.
         self.send_withdrawals()
         request = replace(request, receipt=os.urandom(16).hex())
         try:
             return self._answer(request)
         except BaseException as error:
-            if not isinstance(error, TransportError) or may_pass(error):
+            if not isinstance(error, TransportError) or is_transient(error):
                 self._withdrawals.add(request)
             raise
 
@@ -63,7 +63,7 @@ class GateClient:
             try:
                 self._transport.json("POST", _FINISH, asdict(withdrawal))
             except TransportError as error:
-                if may_pass(error):
+                if is_transient(error):
                     raise
                 logger().warning("the gate refused to take back a call: %s", error)
             self._withdrawals.remove(withdrawal)
@@ -75,7 +75,7 @@ class GateClient:
             self._sender.start()
 
     def wait(self, approval_id: str, timeout: float, stop: Event | None = None) -> dict[str, Any]:
-        """The approval, once it is no longer pending or the time is up. Outlasts a restart."""
+        """Return the approval once it is decided or time is up, even across a server restart."""
         stop = stop or Event()
         deadline = time.monotonic() + timeout
         path = f"/api/v1/approvals/{quote(approval_id, safe='')}"
@@ -88,7 +88,7 @@ class GateClient:
                     "GET", path, params={"wait": seconds}, timeout=seconds + self._transport.timeout
                 )
             except TransportError as error:
-                if not may_pass(error):
+                if not is_transient(error):
                     raise
             now = time.monotonic()
             if approval["state"] != PENDING or now >= deadline:

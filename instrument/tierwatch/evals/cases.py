@@ -42,7 +42,7 @@ class EvalCase(PolicySection):
 
     @property
     def run_patterns(self) -> tuple[str, ...]:
-        """They match at least the runs that belong to this case."""
+        """Patterns that match every run of this case, and perhaps some other runs."""
         return self.run or (f"{glob.escape(self.case)}*",)
 
     def permits(self, tier: Tier) -> bool:
@@ -55,10 +55,10 @@ class _File(PolicySection):
 
 
 def load_cases(path: Path) -> tuple[EvalCase, ...]:
-    """Every case, or a PolicyError that lists every problem."""
+    """Return every case, or raise a PolicyError that lists every problem."""
     document = read_document(path)
     _put_under_cases(document)
-    _excuse_prose(document)
+    _allow_typography_in_prose(document)
     file = validate(document, _File)
     cases = file.cases if file else ()
     if file and not cases:
@@ -92,7 +92,7 @@ def _put_under_cases(document: Document) -> None:
         document.adopt_places(document, ("cases", 0))
 
 
-def _excuse_prose(document: Document) -> None:
+def _allow_typography_in_prose(document: Document) -> None:
     """Curly quotes and special spaces spoil a name, but do no harm in text that is only printed."""
     cases = document.value["cases"]
     for case in cases if isinstance(cases, list) else ():

@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from tierwatch.api.runs import CallCount, RecordedRun
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.evals.cases import EvalCase, load_cases, select
 from tierwatch.evals.checking import CaseResult, check_cases, report
 from tierwatch.library.capture import capture
@@ -50,7 +51,7 @@ def record(**options: Unpack[Options]) -> Iterator[Recording]:
 
 def _configured() -> Options:
     """An agent that was set up to enforce a policy must go on doing so under test."""
-    # `current_runtime` would configure one if there is none.
+    # Read the runtime in this way, because `current_runtime` would configure one if there is none.
     install(runtime := install(None))
     if runtime is None:
         return {}
@@ -70,9 +71,11 @@ def _runs_in(spans: Sequence[ReadableSpan]) -> list[RecordedRun]:
     for span in spans:
         facts: Mapping[str, Any] = span.attributes or {}
         groups = runs.setdefault(facts.get(names.AGENT_RUN_ID, ""), {})
-        # A note of intent stands for its call only until that has ended.
+        # An intent span counts only if the span of its call has not ended.
         replaced = (
-            facts.get(names.LAYER) == "intent" and span.parent and span.parent.span_id in ended
+            facts.get(names.SOURCE) == Source.INTENT
+            and span.parent
+            and span.parent.span_id in ended
         )
         if names.TOOL_NAME not in facts or replaced:
             continue

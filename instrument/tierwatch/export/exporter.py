@@ -1,7 +1,10 @@
-"""Sends the backlog from a thread of its own, so that the agent never waits for the collector."""
+"""Sends queued spans from a background thread, so that the agent never waits for the collector.
+
+The thread works in numbered rounds, and a round sends all that was queued when it began. Example:
+`flush` is called during round 4. That round may miss the newest span, so `flush` waits for round 5.
+"""
 
 import atexit
-import logging
 import multiprocessing.util
 import os
 import random
@@ -13,22 +16,19 @@ from pathlib import Path
 
 from tierwatch.api.transport import ApiError, Transport, TransportError
 from tierwatch.export import memory, spool
-from tierwatch.export.backlog import Backlog
-
-log = logging.getLogger("tierwatch")
+from tierwatch.export.send_queue import SendQueue
+from tierwatch.log import logger
 
 _INTERVAL = 0.25
 _MAX_BACKOFF = 5.0
 _MAX_RETRY_AFTER = 300.0
-_EXIT_PATIENCE = 2.0
+_EXIT_IDLE_TIMEOUT = 2.0
 _EXIT_LIMIT = 30.0
-# Waiting does not mend these, though an operator may.
+# A retry does not help with these statuses until an operator changes the setup.
 _MISCONFIGURED = (401, 403, 404, 405)
 
 
 class Exporter:
-    """Works in rounds. A round that succeeds has delivered all that was there when it began."""
-
     def __init__(self, transport: Transport, root: Path, max_bytes: int = spool.MAX_BYTES) -> None:
         self._transport = transport
         self._root = root
@@ -41,13 +41,13 @@ class Exporter:
 
     def _reset(self) -> None:
         disk = spool.DiskSpool(self._root, self._max_bytes)
-        self._backlog = Backlog(disk, memory.MemorySpool(min(self._max_bytes, memory.MAX_BYTES)))
+        self._queue = SendQueue(disk, memory.MemorySpool(min(self._max_bytes, memory.MAX_BYTES)))
         self._changed = threading.Condition()
         self._running = False
-        # Whether the drain at exit is past, and whether it found no collector to send to.
+        # These say whether the process is exiting, and whether the collector was then unreachable.
         self._exiting = self._gave_up = False
         self._unsent_at_exit = 0
-        # Round numbers.
+        # These are the numbers of the last round that was wanted, begun, ended and successful.
         self._wanted = self._begun = self._ended = self._succeeded = 0
         self._failure: Exception | None = None
         self._failures = 0
@@ -55,23 +55,23 @@ class Exporter:
 
     def submit(self, rank: int, resource: bytes, span: bytes) -> None:
         """Take one encoded span. It is on disk when this returns."""
-        self._backlog.add(rank, resource, span)
+        self._queue.add(rank, resource, span)
         if self._retired or not self._running:
             self._ask_for_round()
-        if self._exiting:  # No later drain will come for this span.
+        if self._exiting:  # The flush at exit has already happened, so this span needs its own.
             self.finish()
 
     def count_lost(self, cause: str) -> None:
         """Account for one span that could not even be submitted."""
-        self._backlog.lose(1, cause)
+        self._queue.lose(1, cause)
 
     def start(self) -> None:
-        """Begin with what earlier processes left behind."""
+        """Start by sending the spans that earlier processes left in the spool."""
         self._ask_for_round()
 
     def flush(self, timeout: float) -> bool:
-        """Whether the collector has every span so far. After any loss, it never does."""
-        return self._drain(timeout, hopeless=_is_misconfigured) and not self._backlog.lost_any
+        """Wait until the collector has every span so far. After any loss, this returns False."""
+        return self._drain(timeout, is_final=_is_misconfigured) and not self._queue.lost_any
 
     def retire(self) -> None:
         """Stop after one more round. A span that still comes gets a round of its own."""
@@ -83,15 +83,15 @@ class Exporter:
         self._exiting = True
         deadline = time.monotonic() + _EXIT_LIMIT
         while not self._gave_up:
-            sent = self._backlog.batches_sent
-            if self._drain(_EXIT_PATIENCE, _is_absent):
+            sent = self._queue.batches_sent
+            if self._drain(_EXIT_IDLE_TIMEOUT, _is_absent):
                 return
-            self._gave_up = sent == self._backlog.batches_sent or time.monotonic() > deadline
-        if (unsent := len(self._backlog.memory)) > self._unsent_at_exit:
+            self._gave_up = sent == self._queue.batches_sent or time.monotonic() > deadline
+        if (unsent := len(self._queue.memory)) > self._unsent_at_exit:
             self._unsent_at_exit = unsent
-            log.warning("tierwatch lost %d spans: no collector or disk took them", unsent)
+            logger().warning("tierwatch lost %d spans: no collector or disk took them", unsent)
 
-    def _drain(self, timeout: float, hopeless: Callable[[Exception | None], bool]) -> bool:
+    def _drain(self, timeout: float, is_final: Callable[[Exception | None], bool]) -> bool:
         deadline = time.monotonic() + timeout
         with self._changed:
             needed = self._ask_for_round()
@@ -101,7 +101,7 @@ class Exporter:
                 return self._failure is None
             while self._succeeded < needed:
                 left = deadline - time.monotonic()
-                if left <= 0 or (self._ended >= needed and hopeless(self._failure)):
+                if left <= 0 or (self._ended >= needed and is_final(self._failure)):
                     return False
                 self._changed.wait(min(left, _MAX_BACKOFF))
             return True
@@ -121,8 +121,8 @@ class Exporter:
         self._exiting |= in_exit_handler or multiprocessing.util.is_exiting()
         try:
             threading.Thread(target=self._work, name="tierwatch-export", daemon=True).start()
-        except RuntimeError as error:  # From Python 3.12, none can while the interpreter exits.
-            log.debug("tierwatch cannot start its export thread: %s", error)
+        except RuntimeError as error:  # From Python 3.12, no thread can start during exit.
+            logger().debug("tierwatch cannot start its export thread: %s", error)
             return
         self._running = True
         self._finish_at_exit()
@@ -138,11 +138,11 @@ class Exporter:
     def _do_round(self) -> None:
         failure = None
         try:
-            self._backlog.send(self._transport)
+            self._queue.send(self._transport)
         except Exception as error:
             failure = error
         with self._changed:
-            self._note(failure)
+            self._record_round(failure)
             self._changed.notify_all()
 
     def _await_round(self) -> bool:
@@ -152,7 +152,7 @@ class Exporter:
             while True:
                 wanted = self._wanted > self._begun
                 if self._retired and not wanted:
-                    self._backlog.release()
+                    self._queue.release()
                     self._transport.close()
                     self._running = False
                     return False
@@ -162,13 +162,13 @@ class Exporter:
                     return True
                 self._changed.wait(left)
 
-    def _note(self, failure: Exception | None) -> None:
+    def _record_round(self, failure: Exception | None) -> None:
         self._ended, self._failure = self._begun, failure
         if failure is None:
             self._succeeded, self._failures = self._begun, 0
             return
         if not self._failures:
-            log.warning(
+            logger().warning(
                 "tierwatch keeps its spans and will try again: %s",
                 failure,
                 exc_info=None if isinstance(failure, TransportError | OSError) else failure,
@@ -183,11 +183,11 @@ def _is_misconfigured(failure: Exception | None) -> bool:
 
 
 def _is_absent(failure: Exception | None) -> bool:
-    """A collector that is only busy is worth a retry: this disk may not be seen again."""
+    """Whether to give up at exit. A busy collector gets a retry, as the disk may be temporary."""
     return not isinstance(failure, ApiError) or _is_misconfigured(failure)
 
 
-_JITTER = random.SystemRandom()  # The shared generator is the application's to seed.
+_JITTER = random.SystemRandom()  # The application may seed the shared generator.
 _EXPORTERS: weakref.WeakSet[Exporter] = weakref.WeakSet()
 
 
@@ -211,11 +211,11 @@ def _finish_all() -> None:
             exporter.finish()
 
 
-def _start_afresh() -> None:
+def _reset_after_fork() -> None:
     for exporter in _EXPORTERS:
-        exporter._backlog.disk.forget()
+        exporter._queue.disk.forget()
         exporter._reset()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_reset_after_fork)

@@ -1,41 +1,27 @@
-"""Where spooled spans live, and which process answers for them.
+"""The spool's folders, and which process owns each of them.
 
-Each process writes in a folder of its own, and holds a lock on it. The system frees that lock
-however the process ends, and the next process to get it takes over the files.
+Each process writes in its own folder, and holds a lock on it. The system frees that lock when the
+process ends, even in a crash. The next process that gets the lock takes over the files.
 """
 
 import os
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from tierwatch.digests import digest
+from tierwatch.private_files import make_private, state_folder
 
 if sys.platform != "win32":
     import fcntl
 
 
 def spool_root(url: str, token: str | None) -> Path:
-    """One for each user, server and token, so that spans go only where they were meant to."""
-    state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    base = os.environ.get("TIERWATCH_SPOOL_DIR") or f"{state}/tierwatch/spool"
+    """Each user, server and token has its own spool, so that spans reach only their own server."""
+    base = state_folder("spool", os.environ.get("TIERWATCH_SPOOL_DIR"))
     user = 0 if sys.platform == "win32" else os.geteuid()
-    # Path.expanduser raises for a user with no home, as in many containers.
-    home_based = Path(os.path.expanduser(base))  # noqa: PTH111
-    return home_based.absolute() / digest([user, url, (token or "").strip()])
-
-
-def make_private(root: Path) -> None:
-    if sys.platform == "win32":
-        raise OSError("the spool needs POSIX file locks")
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = root.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
-        raise PermissionError(f"{root} is not a folder of this user")
-    if found.st_mode & 0o077:
-        root.chmod(0o700)
+    return base.absolute() / digest([user, url, (token or "").strip()])
 
 
 def has_files_of_process_group(root: Path) -> bool:
@@ -70,7 +56,7 @@ class OwnFolder:
         self.forget()
 
     def forget(self) -> None:
-        """Let go of the lock. After a fork, the parent still holds it."""
+        """Close our copy of the lock. After a fork, the parent still holds it."""
         os.close(self._lock)
 
 

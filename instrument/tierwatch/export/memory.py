@@ -13,13 +13,13 @@ class MemorySpool:
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self._max_bytes = self._room = max_bytes
         self._queues: defaultdict[int, deque[tuple[bytes, bytes]]] = defaultdict(deque)
-        self._in_hand: list[Segment] = []
+        self._sending: list[Segment] = []
         self._lock = threading.RLock()
 
     def __len__(self) -> int:
         with self._lock:
             queued = sum(map(len, self._queues.values()))
-            return queued + sum(len(segment.spans) for segment in self._in_hand)
+            return queued + sum(len(segment.spans) for segment in self._sending)
 
     def append(self, rank: int, resource: bytes, span: bytes) -> int:
         """Keep one span. Returns how many spans were dropped to stay within the bound."""
@@ -28,7 +28,7 @@ class MemorySpool:
             self._room -= len(span)
             if self._room >= 0:
                 return 0
-            # Many at once, because each loss is reported by a span that needs room too.
+            # Drop many spans at once, because the span that reports a loss needs room too.
             dropped = 0
             while self._room < self._max_bytes // 16:
                 lowest = min(rank for rank, queue in self._queues.items() if queue)
@@ -37,12 +37,12 @@ class MemorySpool:
             return dropped
 
     def batches(self) -> Iterator[list[Segment]]:
-        """All that is here now. Asking for the next batch lets go of the one before."""
+        """Yield the spans that are queued now. A batch is discarded when the next is asked for."""
         with self._lock:
             due = {rank: len(queue) for rank, queue in self._queues.items()}
-        while self._in_hand or self._take(due):
-            yield self._in_hand
-            self._in_hand = []
+        while self._sending or self._take(due):
+            yield self._sending
+            self._sending = []
 
     def _take(self, due: dict[int, int]) -> bool:
         taken: defaultdict[tuple[int, bytes], list[bytes]] = defaultdict(list)
@@ -55,5 +55,5 @@ class MemorySpool:
                     size += len(span)
                     due[rank] -= 1
             self._room += size
-            self._in_hand = [Segment(*key, spans) for key, spans in taken.items()]
+            self._sending = [Segment(*key, spans) for key, spans in taken.items()]
         return bool(taken)

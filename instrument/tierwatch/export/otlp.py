@@ -5,6 +5,7 @@ same bytes go to the spool and into any later request. Most attributes repeat, a
 """
 
 import struct
+import time
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -43,6 +44,14 @@ def encode_span(
     return _field(2, b"".join(parts))
 
 
+def encode_instant(name: str, trace_id: int, span_id: int, attributes: Attributes) -> bytes:
+    """A span that begins and ends now."""
+    now = time.time_ns()
+    return encode_span(
+        name, trace_id=trace_id, span_id=span_id, start_ns=now, end_ns=now, attributes=attributes
+    )
+
+
 def encode_resource(attributes: Attributes) -> bytes:
     """`ResourceSpans.resource`."""
     return _field(1, b"".join(_field(1, _key_value(*item)) for item in attributes.items()))
@@ -79,7 +88,7 @@ def _span_name(name: str) -> bytes:
 
 @lru_cache(maxsize=4096)
 def _before_text(key: str, size: int) -> bytes:
-    """An attribute ends with its text, and what comes before depends only on the text's size."""
+    """The bytes before an attribute's text. They depend only on the key and the text's size."""
     encoded = _field(9, _key_value(key, " " * size))
     return encoded[: len(encoded) - size]
 

@@ -13,12 +13,14 @@ _MANAGED = ("/etc/claude-code", "/etc/codex", "/Library/Application Support/Clau
 
 
 def tampering(writes: Iterable[str], root: Path, own_files: Iterable[Path]) -> Iterator[Refusal]:
-    """`own_files` are the hook's policies and what it keeps on disk."""
-    # Formatters and the like write to `.`, which cannot be refused for all that it holds.
+    """Refuse writes to the hook's setup. `own_files` are its policies and its state on disk."""
+    # Formatters write to `.`, so a write to the project, the home or a parent is not refused.
     wide = {str(each) for top in (root, home()) for each in (top, *top.parents)}
     guarded: set[str] = set()
     for path in writes:
-        guarded = guarded or {s for file in (*_vital(root), *own_files) for s in _spellings(file)}
+        guarded = guarded or {
+            s for file in (*_guarded_paths(root), *own_files) for s in _spellings(file)
+        }
         written = _spellings(root / os.path.expanduser(path))  # noqa: PTH111 - never raises
         if written.isdisjoint(wide) and any(
             overlap(file.split("/"), each.split("/")) for file in guarded for each in written
@@ -27,7 +29,7 @@ def tampering(writes: Iterable[str], root: Path, own_files: Iterable[Path]) -> I
             yield Refusal(Code.ZONE, reason)
 
 
-def _vital(root: Path) -> Iterator[Path]:
+def _guarded_paths(root: Path) -> Iterator[Path]:
     for host in HOSTS.values():
         yield from host.settings_files(root)
     yield from map(Path, _MANAGED)

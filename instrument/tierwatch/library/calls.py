@@ -1,9 +1,15 @@
-"""One tool call, from before it runs until its span is recorded."""
+"""One tool call, from before it runs until its span is recorded.
+
+Example: `with tierwatch.call("bash", {"command": "npm publish"}):` goes through these steps.
+1. `_prepare` gives the span its ids, and takes the run and the user from the current scope.
+2. In enforce mode, `Enforcement` decides the call, and asks the gate if it must.
+3. `_start` opens the span. If the call is refused, it ends the span and raises `Denied`.
+4. The tool runs. Then `_end` records the span, and the gate is told the outcome if it asked.
+"""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from types import TracebackType
@@ -11,12 +17,13 @@ from typing import Any, Self
 
 from tierwatch.api.gate import GateAnswer
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions.sources import Source
 from tierwatch.decision import description
-from tierwatch.decision.carrying import carried
+from tierwatch.decision.carried_digests import carried_digests
 from tierwatch.decision.checks.carried import ABSENT
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.decision.context import CallContext
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import canonical_json
 from tierwatch.errors import ApprovalRequired, Denied
@@ -26,21 +33,20 @@ from tierwatch.library.runtime import current_runtime
 from tierwatch.library.scope import Inside, Scope, locate
 from tierwatch.library.tracing import OpenSpan
 from tierwatch.library.waiting import in_thread
+from tierwatch.log import logger
 from tierwatch.vocabulary import Decision, Outcome, Tier
 
-log = logging.getLogger("tierwatch")
-
-# Every call needs these, and looking up an enum's member is slow on Python 3.11.
+# Every call uses these constants, and looking up an enum's member is slow on Python 3.11.
 _ALLOW, _OK, _T3 = Decision.ALLOW, Outcome.OK, Tier.T3
 
 
 class Call:
     """Use it with `with` or `async with`, or call `begin` and later `finish`."""
 
-    layer = "library"
+    source = Source.LIBRARY
 
-    # Known once the call has begun.
-    _case: CallContext
+    # These are set when the call begins.
+    _context: CallContext
     _attributes: dict[str, Any]
 
     def __init__(self, stated: ToolCall, approval_timeout: float | None = None) -> None:
@@ -68,7 +74,7 @@ class Call:
 
     def set_result(self, result: Any) -> None:
         """Say what the tool returned. Only its length and digests leave the process."""
-        self._result = plain(result)
+        self._result = to_jsonable(result)
 
     def set_error(self, error: BaseException | str) -> None:
         """Say that the tool failed, when it does so without raising."""
@@ -79,12 +85,12 @@ class Call:
         self._error, self._blocked = reason, decision
 
     def keep_approval_spent(self) -> None:
-        """For a blocked call in whose place something else ran."""
+        """Do not give the approval back when this call is blocked: another ran in its place."""
         if self._answer is not None:
             self._answer = replace(self._answer, receipt="")
 
     def begin_undecided(self) -> Self:
-        """Start the span of a call that is past deciding, in either mode."""
+        """Start the span without a decision, because the tool has run or was allowed earlier."""
         self._prepare(decide=False)
         return self._start(None)
 
@@ -108,13 +114,26 @@ class Call:
         return self._start(answer)
 
     def finish(self, error: BaseException | str | None = None) -> None:
-        """Record the call. Only the first time counts."""
+        """Record the call. Calling this a second time does nothing."""
         if report := self._end(error):
             report()
 
     async def finish_async(self, error: BaseException | str | None = None) -> None:
         if report := self._end(error):
             await in_thread(report)
+
+    async def complete(self, body: Awaitable[Any]) -> Any:
+        """Await the tool inside this call, which has begun, and record how it ended."""
+        try:
+            with self.inside():
+                result = await body
+            self.set_result(result)
+            return result
+        except BaseException as error:
+            self.set_error(error)
+            raise
+        finally:
+            await self.finish_async()
 
     def inside(self, as_current_span: bool = True) -> Inside:
         """A context in which this call and its span are the current ones."""
@@ -144,8 +163,8 @@ class Call:
         await self.finish_async(error)
 
     def take_declaration(self, inner: ToolCall) -> bool:
-        """Stand for the same call as a decorator sees it, unless that would hide some risk."""
-        policies = self._case.policies
+        """Adopt a decorator's tier and target. Returns False if `inner` is still riskier."""
+        policies = self._context.policies
         inner_tier = policies.ours.assess(inner).classification.risk_tier
         if self._enforcement is None and (inner.declared_tier or inner.declared_target):
             self.stated = replace(
@@ -155,13 +174,13 @@ class Call:
                 ),
                 declared_target=self.stated.declared_target or inner.declared_target,
             )
-            self._case = CallContext(self.stated, policies)
-            self._attributes = description.call_attributes(self._case, self.layer)
+            self._context = CallContext(self.stated, policies)
+            self._attributes = description.call_attributes(self._context, self.source)
         return inner_tier <= self.risk_tier
 
     def _leave(self) -> None:
         self._inside.__exit__()
-        del self._inside  # It refers back to this call, which would wait for the garbage collector.
+        del self._inside  # This breaks a reference cycle, so the call is freed at once.
 
     def _prepare(self, decide: bool = True) -> Enforcement | None:
         if self._span is not None:
@@ -175,20 +194,20 @@ class Call:
         stated.user = stated.user or scope.user
         stated.agent = stated.agent or scope.agent or runtime.settings.agent
         stated.approval_id = stated.approval_id or scope.approval_id
-        # The span keeps the arguments of this moment, whatever the tool does to them.
-        self._live_arguments, stated.arguments = stated.arguments, plain(stated.arguments)
+        # Copy the arguments now, because the tool may change them.
+        self._live_arguments, stated.arguments = stated.arguments, to_jsonable(stated.arguments)
         if decide and runtime.enforcing:
             given = self._approval_timeout
             wait = runtime.settings.approval_timeout if given is None else given
             self._enforcement = Enforcement(runtime, stated, wait)
         else:
-            self._case = CallContext(stated, runtime.policy_watch.current)
+            self._context = CallContext(stated, runtime.policy_watch.current)
         return self._enforcement
 
     def _interrupted(self, enforcement: Enforcement, error: BaseException) -> GateAnswer:
         answer = enforcement.abandon(error)
         if isinstance(error, Exception):
-            log.error("tierwatch failed to decide a call, and refuses it", exc_info=error)
+            logger().error("tierwatch failed to decide a call, and refuses it", exc_info=error)
             return answer
         self._record_start(answer)
         raise error
@@ -206,35 +225,38 @@ class Call:
         raise Denied(reason, answer.retryable, answer.code)
 
     def _checked_again(self, answer: GateAnswer) -> GateAnswer:
-        """Other code ran while the call waited, and may have changed a list or a dict in it."""
+        """Refuse the call if other code changed its arguments while it waited for the gate."""
         enforcement = self._enforcement
         if enforcement is None or not enforcement.asked_gate:
             return answer
-        if canonical_json(plain(self._live_arguments)) == canonical_json(self.stated.arguments):
+        if canonical_json(to_jsonable(self._live_arguments)) == canonical_json(
+            self.stated.arguments
+        ):
             return answer
         enforcement.withdraw(answer)
         reason = "The arguments changed while this call was being decided."
-        return enforcement.case.refuse(Refusal(Code.APPROVAL, reason), answer)
+        return enforcement.context.refuse(Refusal(Code.APPROVAL, reason), answer)
 
     def _record_start(self, answer: GateAnswer | None) -> None:
         assert self._span is not None
         enforcement, self._answer = self._enforcement, answer
         if enforcement is not None:
-            self._case = enforcement.case
-        self._attributes = attributes = description.call_attributes(self._case, self.layer, answer)
+            self._context = enforcement.context
+        attributes = description.call_attributes(self._context, self.source, answer)
+        self._attributes = attributes
         self._span.start(attributes)
         if answer is not None and answer.decision is not _ALLOW:
             self._span.end(attributes, attributes[names.REFUSAL_REASON])
         elif attributes[names.RISK_TIER] >= _T3 and not (enforcement and enforcement.is_on_record):
-            intent = description.intent_attributes(self._case, attributes)
+            intent = description.intent_attributes(self._context, attributes)
             self._span.record_child(self._span.name, intent)
 
     def _end(self, error: BaseException | str | None) -> Callable[[], None] | None:
-        """Record the span. Calling the result tells the gate what it has yet to hear."""
+        """Record the span. If the gate needs the outcome, return a function that sends it."""
         if not self.is_open or self._span is None:
             return None
         self.is_open = False
-        case, attributes, digests, message = self._case, self._attributes, {}, None
+        context, attributes, digests, message = self._context, self._attributes, {}, None
         if error is None or self._blocked or isinstance(error, GeneratorExit):
             error = self._error
         outcome = _OK if error is None else Outcome.ERROR
@@ -243,19 +265,22 @@ class Call:
         attributes[names.OUTCOME] = str(outcome)
         try:
             if error is not None:
-                message = error_message(error, case.policies.ours, case.call.trace_id, case.call)
+                message = error_message(
+                    error, context.policies.ours, context.call.trace_id, context.call
+                )
                 if not isinstance(error, str):
                     attributes[names.ERROR_TYPE] = type(error).__name__
             if self._result is not ABSENT and self._result is not None:
-                attributes[names.RESULT] = description.result_text(case, self._result)
-            if digests := carried(case, self._result):
+                attributes[names.RESULT] = description.result_text(context, self._result)
+            if digests := carried_digests(context, self._result):
                 attributes |= description.carried_attributes(digests)
         except Exception:
-            log.exception("tierwatch could not describe how a call of %s ended", self.stated.tool)
+            tool = self.stated.tool
+            logger().exception("tierwatch could not describe how a call of %s ended", tool)
         self._span.end(attributes, message)
         if self._enforcement is None or self._answer is None:
             return None
-        # A call that only paused goes on under what the gate gave it.
+        # A denied call gives its approval and budget back. A paused call keeps them.
         if self._blocked is Decision.DENY and self._answer.receipt:
             return partial(self._enforcement.withdraw, self._answer)
         wanted = self._answer.report_outcome

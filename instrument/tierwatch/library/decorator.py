@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Collection, Generator
 from contextlib import nullcontext
 from types import CoroutineType
 from typing import Any, TypeVar, overload
@@ -11,13 +11,13 @@ from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.binding import Binder, Target, target_of
 from tierwatch.library.calls import Call
 from tierwatch.library.explicit import tool_name
-from tierwatch.library.joining import joins_open_call
+from tierwatch.library.nested_calls import is_already_recorded
 from tierwatch.library.settings import seconds, tier_named
 from tierwatch.vocabulary import Tier
 
 F = TypeVar("F", bound=Callable[..., Any])
 Function = Callable[..., Any]
-# Gives None when the call is already being recorded.
+# Such a function returns None when an adapter is already recording the call.
 NewCall = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
 
@@ -65,7 +65,7 @@ def tool(
             arguments = bind(args, kwargs)
             aim = "" if target is None else target_of(target, arguments)
             stated = ToolCall(called, arguments, declared, aim)
-            return None if joins_open_call(stated) else Call(stated, wait)
+            return None if is_already_recorded(stated) else Call(stated, wait)
 
         return functools.wraps(function)(_wrapper_for(function)(function, new_call))
 
@@ -79,7 +79,7 @@ def _name_of(function: Function) -> str:
 
 
 def _wrapper_for(function: Function) -> Callable[[Function, NewCall], Function]:
-    """Frameworks ask what kind of function a tool is, so each kind keeps its own."""
+    """Frameworks check whether a tool is async or a generator, so the wrapper must match it."""
     for body in (function, type(function).__call__):
         if inspect.iscoroutinefunction(body):
             return _wrap_coroutine
@@ -87,10 +87,10 @@ def _wrapper_for(function: Function) -> Callable[[Function, NewCall], Function]:
             return _wrap_generator
         if inspect.isasyncgenfunction(body):
             return _wrap_async_generator
-    return _wrap_plain
+    return _wrap_function
 
 
-def _wrap_plain(function: Function, new_call: NewCall) -> Function:
+def _wrap_function(function: Function, new_call: NewCall) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if (call := new_call(args, kwargs)) is None:
             return function(*args, **kwargs)
@@ -101,8 +101,8 @@ def _wrap_plain(function: Function, new_call: NewCall) -> Function:
         except BaseException as error:
             call.finish(error)
             raise
-        if type(result) is CoroutineType:  # An async function behind a plain decorator.
-            return _complete(call, result)
+        if type(result) is CoroutineType:  # A synchronous decorator hid an async function.
+            return call.complete(result)
         call.set_result(result)
         call.finish()
         return result
@@ -122,19 +122,6 @@ def _wrap_coroutine(function: Function, new_call: NewCall) -> Function:
     return wrapper
 
 
-async def _complete(call: Call, coroutine: Coroutine[Any, Any, Any]) -> Any:
-    try:
-        with call.inside():
-            result = await coroutine
-        call.set_result(result)
-        return result
-    except BaseException as error:
-        call.set_error(error)
-        raise
-    finally:
-        await call.finish_async()
-
-
 def _wrap_generator(function: Function, new_call: NewCall) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         if (call := new_call(args, kwargs)) is None:
@@ -144,7 +131,8 @@ def _wrap_generator(function: Function, new_call: NewCall) -> Function:
             generator = function(*args, **kwargs)
             step, value = generator.send, None
             while True:
-                with inside:  # Only while the body runs: between items, the caller does.
+                # Between two items the caller's code runs, and that is outside the call.
+                with inside:
                     item = step(value)
                 try:
                     step, value = generator.send, (yield item)

@@ -1,4 +1,4 @@
-"""Enforce mode's part in one call: the decision before it, and the word to the gate after."""
+"""In enforce mode, decides one call before it runs and reports its outcome to the gate."""
 
 import threading
 
@@ -19,11 +19,11 @@ class Enforcement:
         self._runtime = runtime
         self._call = call
         self._approval_timeout = approval_timeout
-        # Made only for a call that goes to the gate: an event costs more than a local decision.
+        # The event is created only when the gate is asked, as it costs more than a local decision.
         self._abandoned: threading.Event | None = None
         self._lock = threading.Lock()
         self._latest: GateAnswer | None = None
-        self.case = CallContext(call, runtime.policy_watch.current)
+        self.context = CallContext(call, runtime.policy_watch.current)
 
     @property
     def asked_gate(self) -> bool:
@@ -31,9 +31,9 @@ class Enforcement:
 
     @property
     def is_on_record(self) -> bool:
-        """Whether the gate is sure to have stored the call. It may not, if no person was needed."""
-        policy = self.case.policies.ours.policy
-        mode = approval_mode(self.case.classification, policy)
+        """Whether the gate has stored the call. That is certain only if it needed approval."""
+        policy = self.context.policies.ours.policy
+        mode = approval_mode(self.context.classification, policy)
         return self.asked_gate and mode is not ApprovalMode.AUTO
 
     def decide(self) -> GateAnswer:
@@ -47,7 +47,7 @@ class Enforcement:
         return self._decide_locally() or await in_thread(self._ask)
 
     def abandon(self, error: BaseException) -> GateAnswer:
-        """The caller stopped waiting, or we failed. Either way the tool does not run."""
+        """Refuse the call, because the caller stopped waiting or because deciding failed."""
         with self._lock:
             if self._abandoned is not None:
                 self._abandoned.set()
@@ -57,50 +57,53 @@ class Enforcement:
         if latest is not None:
             threading.Thread(target=self.withdraw, args=(latest,), daemon=True).start()
         reason = f"No decision was reached on this call ({type(error).__name__})."
-        return self.case.refuse(Refusal(Code.GATE_UNREACHABLE, reason, retryable=True))
+        return self.context.refuse(Refusal(Code.GATE_UNREACHABLE, reason, retryable=True))
 
     def report(self, outcome: Outcome, carried: dict[str, str]) -> None:
-        self.case.report(self._runtime.gate, outcome, carried)
+        self.context.report(self._runtime.gate, outcome, carried)
 
     def withdraw(self, answer: GateAnswer) -> None:
-        self.case.withdraw(self._runtime.gate, answer)
+        self.context.withdraw(self._runtime.gate, answer)
         self._runtime.gate.withdraw_in_background()
 
     def _decide_locally(self) -> GateAnswer | None:
-        self._keep_up()
-        if (answer := self.case.decide_locally()) is None:
+        self._use_latest_policy()
+        if (answer := self.context.decide_locally()) is None:
             self._abandoned = threading.Event()
         return answer
 
-    def _keep_up(self) -> None:
-        if (policies := self._runtime.policy_watch.current) is not self.case.policies:
-            self.case = CallContext(self._call, policies)
+    def _use_latest_policy(self) -> None:
+        if (policies := self._runtime.policy_watch.current) is not self.context.policies:
+            self.context = CallContext(self._call, policies)
 
     def _ask(self) -> GateAnswer:
         runtime = self._runtime
         if runtime.has_unsent_usage and self._has_usage_limits():
             runtime.has_unsent_usage = False
             runtime.tracing.processor.force_flush(_USAGE_FLUSH_MILLIS)
-        answer = self.case.ask(
-            runtime.gate, wait=self._approval_timeout, stop=self._abandoned, on_hold=self._note
+        answer = self.context.ask(
+            runtime.gate,
+            wait=self._approval_timeout,
+            stop=self._abandoned,
+            on_hold=self._store_answer,
         )
-        if self._note(answer):
+        if self._store_answer(answer):
             self.withdraw(answer)
         elif answer.decision is not Decision.ALLOW:
             runtime.gate.withdraw_in_background()
         if answer.policy_version not in ("", runtime.policy_watch.version):
             runtime.policy_watch.refresh()
-            self._keep_up()
+            self._use_latest_policy()
         return answer
 
-    def _note(self, answer: GateAnswer) -> bool:
-        """Remember the gate's last word. Returns whether it came too late."""
+    def _store_answer(self, answer: GateAnswer) -> bool:
+        """Store the gate's latest answer. Returns whether the caller has stopped waiting."""
         with self._lock:
             self._latest = answer
             return self._abandoned is not None and self._abandoned.is_set()
 
     def _has_usage_limits(self) -> bool:
-        servers = self.case.policies.servers
+        servers = self.context.policies.servers
         return servers is not None and any(
             budget.measure in ("tokens", "cost") and budget.limit is not None
             for budget in servers.policy.budgets

@@ -1,16 +1,16 @@
-"""Keeps the server's policy at hand, from a thread of its own."""
+"""Keeps the server's policy up to date, from a background thread."""
 
 import json
 import logging
 import threading
 from pathlib import Path
 
+from tierwatch.api.policy_cache import PolicyCache, ServedPolicy
 from tierwatch.api.transport import Transport, TransportError
+from tierwatch.decision.active_policies import active_policies
 from tierwatch.decision.assessor import Assessor
 from tierwatch.decision.context import Policies
-from tierwatch.decision.in_force import policies_in_force
 from tierwatch.library.settings import Settings
-from tierwatch.policy.cache import PolicyCache, ServedPolicy
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Mode
 
@@ -25,13 +25,13 @@ _DEFAULT_POLICY = Policy.model_validate({})
 
 class PolicyWatch:
     def __init__(self, settings: Settings) -> None:
-        """With no server, the caller's own policy or the default one is all there is."""
+        """Start with the caller's own policy, or the default one, until `follow` is called."""
         self._settings = settings
         policy = settings.policy or _DEFAULT_POLICY
         only = Assessor(policy, environment=settings.environment, workspace=settings.workspace)
         self.current = Policies(only, only)
         self.version = ""
-        # Set once the server has been asked, whatever came of it.
+        # This is set after the first request to the server, even if that request failed.
         self.asked = threading.Event()
         self.asked.set()
         self._stopped = threading.Event()
@@ -42,12 +42,12 @@ class PolicyWatch:
     def follow(self, transport: Transport, folder: Path) -> None:
         self._cache = PolicyCache(transport, folder)
         self.asked.clear()
-        # An outage must not lift the limits, or the masks, that the server had set.
+        # Start from the cached policy, so that an outage does not lift its limits or its redaction.
         self._adopt(self._cache.recall())
         self.start()
 
     def start(self) -> None:
-        """Also after a fork, which leaves no thread behind and may leave a lock held."""
+        """Start the thread. A forked child calls this too, to get a new thread and new locks."""
         if self._cache is None or self._stopped.is_set():
             return
         was_asked, self.asked = self.asked.is_set(), threading.Event()
@@ -90,12 +90,12 @@ class PolicyWatch:
                 return
 
     def _adopt(self, served: ServedPolicy | None) -> None:
-        self.current = policies_in_force(
+        self.current = active_policies(
             self._settings.policy,
             served,
             lambda text: Policy.model_validate(json.loads(text)),
             environment=self._settings.environment,
             workspace=self._settings.workspace,
-            stand_in=self.current.ours.policy,
+            fallback=self.current.ours.policy,
         )
         self._served, self.version = served, "" if served is None else served.version

@@ -1,7 +1,5 @@
 """Which run, user, approval and call the current code is inside."""
 
-from __future__ import annotations
-
 import contextvars
 import functools
 import os
@@ -9,16 +7,13 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 from opentelemetry.trace import SpanContext
 
 from tierwatch.library.tracing import current_parent
-
-if TYPE_CHECKING:
-    from tierwatch.library.calls import Call
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,7 +24,7 @@ class Scope(NamedTuple):
     user: str = ""
     agent: str = ""
     approval_id: str = ""
-    call: Call | None = None
+    call: object = None  # The innermost open `Call`, if there is one.
 
 
 _SCOPE = contextvars.ContextVar("tierwatch", default=Scope())  # noqa: B039 - immutable
@@ -55,7 +50,7 @@ class Inside:
         try:
             _SCOPE.reset(ours)
         except ValueError:
-            return  # Left from another context, as when an abandoned generator is collected.
+            return  # Another context is exiting, as when an unfinished generator is collected.
         if attached is not None:
             self._context = otel_context.get_current()
             otel_context.detach(attached)
@@ -75,7 +70,7 @@ class OpenRuns:
         self._open: dict[int, tuple[Scope, SpanContext]] = {}
         self._only: tuple[Scope, SpanContext, frozenset[threading.Thread]] | None = None
         self._lock = threading.RLock()
-        # Calls outside any run share one, or a retry could never match its approval.
+        # Calls outside any run share this run id. Otherwise a retry could not match its approval.
         self.process_run_id = new_run_id("process")
 
     def add(self, scope: Scope, span: SpanContext) -> None:
@@ -109,13 +104,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def locate() -> tuple[Scope, SpanContext | None]:
-    """The scope, always with a run, and the parent for a new span."""
+    """Return the current scope, with a run id filled in, and the parent for a new span."""
     scope, parent = _SCOPE.get(), current_parent()
     if scope.run_id:
         return scope, parent
     if found := OPEN_RUNS.of_this_thread():
         run, run_span = found
-        # A thread that is in another trace works for someone else.
+        # A thread that is in another trace does not belong to this run.
         if parent is None or parent.trace_id == run_span.trace_id:
             return run._replace(approval_id=scope.approval_id), parent or run_span
     run_id = OPEN_RUNS.process_run_id if parent is None else f"{parent.trace_id:032x}"

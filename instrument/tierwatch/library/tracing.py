@@ -7,7 +7,6 @@ cost more than all our own work.
 
 from __future__ import annotations
 
-import logging
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -15,12 +14,12 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags
 
-from tierwatch.decision.ids import new_span_id, new_trace_id
+from tierwatch.export.ids import new_span_id, new_trace_id
+from tierwatch.log import logger
 
 if TYPE_CHECKING:
     from tierwatch.library.mirror import Mirror
 
-log = logging.getLogger("tierwatch")
 
 _SAMPLED, _UNSAMPLED = TraceFlags(TraceFlags.SAMPLED), TraceFlags(TraceFlags.DEFAULT)
 
@@ -41,7 +40,7 @@ class Tracing(NamedTuple):
 
 
 class OpenSpan:
-    """Has its ids at once, so that the gate can be asked before the span starts."""
+    """A span that gets its ids when it is made, so that the gate can be asked before it starts."""
 
     __slots__ = ("_copy", "_tracing", "context", "current", "name", "parent", "start_ns")
 
@@ -50,7 +49,7 @@ class OpenSpan:
         self._copy: trace.Span | None = None
         self.name = name
         self.parent = parent
-        # The flags say what the application records below us. We record whatever they say.
+        # The flags decide whether the application samples its spans. Ours are always recorded.
         if parent is None:
             trace_id = new_trace_id()
             self.context = SpanContext(trace_id, new_span_id(), False, _root_flags(trace_id, name))
@@ -64,11 +63,13 @@ class OpenSpan:
     def start(self, attributes: dict[str, Any]) -> None:
         self.start_ns = time.time_ns()
         if (mirror := self._tracing.mirror) is not None:
-            self._copy = mirror.start(self, attributes)
+            self._copy = mirror.start(
+                self.name, self.context, self.parent, attributes, self.start_ns
+            )
             self.current = self._copy or self.current
 
     def record_child(self, name: str, attributes: dict[str, Any]) -> None:
-        """A finished note for the collector alone, which leaves while this span is still open."""
+        """Send a finished child span to the collector now, while this span is still open."""
         child = OpenSpan(self._tracing, name, self.context)
         child.start_ns = self.start_ns
         child._record(attributes, None, self.start_ns)
@@ -83,7 +84,7 @@ class OpenSpan:
         try:
             self._tracing.processor.on_end(self, attributes, error, end_ns)
         except Exception:
-            log.exception("tierwatch failed to record a span")
+            logger().exception("tierwatch failed to record a span")
 
 
 def current_parent() -> SpanContext | None:
@@ -92,7 +93,7 @@ def current_parent() -> SpanContext | None:
 
 
 def _root_flags(trace_id: int, name: str) -> TraceFlags:
-    """A trace that we begin is sampled as the application would have sampled it."""
+    """Sample a new trace as the application's own sampler would."""
     sampler = getattr(trace.get_tracer_provider(), "sampler", None)
     if sampler is None or sampler.should_sample(Context(), trace_id, name).decision.is_sampled():
         return _SAMPLED

@@ -1,4 +1,4 @@
-"""A list of shell-style patterns, compiled once."""
+"""The patterns that a policy may hold: lists of shell-style globs, and RE2 expressions."""
 
 import fnmatch
 import re
@@ -14,7 +14,7 @@ class Globs(tuple[str, ...]):
 
     @cached_property
     def _names(self) -> frozenset[str] | None:
-        """Most lists hold only plain names, and a hook has no time to compile hundreds."""
+        """The patterns as a set, if none has a wildcard. The hook then compiles no regex."""
         patterns = "".join(self)
         is_plain = patterns.isascii() and set("*?[").isdisjoint(patterns)
         return frozenset(map(str.lower, self)) if is_plain else None
@@ -22,3 +22,16 @@ class Globs(tuple[str, ...]):
     @cached_property
     def _regex(self) -> re.Pattern[str]:
         return re.compile("|".join(map(fnmatch.translate, self)) or "(?!)", re.IGNORECASE)
+
+
+def compile_re2(pattern: str) -> re.Pattern[str]:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        regex: re.Pattern[str] = re2.compile(pattern, options)
+    except re2.error as error:
+        problem = error.args[0].decode(errors="replace")
+        raise ValueError(f"not a regular expression in RE2's syntax: {problem}") from None
+    return regex

@@ -1,4 +1,4 @@
-"""The proxy on a loopback port, before a streamable HTTP server."""
+"""Serves the proxy on a loopback port, in front of a streamable HTTP server."""
 
 import asyncio
 import signal
@@ -19,14 +19,14 @@ from tierwatch.library.scope import new_run_id
 from tierwatch.proxy import messages
 from tierwatch.proxy.events import read_events
 from tierwatch.proxy.pipes import MessageTooLong
-from tierwatch.proxy.session import Passage, Session
+from tierwatch.proxy.session import Forwarding, Session
 from tierwatch.proxy.upstream import Upstream
 
 HOST, PATH = "127.0.0.1", "/mcp"
 
 _JSON = "application/json"
 _LOCAL_NAMES = (HOST, "localhost", "::1")
-# These describe one connection or one encoding of the body, and end with it.
+# These headers describe one connection or one encoding of the body, so they are not forwarded.
 _NOT_PASSED = frozenset(
     b"""accept-encoding connection content-encoding content-length expect host keep-alive
     proxy-authorization te trailer transfer-encoding upgrade""".split()
@@ -58,12 +58,12 @@ class _Listener:
         self._runtime = current_runtime()
         self._run_id = new_run_id("mcp")
         self._sessions: WeakValueDictionary[str, Session] = WeakValueDictionary()
-        # Kept alive for their open requests, whose answers may come on another connection.
+        # These sessions have open requests, whose answers may come on another connection.
         self._unfinished: set[Session] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._live(receive, send)
+            await self._lifespan(receive, send)
             return
         request = Request(scope, receive)
         try:
@@ -75,7 +75,7 @@ class _Listener:
             return
         key = request.headers.get("mcp-session-id", "")
         run_id = f"mcp-{text_digest(key)[:16]}" if key else self._run_id
-        # Without a session, every client numbers its requests alike.
+        # A request without a session id gets its own session, as clients reuse request ids.
         session = self._sessions.get(key) or Session(self._upstream, run_id)
         if key:
             self._sessions[key] = session
@@ -91,7 +91,7 @@ class _Listener:
         if not exchange.cancelled():
             exchange.result()
 
-    async def _live(self, receive: Receive, send: Send) -> None:
+    async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         await send({"type": "lifespan.startup.complete"})
         await receive()
@@ -101,24 +101,29 @@ class _Listener:
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _exchange(self, request: Request, body: bytes, session: Session, send: Send) -> None:
-        passage = await session.from_client(body) if body else Passage()
-        if body and not passage.to_server:
-            answer = Response(passage.to_client, 200 if passage.to_client else 202, None, _JSON)
+        forwarding = await session.from_client(body) if body else Forwarding()
+        if body and not forwarding.to_server:
+            answer = Response(
+                forwarding.to_client, 200 if forwarding.to_client else 202, None, _JSON
+            )
             await answer(request.scope, request.receive, send)
             return
         reply, error = _Reply(session, send), None
         try:
             async with self._client.stream(
-                request.method, self._url, content=passage.to_server, headers=self._headers(request)
+                request.method,
+                self._url,
+                content=forwarding.to_server,
+                headers=self._headers(request),
             ) as response:
-                await reply.relay(response, passage)
+                await reply.relay(response, forwarding)
             error = f"the MCP server gave no answer (HTTP {response.status_code})"
         except (httpx2.HTTPError, MessageTooLong, _Refused) as cause:
             detail = cause.args[1] if isinstance(cause, _Refused) else type(cause).__name__
             error = f"the MCP server gave no answer ({detail})"
         finally:
             if not (reply.is_resumable and "mcp-session-id" in request.headers):
-                await session.give_up(error, passage.request_ids)
+                await session.give_up(error, forwarding.request_ids)
         if request.method == "DELETE":
             await session.give_up(None)
         if reply.has_begun:
@@ -132,7 +137,7 @@ class _Listener:
         headers = httpx2.Headers(_passed(given))
         headers.update({"accept-encoding": "identity"})
         if self._runtime.enforcing and request.method == "POST":
-            headers["content-type"] = _JSON  # Another charset would make another message of it.
+            headers["content-type"] = _JSON  # Another charset could change what the server reads.
         return headers
 
 
@@ -145,15 +150,15 @@ class _Reply:
         self._session = session
         self._send = send
 
-    async def relay(self, response: httpx2.Response, passage: Passage) -> None:
+    async def relay(self, response: httpx2.Response, forwarding: Forwarding) -> None:
         if response.has_redirect_location:
             # A client that followed it would leave the proxy behind.
             place = response.url.join(response.headers["location"]).copy_with(query=None)
             raise _Refused(502, f"it redirects to {place}: give that address to --upstream")
         headers = _passed(response.headers.raw)
-        if passage.to_client:
+        if forwarding.to_client:
             await self._begin(200, [(b"content-type", _JSON.encode())])
-            await self._write(passage.to_client)
+            await self._write(forwarding.to_client)
         elif response.headers.get("content-type", "").lower().startswith("text/event-stream"):
             await self._begin(response.status_code, headers)
             async for event in read_events(response.aiter_bytes()):
@@ -180,7 +185,7 @@ class _Refused(Exception):
 async def _body(request: Request) -> bytes:
     """Raises _Refused for a request that must not go on."""
     headers = request.headers
-    # The server can no longer see which site's page a browser is acting for.
+    # Block requests from other sites' pages here, as the server behind the proxy cannot see them.
     if not all(map(_is_local, [f"//{headers.get('host')}", *headers.getlist("origin")])):
         raise _Refused(403, "Host and Origin must be local")
     if request.scope["path"].rstrip("/") not in ("", PATH):

@@ -1,6 +1,5 @@
 """Tells the tierwatch server what the MCP server listed, without making any message wait."""
 
-import logging
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -8,11 +7,10 @@ from collections.abc import Sequence
 from tierwatch.api.definitions import MAX_TOOLS_IN_A_REPORT
 from tierwatch.api.transport import Transport, TransportError
 from tierwatch.decision.definitions import definition_digest, redacted_definition
-from tierwatch.decision.gate_client import may_pass
+from tierwatch.decision.gate_client import is_transient
 from tierwatch.library.runtime import current_runtime
+from tierwatch.log import logger
 from tierwatch.proxy.messages import Message
-
-log = logging.getLogger("tierwatch")
 
 _MOST_UNSENT = 1_000
 _RETRY_SECONDS = 1.0
@@ -34,7 +32,7 @@ class ListingReporter:
         with self._changed:
             for start in range(0, len(tools), MAX_TOOLS_IN_A_REPORT):
                 if len(self._unsent) == _MOST_UNSENT:
-                    del self._unsent[1]  # The first is being sent, and the last is the truth.
+                    del self._unsent[1]  # The first is being sent, and the last is the newest.
                 self._unsent.append((listing_id, tools[start : start + MAX_TOOLS_IN_A_REPORT]))
             self._changed.notify_all()
 
@@ -42,7 +40,9 @@ class ListingReporter:
         self._closed.set()
         with self._changed:
             if not self._changed.wait_for(lambda: not self._unsent, timeout):
-                log.warning("the tools' definitions were not reported; the next listing will be")
+                logger().warning(
+                    "the tools' definitions were not reported; the next listing will be"
+                )
 
     def _send_all(self) -> None:
         while True:
@@ -51,10 +51,10 @@ class ListingReporter:
             try:
                 self._send(*self._unsent[0])
             except TransportError as error:
-                if may_pass(error) and not self._closed.is_set():
+                if is_transient(error) and not self._closed.is_set():
                     self._closed.wait(_RETRY_SECONDS)
                     continue
-                log.warning("the tools' definitions could not be reported: %s", error)
+                logger().warning("the tools' definitions could not be reported: %s", error)
             with self._changed:
                 self._unsent.popleft()
                 self._changed.notify_all()

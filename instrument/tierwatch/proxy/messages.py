@@ -1,4 +1,8 @@
-"""Reads JSON-RPC as every server would, or says why servers could disagree about it."""
+"""Parses JSON-RPC, and detects messages that different servers could read differently.
+
+Example: in `{"name": "read", "name": "delete"}`, one parser keeps the first name and another keeps
+the second. The proxy could check one tool while the server runs the other, so enforcing refuses it.
+"""
 
 import json
 from collections.abc import Iterable
@@ -21,10 +25,10 @@ class Frame(NamedTuple):
 
     items: list[Any]
     is_batch: bool = False
-    doubt: str = ""
+    ambiguity: str = ""
 
     def encode(self, items: list[Any]) -> bytes:
-        """Other items, in the same shape."""
+        """Encode other items in this frame's shape: as a batch, or as one message."""
         return encode(items if self.is_batch or len(items) > 1 else items[0])
 
 
@@ -32,11 +36,11 @@ def read_strictly(raw: bytes) -> Frame:
     try:
         return _frame(_STRICT.decode(raw.decode()))
     except (ValueError, RecursionError) as error:
-        doubt = str(error) if isinstance(error, _Ambiguous) else "it is not plain JSON in UTF-8"
-    # What may be a call to some server is on record even when nothing else can be said of it.
+        ambiguity = str(error) if isinstance(error, _Ambiguous) else "it is not plain JSON in UTF-8"
+    # Some server may read this as a call, so it is recorded as one even if it cannot be parsed.
     stand_in = [{"method": CALL}] if CALL.encode() in raw else []
     frame = read_leniently(raw)
-    return Frame(frame.items or stand_in, frame.is_batch, doubt)
+    return Frame(frame.items or stand_in, frame.is_batch, ambiguity)
 
 
 def read_leniently(raw: bytes) -> Frame:
@@ -45,7 +49,7 @@ def read_leniently(raw: bytes) -> Frame:
     return Frame([])
 
 
-def doubt_about(item: Any) -> str:
+def ambiguity_of(item: Any) -> str:
     if not isinstance(item, dict):
         return "it is not a JSON-RPC message"
     if misspelt := _misspelt(item, _ENVELOPE_KEYS):
@@ -65,8 +69,8 @@ def doubt_about(item: Any) -> str:
     return _misspelt(params, _CALL_KEYS)
 
 
-def has_case_twins(keys: Iterable[str]) -> bool:
-    """Go's JSON reader, for one, takes `Path` for `path`."""
+def differ_only_in_case(keys: Iterable[str]) -> bool:
+    """Whether two keys differ only in case. Go's JSON parser takes `Path` for `path`."""
     distinct = set(keys)
     return len(set(map(_folded, distinct))) < len(distinct)
 

@@ -1,4 +1,8 @@
-"""Finds secrets in a command that comes as a list of words, or as such a list printed in text."""
+"""Finds secrets in a command that comes as a list of words, or as such a list printed in text.
+
+Example: in `["mysql", "--password", "a b"]`, the words are joined as `mysql --password axb`, and
+searched like any command. The match covers the third word, so all of `a b` is masked.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,7 +12,7 @@ from tierwatch.redaction.values import Span
 
 Find = Callable[[str], list[Span]]
 
-PRINTED_LIST_SCREEN = r"""["'],\s*\[?\s*b?\\*["']"""
+PRINTED_LIST_PREFILTER = r"""["'],\s*\[?\s*b?\\*["']"""
 _SYNTAX_TO_LETTERS = str.maketrans(dict.fromkeys(" \t\n\"';&|<>", "x"))
 _ITEM = (
     r"""b?'((?:[^'\\\n]|\\.)*+)'|b?"((?:[^"\\\n]|\\.)*+)"|\\"([^"\\\n]*+)\\"|\\'([^'\\\n]*+)\\'"""
@@ -28,7 +32,7 @@ def secret_starts(words: list[str], find: Find) -> Iterator[tuple[int, int]]:
             span = next(spans, None)
         if span is None:
             return
-        # Elsewhere, `TOKEN=a b` is a script that runs b.
+        # After `env` or `-e`, `TOKEN=a b` is one setting. Elsewhere it is a script that runs b.
         in_env = index and "=" in word and words[index - 1] in ("env", "-e", "--env")
         is_value = span[0] == start or token == word or word[:1] == "-" or in_env
         if is_value and start <= span[0] < end == span[1] and not was_altered(word):
@@ -41,10 +45,10 @@ def secret_starts(words: list[str], find: Find) -> Iterator[tuple[int, int]]:
 
 def in_printed_lists(text: str, find: Find) -> Iterator[Span]:
     """The secrets in text such as `Command '['mysql', '-pX']' returned 1`."""
-    if not re.search(PRINTED_LIST_SCREEN, text):
+    if not re.search(PRINTED_LIST_PREFILTER, text):
         return
     first = re.compile(rf"""[\[(]\s*+(?=b?\\?["'])(?:{_ITEM})""")
-    # The bracket is that of `spawn('mysql', ['-pX'])`.
+    # The optional bracket allows for `spawn('mysql', ['-pX'])`.
     following = re.compile(rf",\s*+\[?\s*+(?:{_ITEM})")
     position = 0
     while item := first.search(text, position):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from tierwatch.classifier.secret_names import is_credential_name
 from tierwatch.redaction.finders import (
     After,
     Cookies,
@@ -14,16 +15,15 @@ from tierwatch.redaction.finders import (
     Option,
 )
 from tierwatch.redaction.harmless import is_harmless
-from tierwatch.redaction.names import is_secret_name
 
-# Not in the middle of a word, though `\n` in escaped text and `%3D` in a URL may come before.
+# A token does not start inside a word. It may follow `\n` in escaped text, or `%3D` in a URL.
 _START = r"(?<![A-Za-z0-9_-][A-CG-Za-mo-qsu-z_-])"
 # Vendors lengthen their formats, so a key goes on for as long as its word does.
 _REST_OF_KEY = r"(?:\.?[\w~+=-]|%[0-9A-F]{2})*+"
 
 
-def _token(cues: str, pattern: str, check: Callable[[str], bool] = bool) -> Finder:
-    return Finder(cues, rf"{_START}(?:{pattern}){_REST_OF_KEY}", check)
+def _token(keywords: str, pattern: str, check: Callable[[str], bool] = bool) -> Finder:
+    return Finder(keywords, rf"{_START}(?:{pattern}){_REST_OF_KEY}", check)
 
 
 def _is_random(token: str) -> bool:
@@ -78,7 +78,7 @@ TOKENS = (
 _URL_PART = r"""[^\s"'`;&|<>()\\#]"""
 URLS = (
     Literal("@", r"""://[^\s/:"'`]*+:(?!\d+[?#;|&])((?:[^\s/"'`@]*+@)*[^\s/"'`@]++)@"""),
-    # A password with a slash in it, which a port number followed by a path is not.
+    # This finds a password with a slash in it, but not a port number that is followed by a path.
     Literal("@", r"""://[\w.-]*+:(?!\d+[/?#])([^\s/"'`@;|]*+/[^\s"'`@;|]{0,99}+)@"""),
     Literal("@", r"://([\w-]{20,}+):?@"),
     Literal("@tcp(", r"""\w:([^\s:"'`@]++)@tcp\("""),
@@ -94,8 +94,8 @@ URLS = (
     Literal("appid= app_id=", rf"(?i:[?&]app_?id)=(?!\d++\b)({_URL_PART}{{8,}})"),
 )
 
-_NAME_CUES = "pass pw secret token cred key auth cookie jwt bearer _pat otp cvv cvc mnemonic"
-# Cheaply narrows down the names that `is_secret_name` is asked about.
+_NAME_KEYWORDS = "pass pw secret token cred key auth cookie jwt bearer _pat otp cvv cvc mnemonic"
+# This cheap pattern selects the names that `is_credential_name` then checks.
 _NAME_END = (
     r"(?i:pass(?:words?|wd|phrase|code)?|pwd?|secrets?|token|cred(?:entials?|s)|keys?|auth"
     r"|authorization|cookies?|jwt|bearer|_pat|otp|cv[vc]|mnemonic)(?:[A-Z0-9_-][\w-]{0,40})?"
@@ -113,30 +113,30 @@ _EASTERN_NAMES = "パスワード|トークン|暗証番号|密码|密碼|口令
 PAIRS = (
     # NAME=value, name = "value", "name": "value", name: value, --name=value
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:=|(?:{_Q}\]?)?(?:[ \t]*+(?:[:?]=|=>|=)|[ \t]*+:(?=[ \t\"'\\]))[ \t]*+"
         rf"|{_Q}:)(?![=~>]){_SCHEME}(?![\w.-]{{1,99}}+=[^=\s]{{1,999}}; )",
-        is_secret_name,
+        is_credential_name,
         is_harmless,
     ),
     # The same with full-width or typographic punctuation, or a Chinese, Japanese or Korean name
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:[{_WIDE_QUOTES}]{_GAP}[:={_WIDE_SIGNS}]|(?:{_Q})?{_GAP}[{_WIDE_SIGNS}]"
         rf"|{_GAP}:[{_WIDE_SPACES}]|[{_WIDE_SPACES}]=){_GAP}{_SCHEME}",
-        is_secret_name,
+        is_credential_name,
         is_harmless,
         needs=f"[{_WIDE_SIGNS}{_WIDE_QUOTES}{_WIDE_SPACES}]",
     ),
     After(_EASTERN_NAMES.replace("|", " "), rf"(?:{_EASTERN_NAMES}){_GAP}[:={_WIDE_SIGNS}]{_GAP}"),
     # const apiKey: string = "value", and "api_keys": ["value"]
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:: (?:str|string) = |(?:{_Q})? ?[:=] ?(?:\[|\w{{0,9}}(?:crypt|md5|sha\d*)\())"
         rf"(?={_Q})",
-        is_secret_name,
+        is_credential_name,
     ),
-    # In a sentence, only a word that looks drawn at random.
+    # In a sentence, a word is masked only if it looks random.
     Literal(
         "pass token key secret",
         r"(?i:\b(?:password|token|secret|(?:api|access) key)(?: is| provided| used)?:? ?)['\"]?"
@@ -163,18 +163,18 @@ PAIRS = (
         lambda word: re.fullmatch(r"[a-z_./-]+|[A-Z][a-z]+=?", word) is None,
     ),
     Literal("_headers", r"""OTLP_\w{0,9}HEADERS=["']?[\w-]++=([^\s"'`;&|<>()]++)"""),
-    # A header with no space after its colon. Unquoted, that is `npm run token:rotate`.
+    # A header with no space after its colon. Quotes or -H tell it from `npm run token:rotate`.
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"""(?:["']|-H ?)(?!secrets?:)([\w-]{{0,80}}?{_NAME_END}):(?![\s"':\\]){_SCHEME}""",
-        is_secret_name,
+        is_credential_name,
     ),
     # --name value, also as neighbours in a list
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"(?<![\w-])(-[\w-]{{0,80}}?{_NAME_END})(?:[ \t]++(?:\\\n\s*+)?|{_Q},\s*+(?=[\"'\\]))"
         rf"(?!\\?[\"']?-){_SCHEME}",
-        is_secret_name,
+        is_credential_name,
         is_harmless,
     ),
     # {"name": "API_KEY", "value": "…"}, in JSON, YAML or the AWS CLI's shorthand
@@ -182,7 +182,7 @@ PAIRS = (
         "value",
         rf"(?i:name|key)(?:{_Q})?[:= ] ?(?:{_Q})?([\w/.-]{{0,80}}?{_NAME_END})(?:{_Q})?[,\s]++"
         rf"(?:{_Q}|--)?(?i:(?:parameter)?value)(?:{_Q})?[:= ] ?{_SCHEME}",
-        is_secret_name,
+        is_credential_name,
     ),
     # A YAML value of several words, or on lines of its own
     Literal(
@@ -199,7 +199,7 @@ PAIRS = (
         "pass secret token key auth cred",
         r"\b(?:set|setx|setenv|ENV) ++"
         rf"([\w/:.@-]{{0,80}}?{_NAME_END}) ++(?![-=])",
-        lambda name: is_secret_name(name) and re.search(r"[_.:]|^[A-Z]+$", name) is not None,
+        lambda name: is_credential_name(name) and re.search(r"[_.:]|^[A-Z]+$", name) is not None,
     ),
     Literal(
         "bearer", r"(?i:\bbearer) ++((?![a-z]+\b)(?:\d++\|)?[\w.~+/-](?:[\w.~+/%=-]|:\b){11,}+)"
@@ -225,21 +225,21 @@ _FALLBACK = (
 )
 CODE = (
     # A shell's or Spring's default: ${NAME:-value}, ${db.password:value}
-    Default("${", r"\$\{([\w.]{1,80}+)(?::?[-=]|:(?![?+ ]|\d\d?[:}]))", is_secret_name),
+    Default("${", r"\$\{([\w.]{1,80}+)(?::?[-=]|:(?![?+ ]|\d\d?[:}]))", is_credential_name),
     # getenv("NAME", "value"), ENV.fetch("NAME") { "value" }, page.fill("#password", "value")
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         r"(?i:env|get|fetch|fill|type|set|put|add|config|header|option)\w{0,20}+"
         rf"\(\s*+{_Q}{_KEY}{_Q}(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?)"
         rf"{_STRING_NEXT}(?!.-)",
-        is_secret_name,
+        is_credential_name,
         needs=r"""\(\s*+\\*+["']""",
     ),
     # env.NAME || "value", var("NAME").unwrap_or("value"), getByLabel("Password").fill("value")
     After(
-        _NAME_CUES,
+        _NAME_KEYWORDS,
         rf"{_NAME}(?:{_Q})?[\])]{{0,2}}+\s*+(?:{_FALLBACK})\s*+{_STRING_NEXT}",
-        is_secret_name,
+        is_credential_name,
         needs=_FALLBACK,
     ),
     # login(user, "value")
@@ -268,13 +268,13 @@ CODE = (
         "loc",
         rf"""\bloc["']: ?[(\[][^()\[\]]{{0,99}}?["']([\w-]{{0,80}}?{_NAME_END})["'],?[)\]]"""
         r"""[^{}]{0,200}?["']input["']: ?""",
-        is_secret_name,
+        is_credential_name,
     ),
 )
 
 
-def _option(cues: str, program: str, flag: str) -> Option:
-    return Option(cues, rf"""[ \t]["']?(?:{flag})(?!-)""", program=program)
+def _option(keywords: str, program: str, flag: str) -> Option:
+    return Option(keywords, rf"""[ \t]["']?(?:{flag})(?!-)""", program=program)
 
 
 _USER = r"""[ =]*+[^\s:"']{0,99}+:"""
@@ -332,22 +332,20 @@ _ASKS_FOR_SECRET = (
     rf"(?:sudo -S|{_SAME_COMMAND}?(?:--(?:password|token|passphrase)-(?:stdin|fd)|--with-token"
     r"| secrets? (?:put|set|create)\b))"
 )
-_INPUT_CUES = "secret login passw pass token vault vercel creds crypt kinit sudo ssm pulumi"
+_INPUT_KEYWORDS = "secret login passw pass token vault vercel creds crypt kinit sudo ssm pulumi"
 _PRINT = r"""\b(?:echo|printf)(?: ++-[neE-]{1,3}+)*+(?: ++["']?%[sb](?:\\n)?["']?)?+ ++"""
 _PIPE = r"\s*+(?:\\\n\s*+)?\|\s*+(?:\\\n\s*+)?(?:(?:base64|tr)\b[^\n;|&]{0,20}+\| ?)?"
 _BARE = r"""[^\s"'|;&<>]{1,999}+"""
 _DELIMITER = r"""<<-? ?["']?(\w++)["']?"""
 PIPED = (
     Literal(
-        _INPUT_CUES,
+        _INPUT_KEYWORDS,
         rf"""{_PRINT}(?:'([^']++)'|"((?:[^"\\]|\\.)++)"|({_BARE}(?: {_BARE}){{0,9}}+))"""
         rf"{_PIPE}{_STORES_INPUT}",
         needs=r"\|",
     ),
     Literal(
-        _INPUT_CUES,
-        rf"""{_PRINT}["']?({_BARE})["']?{_PIPE}{_ASKS_FOR_SECRET}""",
-        needs=r"\|",
+        _INPUT_KEYWORDS, rf"""{_PRINT}["']?({_BARE})["']?{_PIPE}{_ASKS_FOR_SECRET}""", needs=r"\|"
     ),
     After("<<<", rf"\b(?:{_STORES_INPUT}|login\b){_SAME_COMMAND}+<<< ?+"),
     Literal(
@@ -355,9 +353,9 @@ PIPED = (
         rf"""(?:-stdin|-fd|\bsudo -S)\b{_SAME_COMMAND}+<<< ?["']?([^\s"'|;&<>]++)"""
         r"""(?:["']|(?m:$)|[;&|]| [&|])""",
     ),
-    Heredoc(_INPUT_CUES, rf"\b{_STORES_INPUT}{_SAME_COMMAND}+{_DELIMITER}\n", needs="<<"),
+    Heredoc(_INPUT_KEYWORDS, rf"\b{_STORES_INPUT}{_SAME_COMMAND}+{_DELIMITER}\n", needs="<<"),
     Heredoc(
-        _INPUT_CUES, rf"\bcat {_DELIMITER}{_PIPE}{_STORES_INPUT}{_SAME_COMMAND}+\n", needs="<<"
+        _INPUT_KEYWORDS, rf"\bcat {_DELIMITER}{_PIPE}{_STORES_INPUT}{_SAME_COMMAND}+\n", needs="<<"
     ),
 )
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tierwatch.classifier.files import holds_secrets
+from tierwatch.classifier.secret_names import is_credential_variable
 from tierwatch.redaction import Redactor
-from tierwatch.redaction.names import is_secret_name
 from tierwatch.sandbox.layout import REPLACED, ROOT, real
 
 # The sockets of the system's services and of the user's session, and mounted secrets.
@@ -17,12 +17,12 @@ RUNTIME_FOLDERS = ("/run", "/var/run")
 
 _OUTSIDE_DEPTH = 4
 _TEMPORARY_DEPTH = 2
-# Other people's code, whose test keys are nobody's secret and whose files are many.
+# These folders hold third-party code. They are large, and their test keys are not secrets.
 _NOT_SEARCHED = frozenset(
     ("node_modules", "site-packages", "dist-packages", "__pycache__", ".git", ".rustup", "_cacache")
 )
 _DATA_FOLDER_MARKS = ("tokens.jsonl", "server.lock")
-# These name a credential's place.
+# These variables say where a credential is stored.
 _POINTERS = frozenset(
     """AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CERT_PATH DOCKER_CONFIG
     GH_CONFIG_DIR GNUPGHOME KUBECONFIG NETRC PGPASSFILE SSH_AUTH_SOCK XAUTHORITY""".split()  # noqa: SIM905
@@ -38,7 +38,7 @@ def home_folders() -> set[Path]:
 
 
 def secret_paths(searched_fully: Iterable[Path], homes: Collection[Path]) -> Iterator[Path]:
-    """Files that it is T5 to view, tierwatch's data folders, and sockets."""
+    """Yield the paths to hide: secret files, tierwatch's data folders, and sockets."""
     for folder in searched_fully:
         yield from _search(folder, _OUTSIDE_DEPTH if folder in {ROOT, *homes} else -1, homes)
     for folder in (*homes, Path("/etc")):
@@ -53,7 +53,7 @@ def without_secrets(
     environment: Mapping[str, str], redactor: Redactor, kept: Collection[str]
 ) -> dict[str, str]:
     def is_secret(name: str, value: str) -> bool:
-        if name in _POINTERS or name.startswith(_SERVICES) or _is_secret_variable(name):
+        if name in _POINTERS or name.startswith(_SERVICES) or is_credential_variable(name):
             return True
         return name.endswith("_HEADERS") or redactor.text(value) != value
 
@@ -62,10 +62,6 @@ def without_secrets(
         for name, value in environment.items()
         if name in kept or not is_secret(name, value)
     }
-
-
-def _is_secret_variable(name: str) -> bool:
-    return name not in ("PWD", "OLDPWD") and is_secret_name(name)
 
 
 def _search(
@@ -97,7 +93,7 @@ def _search(
 
 
 def _is_data_folder(folder: str) -> bool:
-    """Either name alone could be another program's."""
+    """Whether this is tierwatch's data folder. A file name alone could be another program's."""
     tokens = Path(folder, "tokens.jsonl")
     if Path(folder, "server.lock").exists() and Path(folder, "clickhouse").is_dir():
         return True
@@ -108,11 +104,9 @@ def _is_data_folder(folder: str) -> bool:
 
 
 def _is_secret_folder(entry: os.DirEntry[str], prefix: str, homes: Collection[Path]) -> bool:
-    """Not `src/credentials/`, which is code, nor a virtual environment named `.env`."""
-    if (
-        not holds_secrets(entry.path.removeprefix(prefix))
-        or Path(entry.path, "pyvenv.cfg").exists()
-    ):
+    """Whether to hide the folder. `src/credentials/` and a virtual environment `.env` are code."""
+    is_named_so = holds_secrets(entry.path.removeprefix(prefix))
+    if not is_named_so or Path(entry.path, "pyvenv.cfg").exists():
         return False
     settings = tuple(f"{home}/." for home in homes)
     return entry.name.startswith(".") or entry.path.startswith((*settings, "/etc/"))
@@ -139,7 +133,7 @@ def _bound_sockets() -> Iterator[Path]:
 
 def _named_by_variables() -> Iterator[Path]:
     for name, value in os.environ.items():
-        holds_secret = _is_secret_variable(name.removesuffix("_FILE").removesuffix("_PATH"))
+        holds_secret = is_credential_variable(name.removesuffix("_FILE").removesuffix("_PATH"))
         for place in value.removeprefix("unix://").split(os.pathsep):
             is_file = holds_secret and os.path.isfile(place)  # noqa: PTH113 - any text may be here
             if place.startswith("/") and (name in _POINTERS or is_file or _is_socket(place)):

@@ -66,6 +66,7 @@ def test_a_live_call_pages_though_history_has_the_same_run(paging, agent, run):
     assert not paging.pager.wait_for(agent)[0].json["alerts"][0]["imported"]
 
 
+@pytest.mark.slow
 def test_an_open_alert_is_told_again_only_for_news(paging, agent, run):
     server = paging.configure()
     calls = [(MINT, BLOCKED), (MINT, None), (MINT, None), ("cat .env", None), (MINT, None)]
@@ -77,6 +78,7 @@ def test_an_open_alert_is_told_again_only_for_news(paging, agent, run):
     assert len({each["dedup_key"] for each in told}) == 2
 
 
+@pytest.mark.slow
 def test_like_alerts_from_a_thousand_runs_are_one_notification(paging, agent):
     server = paging.configure()
     for batch in range(4):
@@ -99,6 +101,7 @@ def test_gathered_alerts_follow_when_the_window_ends(paging, agent):
         assert paging.pager.wait_for(f"{agent}-{number}")[0].json["count"] == 1
 
 
+@pytest.mark.slow
 def test_ever_new_targets_are_paced(paging, agent, run):
     server = paging.configure()
     for number in range(5):
@@ -108,6 +111,7 @@ def test_ever_new_targets_are_paced(paging, agent, run):
     assert states == ["sent"] * 3 + ["pending"] * 2
 
 
+@pytest.mark.slow
 def test_a_recurrence_and_the_end_of_a_silence_page_at_once(paging, agent, run):
     server = paging.configure()
     server.send(bash_span("npm publish", agent=agent, run=run))
@@ -119,6 +123,7 @@ def test_a_recurrence_and_the_end_of_a_silence_page_at_once(paging, agent, run):
     assert paging.pager.wait_for(agent, 4)[3].json["alerts"][0]["news"] == "no longer silenced"
 
 
+@pytest.mark.slow
 def test_an_alert_that_moves_gives_no_second_notice(paging, agent, run):
     server, marker = paging.configure(), f"{agent}.test"
     root = span(
@@ -132,6 +137,7 @@ def test_an_alert_that_moves_gives_no_second_notice(paging, agent, run):
     assert len(paging.pager.about(marker)) == 1
 
 
+@pytest.mark.slow
 def test_an_alert_that_is_withdrawn_before_it_gets_through_pages_nobody(paging, agent, run):
     server, paging.pager.status = paging.configure(), 503
     outer = bash_span(
@@ -146,6 +152,7 @@ def test_an_alert_that_is_withdrawn_before_it_gets_through_pages_nobody(paging, 
     assert {request.status for request in paging.pager.about(agent)} == {503}
 
 
+@pytest.mark.slow
 def test_routes_select_by_rule_severity_agent_and_environment(paging, agent, run):
     tests = {
         "all": {},
@@ -182,6 +189,7 @@ def test_routes_select_by_rule_severity_agent_and_environment(paging, agent, run
     assert approval in paging.pager.about(agent, "/inbox")[0].json["approvals"][0]["link"]
 
 
+@pytest.mark.slow
 def test_a_hanging_receiver_delays_no_other(paging, agent, run):
     with Receiver() as stuck:
         stuck.answering.clear()
@@ -220,6 +228,7 @@ def test_a_failure_is_shown_and_retried_and_gives_no_secret_away(paging, agent, 
         assert secret not in shown + metrics.decode() + server.log_file.read_text()
 
 
+@pytest.mark.slow
 def test_the_heartbeat_stops_while_a_receiver_is_broken(paging):
     heartbeat = {"url": paging.source(f"{paging.pager.url}/beat"), "every": "0.1s"}
     unset = {"kind": "alertmanager", "url": "env:NOT_SET_FOR_THIS_TEST"}
@@ -242,9 +251,9 @@ def test_the_command_sends_a_test_and_says_how_it_went(paging, answer, status):
     assert paging.pager.about("kim is checking")[0].json["event"] == "test"
 
 
-def test_alerts_arrive_whenever_the_server_is_killed(paging, start_server, agent):
+def test_alerts_arrive_whenever_the_server_is_killed(paging, start_process, agent):
     """One is being sent, one has been judged, and one has only been stored."""
-    pager, server = paging.pager, start_server(policy=paging.policy())
+    pager, server = paging.pager, start_process(policy=paging.policy())
     names = [f"{agent}-{stage}" for stage in ("sending", "judged", "stored")]
     late = [bash_span("npm publish", agent=name, run=name, at=-86_400) for name in names]
     pager.answering.clear()

@@ -1,7 +1,8 @@
-"""A logs request, as the trace request that says the same.
+"""Translates an OTLP logs request from a coding agent (the *host*) into a trace request.
 
-Ids follow from what a record says, so a resend counts once. A tool event becomes a note in the
-trace that the hook uses for the same call id. `settle.host_logs` finds its call there.
+A span's ids are computed from its record, so a record that is sent twice counts once. A tool event
+goes into the trace that the hook uses for the same call id. `calls/duplicates/host_logs.py` then
+finds its call there.
 """
 
 from typing import Any
@@ -9,13 +10,13 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tierwatch.conventions import attributes as names
+from tierwatch.conventions import stock_spans
+from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, Source
 from tierwatch.digests import canonical_json, digest
 from tierwatch.export.otlp import Attributes, encode_request, encode_resource, encode_span
 from tierwatch.hooks.hosts import CLAUDE_CODE, CODEX, Host, derived_ids
 from tierwatch.vocabulary import Outcome
-from tierwatch_collector.calls.host_logs import RESULT_SCOPE
 from tierwatch_collector.common.errors import BadBody
-from tierwatch_collector.ingest import conventions
 from tierwatch_collector.receivers.host_logs import claude_code, codex
 from tierwatch_collector.receivers.host_logs.record import LogEvent, ToolEvent, UsageEvent
 from tierwatch_collector.receivers.otlp.values import plain_attributes
@@ -28,7 +29,7 @@ _STOCK_SERVICES = {
     *("codex-tui", "codex_vscode", "codex-app-server", "Codex Desktop"),
 }
 _CLAUDE_CODE_MARK = b"claude_code"
-_KEPT_OF_RESOURCE = (names.AGENT, names.WORKSPACE, *conventions.ENVIRONMENT)
+_KEPT_OF_RESOURCE = (names.AGENT, names.WORKSPACE, *stock_spans.ENVIRONMENT)
 # A record that was broken in JSON arrives empty. As an empty span, it is rejected and counted.
 _EMPTY_SPAN: bytes = TraceRequest(
     resource_spans=[{"scope_spans": [{"spans": [{}]}]}]
@@ -61,7 +62,7 @@ def _translate_resource(logs: Any) -> bytes:
             marked = from_claude_code or _CLAUDE_CODE_MARK in log.body.string_value
             host, event = _origin(record, marked)
             if host and (span := _span(host, record, _READERS[host](event, record))):
-                scope_name = RESULT_SCOPE if event == "tool_result" else host.name
+                scope_name = LOGGED_RESULT_SCOPE if event == "tool_result" else host.name
                 spans.setdefault((host, scope_name), []).append(span)
 
     def described(host: Host) -> bytes:
@@ -84,7 +85,7 @@ def _origin(record: LogEvent, marked_as_claude_code: bool) -> tuple[Host | None,
 
 
 def _span(host: Host, record: LogEvent, meaning: ToolEvent | UsageEvent | None) -> bytes | None:
-    if meaning is None or not _is_news(meaning):
+    if meaning is None or not _is_useful(meaning):
         return None
     session = record.text("session.id", "conversation.id")
     fingerprint = digest([record.attributes, record.stamped_ns])
@@ -115,11 +116,12 @@ def _span(host: Host, record: LogEvent, meaning: ToolEvent | UsageEvent | None) 
     )
 
 
-def _is_news(meaning: ToolEvent | UsageEvent) -> bool:
+def _is_useful(meaning: ToolEvent | UsageEvent) -> bool:
     if isinstance(meaning, UsageEvent):
         return bool(meaning.input_tokens or meaning.output_tokens)
     if meaning.outcome is Outcome.UNKNOWN:
-        # A yes must be joined to its result, and the settings' yes to an unseen call says nothing.
+        # This event allows a call. It needs a call id to be joined to the result, and it is useful
+        # only if a person agreed or if it shows the arguments.
         return bool(meaning.tool and meaning.call_id and (meaning.attested or meaning.arguments))
     return bool(meaning.tool)
 
@@ -128,7 +130,7 @@ def _tool_attributes(event: ToolEvent) -> Attributes:
     arguments = event.arguments
     return {
         names.OPERATION: "execute_tool",
-        names.LAYER: names.HOST_LOG_LAYER,
+        names.SOURCE: str(Source.HOST_LOG),
         names.TOOL_NAME: event.tool,
         names.TOOL_CALL_ID: event.call_id,
         names.ARGUMENTS: canonical_json(arguments) if isinstance(arguments, dict) else arguments,

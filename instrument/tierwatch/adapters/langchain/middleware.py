@@ -1,4 +1,8 @@
-"""Puts each tool call to the gate, and to a person through an interrupt."""
+"""Asks the gate about each tool call, and asks a person through a LangGraph interrupt.
+
+Example: the gate holds `refund`, so `interrupt` pauses the graph. On resume, the node runs again
+from its start. `_Attempt` repeats the interrupt to read the answer, and then asks the gate again.
+"""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,10 +23,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command, interrupt
 from pydantic.alias_generators import to_camel
 
-from tierwatch.adapters._shared import (
-    FrameworkCall,
-    Recent,
-)
+from tierwatch.adapters._shared import FrameworkCall, Recent
 from tierwatch.adapters.langchain.questions import QUESTION_TYPE, paused_checkpoint, questions_in
 from tierwatch.adapters.langchain.runs import in_instrumenters_trace, messages_of, run_of
 from tierwatch.adapters.langchain.tokens import counted
@@ -59,7 +60,7 @@ class GateMiddleware(Middleware):
                 continue
             try:
                 with _running(call):
-                    return _noted(call, handler(request))
+                    return _with_result(call, handler(request))
             finally:
                 call.finish()
         return attempt.refusal
@@ -79,7 +80,7 @@ class GateMiddleware(Middleware):
                 continue
             try:
                 with _running(call):
-                    return _noted(call, await handler(request))
+                    return _with_result(call, await handler(request))
             finally:
                 await call.finish_async()
         return attempt.refusal
@@ -108,7 +109,7 @@ class GateMiddleware(Middleware):
 
 
 class _Attempt:
-    """One pass of a tool call through its node: the gate and a person, in turn."""
+    """One run of a tool call's node. It asks the gate and a person in turn."""
 
     refusal: ToolMessage
 
@@ -127,7 +128,7 @@ class _Attempt:
         return paused_checkpoint(self._request) if self._may_interrupt else None
 
     def recall(self, saved: CheckpointTuple | None) -> None:
-        """Another process may have asked a person, whose answer must be read here."""
+        """Load the questions that another process asked, so that their answers are read here."""
         questions = questions_in(saved, self._key[0])
         if len(questions) > len(self._unread):
             _ASKED.put(self._key, questions)
@@ -198,7 +199,7 @@ def _running(call: FrameworkCall) -> Iterator[None]:
         raise
 
 
-def _noted(call: FrameworkCall, reply: Reply) -> Reply:
+def _with_result(call: FrameworkCall, reply: Reply) -> Reply:
     if isinstance(reply, ToolMessage):
         if reply.status == "error":
             call.set_error(reply.text)

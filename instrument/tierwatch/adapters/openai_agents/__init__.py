@@ -7,7 +7,7 @@ from agents import Agent, ToolApprovalItem
 from tierwatch.adapters.openai_agents.calls import HELD
 from tierwatch.adapters.openai_agents.hooks import Hooks
 from tierwatch.adapters.openai_agents.tools import watch_mcp_server, watched_tool
-from tierwatch.conventions.tool_spans import parse_json
+from tierwatch.conventions.arguments import parse_json
 
 __all__ = ["approval_id", "watch"]
 
@@ -23,7 +23,9 @@ def watch(agent: A, *, interrupt: bool = True) -> A:
         return agent
     tools = [watched_tool(tool) for tool in agent.tools]
     agent.tools = [each.tool for each in tools]
-    agent.hooks = Hooks(agent.hooks, [each.arm for each in tools] if interrupt else [])
+    agent.hooks = Hooks(
+        agent.hooks, [each.enable_interrupts for each in tools] if interrupt else []
+    )
     for server in agent.mcp_servers:
         watch_mcp_server(server)
     # The SDK has no public way to these agents, and one that is missed would run unchecked.
@@ -38,5 +40,5 @@ def watch(agent: A, *, interrupt: bool = True) -> A:
 
 
 def approval_id(interruption: ToolApprovalItem) -> str | None:
-    """The ledger's request for an interruption in this process. None if it is the SDK's own."""
+    """The approval request behind an interruption in this process, or None if the SDK caused it."""
     return HELD.get(interruption.call_id, parse_json(interruption.arguments or "{}"))

@@ -1,4 +1,8 @@
-"""One call, as it passes from one callback of the SDK to the next."""
+"""One call, as it passes from one callback of the SDK to the next.
+
+Example: in `needs_approval`, the gate allows a call, and `_DECIDED` keeps it. The tool's guardrail
+takes it from there. `on_tool_start` marks it as started, and `on_tool_end` records it.
+"""
 
 import asyncio
 from collections.abc import Mapping
@@ -10,7 +14,7 @@ from agents import RunContextWrapper
 from tierwatch.adapters._shared import FrameworkCall, Recent, is_enforcing
 from tierwatch.adapters.openai_agents.runs import ByCall, run_of
 from tierwatch.decision.checks.limits import approval_mode
-from tierwatch.decision.plain import plain
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import digest
 from tierwatch.errors import ApprovalRequired, Denied
 from tierwatch.library.explicit import classify
@@ -27,7 +31,7 @@ class AgentCall(FrameworkCall):
     has_started = False
 
     def finish_with_task(self) -> None:
-        """No hook tells of a call that raised, or that a later guardrail refused."""
+        """End the call with its task. No hook runs after an exception or a guardrail's refusal."""
         if task := asyncio.current_task():
             task.add_done_callback(self._task_ended)
 
@@ -40,14 +44,14 @@ class AgentCall(FrameworkCall):
 
 
 @dataclass
-class Asked:
+class RequestedCall:
     """A call that the model has asked for."""
 
     context: RunContextWrapper[Any]
     tool: str
     arguments: Any
     call_id: str
-    # What the SDK knows the tool by, where that is not `tool`.
+    # This is the SDK's name for the tool, if it differs from `tool`.
     public_name: str = ""
     server: str | None = None
     definition: Mapping[str, Any] | None = None
@@ -82,7 +86,7 @@ class Asked:
         return call
 
     async def needs_a_person(self, by_own_rule: bool) -> bool:
-        """Only the ledger's approval of this very call can stand in for the tool's own prompt."""
+        """Whether to interrupt. Only a per-call approval can replace the tool's own prompt."""
         if not is_enforcing() or (by_own_rule and not self._is_judged_singly()):
             return by_own_rule
         try:
@@ -101,4 +105,4 @@ class Asked:
     @property
     def _key(self) -> tuple[str, ...]:
         run_id = run_of(self.context, self.call_id, self.arguments)
-        return run_id, self.call_id, self.tool, digest(plain(self.arguments))
+        return run_id, self.call_id, self.tool, digest(to_jsonable(self.arguments))

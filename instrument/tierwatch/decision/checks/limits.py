@@ -1,4 +1,4 @@
-"""What can be decided from one call alone, with no history."""
+"""The checks that need only the call itself, and no earlier calls."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def call_refusals(call: Classification, policy: Policy, workspace: str) -> Itera
 def agent_refusals(
     call: Classification, policy: Policy, agent: str, environment: str
 ) -> Iterator[Refusal]:
-    """The limits of one agent, which a received span may learn only from its parent."""
+    """Check one agent's limits. They are separate, as only a parent span may name the agent."""
     if (entry := agent_policy(agent, policy)) is None:
         return
     local = entry.environments.get(environment)
@@ -102,9 +102,9 @@ def agent_refusals(
     if limits.network is not None:
         uses_network = {Operation.NET_GET, Operation.NET_POST}.intersection(call.operations)
         named = [host for host in call.hosts if host != ANY_HOST]
-        barred = [host for host in named if not limits.network.match(host)]
+        disallowed = [host for host in named if not limits.network.match(host)]
         unnamed = ANY_HOST in call.hosts or (uses_network and not named)
-        if barred or (unnamed and "*" not in limits.network):
-            where = ", ".join(barred) or "a host that the call does not name"
+        if disallowed or (unnamed and "*" not in limits.network):
+            where = ", ".join(disallowed) or "a host that the call does not name"
             allowed = ", ".join(limits.network) or "no host"
             yield Refusal(Code.NETWORK, f"{who} may not reach {where}. It may reach {allowed}.")

@@ -1,0 +1,110 @@
+"""Where other instrumenters put each fact. In every list, the first key that is present wins.
+
+The collector reads these keys from whole columns, and `TaggingProcessor` from one span at a time.
+To support another instrumenter, add its keys here.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from tierwatch.conventions import attributes as ours
+
+TOOL_MARKERS = {
+    ours.OPERATION: "execute_tool",
+    "mcp.method.name": "tools/call",
+    "openinference.span.kind": "TOOL",
+    "traceloop.span.kind": "tool",
+    "langsmith.span.kind": "tool",
+}
+TOOL_ONLY = (ours.TOOL_NAME, "ai.toolCall.name")
+TOOL_NAME = (*TOOL_ONLY, ours.GEN_AI_TOOL_NAME, "tool.name", "traceloop.entity.name")
+ARGUMENTS = (
+    ours.ARGUMENTS,
+    "ai.toolCall.args",
+    "tool_arguments",
+    "input.value",
+    "gen_ai.prompt",
+    "traceloop.entity.input",
+)
+# Strands puts a call's arguments in an event.
+ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY = "gen_ai.tool.message", "content"
+SESSION = (
+    "gen_ai.conversation.id",
+    "session.id",
+    "langsmith.metadata.thread_id",
+    "mcp.session.id",
+)
+TOOL_CALL_ID = (ours.TOOL_CALL_ID, "ai.toolCall.id", "tool.id")
+RESULT = (
+    ours.RESULT,
+    "ai.toolCall.result",
+    "tool_response",
+    "output.value",
+    "gen_ai.completion",
+    "traceloop.entity.output",
+)
+# Pydantic AI sets this attribute on a call that waits for approval.
+DEFERRED = "pydantic_ai.tool.deferral.name"
+
+AGENT = (ours.AGENT, "agent.name", "langsmith.metadata.lc_agent_name", "ai.telemetry.functionId")
+# OTel's package for OpenAI Agents gives this name to every span but the agent's own.
+PLACEHOLDER_AGENT = "OpenAI Agent"
+# In these conventions, the developer chooses the last part of the key.
+USERS_SESSION_KEY = re.compile(
+    r"(ai\.telemetry\.metadata|traceloop\.association\.properties)"
+    r"\.(session|conversation|thread|chat)_?id",
+    re.IGNORECASE,
+)
+USER = (ours.USER, "enduser.id", "ai.telemetry.metadata.userId", "langsmith.metadata.user_id")
+ENVIRONMENT = (ours.ENVIRONMENT, "deployment.environment")
+# OpenInference for LangChain keeps the agent and the call id in this JSON object.
+METADATA = "metadata"
+
+MODEL = ("gen_ai.response.model", ours.MODEL, "llm.model_name", "ai.model.id")
+PROVIDER = (ours.PROVIDER, "gen_ai.system", "llm.provider", "llm.system")
+TOKENS = {
+    "input_tokens": (
+        ours.INPUT_TOKENS,
+        "gen_ai.usage.prompt_tokens",
+        "llm.token_count.prompt",
+        "ai.usage.inputTokens",
+        "ai.usage.promptTokens",
+    ),
+    "output_tokens": (
+        ours.OUTPUT_TOKENS,
+        "gen_ai.usage.completion_tokens",
+        "llm.token_count.completion",
+        "ai.usage.outputTokens",
+        "ai.usage.completionTokens",
+    ),
+    "cache_read_tokens": (
+        ours.CACHE_READ_TOKENS,
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.details.cache_read_tokens",
+        "llm.token_count.prompt_details.cache_read",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
+    ),
+    "cache_write_tokens": (
+        ours.CACHE_WRITE_TOKENS,
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.details.cache_write_tokens",
+        "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+}
+
+
+def is_tool_call(has: Callable[..., Any], has_value: Callable[[str, str], Any]) -> Any:
+    """The two functions look attributes up. They give a bool for one span, or a mask for many."""
+    found = has(*TOOL_ONLY)
+    for key, marker in TOOL_MARKERS.items():
+        found |= has_value(key, marker)
+    return found
+
+
+def tool_in_span_name(name: str) -> str:
+    """The MCP client names the tool only in the span's name, as in `tools/call read_file`."""
+    return name.rpartition(" ")[2]
