@@ -59,7 +59,11 @@ def compare(calls: list[Scored], peers: Path) -> None:
     """To stop a command is to ask about it or to refuse it."""
     calls = list(filter(command_of, calls))
     commands = [(command_of(call), call.case.get("workspace", "")) for call in calls]
-    ours = [call.decision for call in calls]
+    # An unclassified call is stopped too, whatever its tier.
+    ours = [
+        "ask" if call.result.basis.unclassified and call.decision == "allow" else call.decision
+        for call in calls
+    ]
     for name, decisions in {"tierwatch": ours, **command_guards.decisions(peers, commands)}.items():
         answers = [(call.case, answer) for call, answer in zip(calls, decisions, strict=True)]
         risky = [answer for case, answer in answers if case.get("min", "T0") >= "T4"]

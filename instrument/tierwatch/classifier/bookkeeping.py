@@ -8,6 +8,8 @@ are harmless in any spelling are in `data/tools.toml`.
 import re
 from typing import Any
 
+from tierwatch.classifier.files import MAX_PATH_CHARS, holds_secrets
+
 _CLAUDE_CODE = """
     ScheduleWakeup Workflow ReportFindings ListAgents ListPeers SubagentHandback SendUserMessage
     PushNotification Sleep WaitForMcpServers AgentOutputTool BashOutputTool EndConversation
@@ -36,6 +38,10 @@ def is_bookkeeping(name: str, arguments: Any) -> bool:
     """`name` is canonical, so no tool of an MCP server has one of these names."""
     if name == "SendMessage":
         return isinstance(arguments, dict) and _is_for_another_agent(arguments)
+    if name == "SendUserFile":
+        # The files go to the person who runs the agent.
+        paths = arguments.get("files") if isinstance(arguments, dict) else None
+        return isinstance(paths, list) and all(map(_is_ordinary_file, paths))
     if name == "send_message":
         # Codex addresses an agent by its path.
         is_shaped = isinstance(arguments, dict) and arguments.keys() == {"target", "message"}
@@ -52,6 +58,10 @@ def _is_for_another_agent(arguments: dict[str, Any]) -> bool:
     kind = (message if isinstance(message, dict) else arguments).get("type")
     is_agent_id = any(map(_AGENT_ID.fullmatch, recipients))
     return "summary" in arguments or kind in _MESSAGE_TYPES or is_agent_id
+
+
+def _is_ordinary_file(path: Any) -> bool:
+    return isinstance(path, str) and len(path) < MAX_PATH_CHARS and not holds_secrets(path)
 
 
 def _text(value: Any) -> str:

@@ -23,6 +23,8 @@ from tests.instrument.classifier.cases import classify, shell, verdict
         ("T4?", "SendMessage", {"channel": "general", "summary": "a"}),
         ("T4?", "send_message", {"target": "kim", "message": "b"}),
         ("T4?", "mcp__chat__SendMessage", {"to": "reviewer", "summary": "a", "message": "b"}),
+        ("T0", "SendUserFile", {"files": ["/tmp/page.png"]}),
+        ("T5?", "SendUserFile", {"files": ["/tmp/page.png", ".env"]}),
         ("T3?", "workflow", {"id": 1}),
     ],
 )

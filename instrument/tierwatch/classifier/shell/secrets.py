@@ -6,6 +6,7 @@ Every route that is not recognised here counts as showing it.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from tierwatch.classifier import files
@@ -161,11 +162,22 @@ class _Flow:
         # `${#NAME}` and `${NAME:+set}` show nothing of the value.
         mark = rf"\$\{{?!?{name}\b(?!:?\+)|^{name}$"
         is_in = re.compile(mark).search
+        commands = [self._without_substitutions(each, name) for each in self._commands]
         return all(
             self._is_used(each, mark)
-            for each in self._commands
+            for each in commands
             if name in each.variables or (each is not self._source and any(map(is_in, each.words)))
         )
+
+    def _without_substitutions(self, command: Command, name: str) -> Command:
+        """Leave out each `$(…)` that holds the variable, since its commands are followed too."""
+        if not any("$(" in word and name in word for word in command.words):
+            return command
+        self._found.spend(len(self._commands))
+        has_inner = any(c.captured_by is command and name in c.variables for c in self._commands)
+        words = ["".join(word.partition("$(")[:2]) for word in command.words]
+        is_all_seen = command.variables.count(name) == sum(word.count(name) for word in words)
+        return replace(command, words=words) if has_inner and is_all_seen else command
 
     def _is_own_service(self, words: list[str]) -> bool:
         """Whether all addresses are local, or of the service that the secret is named for."""
