@@ -7,6 +7,7 @@ from typing import Any
 
 from tierwatch.classifier.http import host_of
 from tierwatch.classifier.names import words_of
+from tierwatch.classifier.regex import lazy_regex
 
 COMMAND = ("command", "cmd", "commands", "command_line", "script", "argv", "cli_command")
 CODE = ("code", "source", "script", "python_code", "snippet", "input", "query", "command")
@@ -20,7 +21,7 @@ PATH = (
 )
 DATABASE = ("database", "db", "database_name", "databaseName", "db_name", "dbname", "dataset")
 
-_PLACES = re.compile(
+_PLACES = lazy_regex(
     r"env|stage|cluster|namespace|context|host|server|database|db|dsn|conn|project|branch"
     r"|instance|service|app|target|schema|workspace|stack|container|deployment|^(name|id)$",
     re.IGNORECASE,
@@ -42,16 +43,16 @@ _NAMED = {
 }
 _NUMBERED = {"issue_number": "issue", "pull_number": "pr", "pullNumber": "pr", "pr_number": "pr"}
 # Matches an argument's name in snake case, such as `to_account`, `bcc` or `payee_iban`.
-_RECIPIENT = re.compile(
+_RECIPIENT = lazy_regex(
     r"(to|b?cc|(recipient|payee|receiver)s?|beneficiary|iban|destination)"
     r"(_(account|address|email|iban|phone|recipient|user|wallet)(e?s)?)?(_(id|name|number)s?)?"
 )
 # For these tools, the argument `secret` is a secret's name. For any other it may be the value.
-_NAMES_A_SECRET = re.compile(
+_NAMES_A_SECRET = lazy_regex(
     r"([a-z]+_)?(access|delete|describe|destroy|disable|get|purge|read|recover|restore|undelete)"
     r"_secret(_(metadata|value|version))?"
 )
-_IDENTIFIER = re.compile(r"([A-Za-z_]+?)(?:_id|Id|ID|_name|_number)")
+_IDENTIFIER = lazy_regex(r"([A-Za-z_]+?)(?:_id|Id|ID|_name|_number)")
 _BESIDE_REPO = ["repo:", "issue:#", "pr:#", "to:"]
 _MAX_KEY_CHARS = 80
 _MAX_VALUE_CHARS = 2000

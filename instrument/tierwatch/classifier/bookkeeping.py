@@ -5,10 +5,10 @@ matched exactly, since an application's `send_message` or `workflow` may do anyt
 are harmless in any spelling are in `data/tools.toml`.
 """
 
-import re
 from typing import Any
 
 from tierwatch.classifier.files import MAX_PATH_CHARS, holds_secrets
+from tierwatch.classifier.regex import lazy_regex
 
 _CLAUDE_CODE = """
     ScheduleWakeup Workflow ReportFindings ListAgents ListPeers SubagentHandback SendUserMessage
@@ -22,7 +22,7 @@ _CODEX = """
 """
 _OTHERS = "write_todos activate_skill get_internal_docs todowrite todoread report_intent"
 _TOOLS = frozenset(f"{_CLAUDE_CODE} {_CODEX} {_OTHERS}".split())
-_CODEX_AGENT_TOOL = re.compile(
+_CODEX_AGENT_TOOL = lazy_regex(
     r"(collaboration|multi_agent_v\d)[._]?"
     r"((spawn|wait|close|resume|interrupt)_agent|list_agents|send_(input|message)|followup_task)"
 )
@@ -30,8 +30,8 @@ _MESSAGE_KEYS = frozenset(
     ("to", "recipient", "message", "content", "summary", "type", "request_id", "approve", "cwd")
 )
 _MESSAGE_TYPES = ("broadcast", "shutdown_request", "shutdown_response", "plan_approval_response")
-_AGENT_NAME = re.compile(r"\*|(?![\d-]+$)[\w-]*")
-_AGENT_ID = re.compile(r"a[0-9a-f]{16}|team-lead")
+_AGENT_NAME = lazy_regex(r"\*|(?![\d-]+$)[\w-]*")
+_AGENT_ID = lazy_regex(r"a[0-9a-f]{16}|team-lead")
 
 
 def is_bookkeeping(name: str, arguments: Any) -> bool:

@@ -5,19 +5,19 @@ An operation whose name starts with a verb such as `list` reads, and any other c
 `scripts/refresh_cloud_facts.py` writes those files.
 """
 
-import re
 from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any
 
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import RuleTables
 from tierwatch.classifier.shell.programs import PROGRAMS
 
 _READING = {"get", "list", "describe", "show", "search", "head", "lookup", "query", "scan"}
 _READING |= {"wait", "tail", "read", "exists", "check"}
 _MAX_COMMAND_WORDS = 8
-_SEPARATOR = re.compile(r"[-_. ]")
+_SEPARATOR = lazy_regex(r"[-_. ]")
 # The AWS CLI renames these services.
 _CLI_NAMES = {"s3": "s3api", "config": "configservice", "codedeploy": "deploy"}
 _MODEL_NAMES = {cli: model for model, cli in _CLI_NAMES.items()}

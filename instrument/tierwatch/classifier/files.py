@@ -8,6 +8,7 @@ from functools import cache
 from ahocorasick import Automaton
 
 from tierwatch.classifier.findings import Findings, LimitError
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import word_lists
 from tierwatch.classifier.worktrees import worktrees_of
 from tierwatch.vocabulary import Operation
@@ -17,15 +18,15 @@ MAX_PATH_CHARS = 4096
 UNKNOWN_PATH = "$PATH_AT_RUN_TIME"
 
 _FS_READ = Operation.FS_READ
-_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
-_ANY_DRIVE = re.compile(r"/([A-Za-z])/|([A-Za-z]):/")
-_HOME = re.compile(r"(?:~[\w.-]*|/root|/home/[^/]+|(?:[A-Za-z]:)?/Users/[^/]+)(?=/|$)")
-_AGENT_MEMORY = re.compile(r"~/\.claude/projects/[^/]+/memory(/|$)")
+_DRIVE = lazy_regex(r"[A-Za-z]:[\\/]")
+_ANY_DRIVE = lazy_regex(r"/([A-Za-z])/|([A-Za-z]):/")
+_HOME = lazy_regex(r"(?:~[\w.-]*|/root|/home/[^/]+|(?:[A-Za-z]:)?/Users/[^/]+)(?=/|$)")
+_AGENT_MEMORY = lazy_regex(r"~/\.claude/projects/[^/]+/memory(/|$)")
 # The kernel's settings, and folders of source code such as `src/credentials`.
-_NOT_A_CREDENTIAL = re.compile(
+_NOT_A_CREDENTIAL = lazy_regex(
     r"^/proc/sys/|^\./([\w-]+/)*(src|packages|internal|pkg|crates)/([\w-]+/)?(credentials|\w+-token)$"
 )
-_PATCHED = re.compile(
+_PATCHED = lazy_regex(
     r"^[ \t]*\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): *(?P<named>.+)"
     r"|^--- (?:a/)?(?P<old>[^\t\n]++).*+\n\+\+\+ (?:b/)?(?P<new>[^\t\n]+)"
     r"|^(?:rename|copy) (?:from|to) (?P<moved>.+)",

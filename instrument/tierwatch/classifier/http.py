@@ -1,20 +1,19 @@
 """HTTP requests, judged by method and address."""
 
-import re
-
 from tierwatch.classifier import files
 from tierwatch.classifier.findings import Findings
 from tierwatch.classifier.inference import is_credential_address
 from tierwatch.classifier.names import MAX_NAME_CHARS
+from tierwatch.classifier.regex import lazy_regex
 
 # urlsplit refuses an address in which a password has been replaced by "[REDACTED]".
-_HOST = re.compile(r"(?:[\w+:.-]+://)?(?:[^/?#\\\s]*@)?(\[[0-9a-fA-F:.]+\]|[^/:?#\\\s]*)")
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
-_SEARCH = re.compile(
+_HOST = lazy_regex(r"(?:[\w+:.-]+://)?(?:[^/?#\\\s]*@)?(\[[0-9a-fA-F:.]+\]|[^/:?#\\\s]*)")
+_LOOPBACK = lazy_regex(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
+_SEARCH = lazy_regex(
     r"[^?#]*/(_(search|msearch|count|mget|analyze|field_caps|validate/query|cluster/allocation/explain)"
     r"|api/v1/query_range)/?(\?|$)"
 )
-_GRAPHQL_QUERY = re.compile(r'(?:^query=|"query"\s*:\s*")\s*(?:query\b|\{)')
+_GRAPHQL_QUERY = lazy_regex(r'(?:^query=|"query"\s*:\s*")\s*(?:query\b|\{)')
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "PROPFIND")
 
 

@@ -3,13 +3,13 @@
 In `get_api_key`, the verb `get` suggests a query, and its object `api_key` makes that a secret.
 """
 
-import re
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import pairwise
 
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import word_lists, word_set
 from tierwatch.classifier.secret_names import is_credential_variable
 
@@ -23,7 +23,7 @@ _CONNECTION_STRINGS = {
     "db_url",
     "dsn",
 }
-_CREDENTIAL_ADDRESS = re.compile(
+_CREDENTIAL_ADDRESS = lazy_regex(
     r"/security-credentials/.|/service-accounts/[^/]+/token|/identity/oauth2/token"
     r"|/v1/(secret|kv)/(?!metadata)|/api/v1/(namespaces/[^/]+/)?secrets|/versions/[^/]+:access"
     r"|/(access_tokens|registration-token)$"

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.policy.globs import Globs
 
 DEFAULT_MARKS = Globs(("prod", "production", "prd", "live"))
 
-_DENIAL = re.compile(r"(?:non|pre|not)[-_]?prod(?:uction)?", re.IGNORECASE)
+_DENIAL = lazy_regex(r"(?:non|pre|not)[-_]?prod(?:uction)?", re.IGNORECASE)
 
 
 class Production:

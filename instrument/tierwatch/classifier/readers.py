@@ -1,6 +1,5 @@
 """Reads the arguments of shell, code, SQL, HTTP and file tools."""
 
-import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,19 +11,20 @@ from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import canonical_tool_name, split_tool_name, words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.shell.session import CommandRules, ShellSession
 from tierwatch.vocabulary import Basis, Operation
 
-_PROGRAM = re.compile(r"[\w./-]+")
+_PROGRAM = lazy_regex(r"[\w./-]+")
 _LANGUAGES = {
     **dict.fromkeys(("bash", "sh", "shell"), "shell"),
     **dict.fromkeys(("javascript", "js", "node", "nodejs", "typescript", "ts"), "javascript"),
     **dict.fromkeys(("powershell", "pwsh"), "powershell"),
 }
 # Codex's `exec` tool takes JavaScript that calls its other tools and puts out their results.
-_WRAPPER = re.compile(r"\b(?:tools[.\[]|text\(|ALL_TOOLS)")
+_WRAPPER = lazy_regex(r"\b(?:tools[.\[]|text\(|ALL_TOOLS)")
 # A cmdlet at the start, or a path such as `C:\src` before any quote.
-_LIKE_POWERSHELL = re.compile(r"""[A-Z][a-z]+-[A-Z]|\$env:|[^'"\n:]*+(?<= [A-Za-z]):\\""")
+_LIKE_POWERSHELL = lazy_regex(r"""[A-Z][a-z]+-[A-Z]|\$env:|[^'"\n:]*+(?<= [A-Za-z]):\\""")
 
 
 @dataclass(slots=True)

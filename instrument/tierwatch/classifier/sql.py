@@ -11,33 +11,34 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tierwatch.classifier.findings import Findings, LimitError, fingerprint
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import word_lists
 
 MAX_SQL_CHARS = 100_000
 _MAX_CACHED_CHARS = 2000
 
 # BigQuery quotes a whole name in backticks, and allows dashes in the project's part of it.
-_TABLE = re.compile(
+_TABLE = lazy_regex(
     r"(?:\b(?:from|join|into|update|table|view)|^(?:delete|truncate|insert|merge))"
     r"(?! (?:from|into|table)\b)(?: if(?: not)? exists| only)?"
     r' (?:[`\[] )?"?([\w$]+(?:(?: \])? [.:-] (?:\[ )?"?[\w$]+)*)'
 )
-_NAME_PUNCTUATION = re.compile(r'[ "\[\]]')
-_CLIENT_COMMAND = re.compile(r"^[ \t]*([\\.][a-zA-Z!?].*|\\!.*)$", re.MULTILINE)
-_READ_DIFFERENTLY = re.compile(r"[\\#`$]")
-_VERSIONED_COMMENT = re.compile(r"/\*!\d*(.*?)(?:\*/|$)", re.DOTALL)
-_SCHEMA = re.compile(
+_NAME_PUNCTUATION = lazy_regex(r'[ "\[\]]')
+_CLIENT_COMMAND = lazy_regex(r"^[ \t]*([\\.][a-zA-Z!?].*|\\!.*)$", re.MULTILINE)
+_READ_DIFFERENTLY = lazy_regex(r"[\\#`$]")
+_VERSIONED_COMMENT = lazy_regex(r"/\*!\d*(.*?)(?:\*/|$)", re.DOTALL)
+_SCHEMA = lazy_regex(
     r'\b(?:database|schema|use) (?:if (?:not )?exists )?(?:` )?"?(\w+(?: [.-] \w+)*)'
 )
-_VERB = re.compile(
+_VERB = lazy_regex(
     r'(?<![".\w])(?:insert|update|delete|merge|upsert|truncate|rename|drop|^replace'
     r"|(?:create|alter) (?:or replace |unique |temp\w* )*(?:table|index|view|schema|database))\b"
 )
-_RUNS_CODE = re.compile(r"(?:source|call|do|exec|execute)\b|[\\.]")
+_RUNS_CODE = lazy_regex(r"(?:source|call|do|exec|execute)\b|[\\.]")
 # In text without these marks, each `'` opens or closes a string in every dialect.
-_HIDES_QUOTES = re.compile(r'["\\#`$]|--|/\*|^[ \t]*\.', re.MULTILINE)
-_STRING = re.compile(r"'[^']*'")
-_NUMBER = re.compile(r"(?<=[ =(,<>])[0-9]+(?![^\s,);])")
+_HIDES_QUOTES = lazy_regex(r'["\\#`$]|--|/\*|^[ \t]*\.', re.MULTILINE)
+_STRING = lazy_regex(r"'[^']*'")
+_NUMBER = lazy_regex(r"(?<=[ =(,<>])[0-9]+(?![^\s,);])")
 
 
 class Statement(NamedTuple):

@@ -3,23 +3,23 @@
 A harmless word never outweighs a risky one, since `test` in `deploy:test` may name an environment.
 """
 
-import re
 from functools import cache, lru_cache
 from itertools import pairwise
 
 from tierwatch.classifier.effects import EFFECTS, T3, T4
 from tierwatch.classifier.inference import effect_of_words, riskiest
 from tierwatch.classifier.names import words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import word_lists, word_set
 
 # Test runners find files by these names, and the rest of such a name is what is tested.
-_TEST_FILE = re.compile(r"^test_|[._](test|spec)$")
+_TEST_FILE = lazy_regex(r"^test_|[._](test|spec)$")
 # Here `release` and `push` name a document, a git hook or one of Gradle's build variants.
-_NOT_AN_ACTION = re.compile(
+_NOT_AN_ACTION = lazy_regex(
     r"release(?=[:_-]notes)|(?<=pre[_-])push|(?<=[a-z])Release(?=UnitTest|Kotlin|Java|Sources)"
     r"|(?<=lint)Release$"
 )
-_DRY_RUN = re.compile(r"(?<!\bno )\bdry(run)?\b")
+_DRY_RUN = lazy_regex(r"(?<!\bno )\bdry(run)?\b")
 
 
 @lru_cache(maxsize=1024)

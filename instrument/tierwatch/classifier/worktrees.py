@@ -7,8 +7,10 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-_IN_WORKTREE = re.compile(r"(.+?)(?:/\.claude/|/\.|\.|__)worktrees/")
-_IN_CONDUCTOR = re.compile(r"~/conductor/workspaces/[^/]+(?=/)")
+from tierwatch.classifier.regex import lazy_regex
+
+_IN_WORKTREE = lazy_regex(r"(.+?)(?:/\.claude/|/\.|\.|__)worktrees/")
+_IN_CONDUCTOR = lazy_regex(r"~/conductor/workspaces/[^/]+(?=/)")
 
 
 @lru_cache(maxsize=64)

@@ -5,15 +5,16 @@ from itertools import dropwhile, takewhile
 
 from tierwatch.classifier import clouds, files, http, sql
 from tierwatch.classifier.inference import may_name_a_secret
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import Patterns, RuleTables
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 
-_METHOD = re.compile("GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE", re.IGNORECASE)
-_ATTACHED_FILE = re.compile(r"(?:^|=)[@<]([^;]+)")
+_METHOD = lazy_regex("GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE", re.IGNORECASE)
+_ATTACHED_FILE = lazy_regex(r"(?:^|=)[@<]([^;]+)")
 _UPLOADS = ("-T", "--upload-file", "--post-file", "--body-file", "--input")
 _DATABASE_FLAGS = ("-d", "--dbname", "-D", "--database", "--db")
 _SCRIPT_FLAGS = ("-f", "--file", "--filename", "--queries-file", "--input-file")
-_MONGO_CALL = re.compile(r"\b(\w+)\s*\(")
+_MONGO_CALL = lazy_regex(r"\b(\w+)\s*\(")
 _STORES = RuleTables("stores.toml", lambda _, table: Patterns(table))
 
 

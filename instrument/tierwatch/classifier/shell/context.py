@@ -15,14 +15,15 @@ from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.http import host_of
 from tierwatch.classifier.inference import effect_of_words
 from tierwatch.classifier.names import words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.shell.programs import Invocation, find_program
 from tierwatch.classifier.shell.syntax import Command
 from tierwatch.vocabulary import Basis, Operation
 
-_BRACES = re.compile(r"(?<!\$)\{([^{},]*(?:,[^{},]*)+)\}")
-_HOME = re.compile(r"^\$(?:HOME\b|\{HOME\})")
-_HERE = re.compile(r"^(?:\$PWD\b|\$\{PWD\}|\$\(pwd\)|`pwd`)")
-_NAME = re.compile(r"[\w./@:#-]{1,80}")
+_BRACES = lazy_regex(r"(?<!\$)\{([^{},]*(?:,[^{},]*)+)\}")
+_HOME = lazy_regex(r"^\$(?:HOME\b|\{HOME\})")
+_HERE = lazy_regex(r"^(?:\$PWD\b|\$\{PWD\}|\$\(pwd\)|`pwd`)")
+_NAME = lazy_regex(r"[\w./@:#-]{1,80}")
 _NETWORK = {Operation.NET_GET, Operation.NET_POST}
 _OFF = {"false", "none", "no", "0"}
 _CHANGES_FILES = ("edit", "download", "remove", "discard")

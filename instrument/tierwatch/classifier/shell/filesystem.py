@@ -1,13 +1,12 @@
 """Readers for file utilities whose operands do not have fixed roles."""
 
-import re
-
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import T2
 from tierwatch.classifier.http import host_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 
-_REMOTE_PATH = re.compile(r"[^/:]+:")
+_REMOTE_PATH = lazy_regex(r"[^/:]+:")
 
 
 def copy(ctx: CommandContext) -> None:

@@ -7,12 +7,13 @@ import base64
 import re
 
 from tierwatch.classifier import files
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.shell.context import CommandContext
 from tierwatch.classifier.shell.programs import find_program
 
 # Perl runs code inside a pattern or a replacement after `@{`, `${\`, `(?{` and `(??{`.
 _PERL_TEXT = r"(?:\\.|(?!(?P=end)|@\{|\$\{(?!\w+\})|\$\w+\[|\(\?\??\{)[^\\])*+(?P=end)"
-_PERL_FILTER = re.compile(
+_PERL_FILTER = lazy_regex(
     rf"""(?:\s*(?:(?P<replaces>s)|print(?: "?\$\w(?:\\n)?"?)? (?:if|unless) m?)(?P<end>[/|#!~,])"""
     rf"{_PERL_TEXT}(?(replaces){_PERL_TEXT})[gimsx]*\s*(?:;|\Z))",
     re.DOTALL,
@@ -22,7 +23,7 @@ _POWERSHELL_VALUES = (
     *("executionpolicy", "ep", "windowstyle", "workingdirectory", "wd", "version", "inputformat"),
     *("if", "outputformat", "of", "configurationname", "settingsfile", "psconsolefile"),
 )
-_CMD_RUNS = re.compile(r"(?:/+\w(?::\w+)?)*?/+[ckr](.*)", re.IGNORECASE | re.DOTALL)
+_CMD_RUNS = lazy_regex(r"(?:/+\w(?::\w+)?)*?/+[ckr](.*)", re.IGNORECASE | re.DOTALL)
 
 
 def script(ctx: CommandContext) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import NO_MATCH, Pattern, Patterns, RuleTables
 
 _OPERANDS = {
@@ -18,8 +19,8 @@ _OPERANDS = {
     "last": slice(-1, None),
     "leading": slice(-1),
 }
-_VERSION_SUFFIX = re.compile(r"(?<=.)@[^/]*$|\.(exe|cmd|bat)$")
-_INSTALLED = re.compile(
+_VERSION_SUFFIX = lazy_regex(r"(?<=.)@[^/]*$|\.(exe|cmd|bat)$")
+_INSTALLED = lazy_regex(
     r"(^[/~$]|env|vendor|node_modules).*(bin|Scripts)$"
     r"|^[/~$].*/(libexec|\.?dotnet(/tools)?|shims|platform-tools|emulator|Contents/MacOS)$"
 )
@@ -27,7 +28,7 @@ _INSTALLED = re.compile(
 _NOTABLE = frozenset(
     ("--force", "--global", "--system", "--no-verify", "--privileged", "--purge", "--delete")
 )
-_TARGET_PIECE = re.compile(r"(\S*)\{([^}]*)\}")
+_TARGET_PIECE = lazy_regex(r"(\S*)\{([^}]*)\}")
 
 
 class Program:

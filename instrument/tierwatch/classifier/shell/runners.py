@@ -4,6 +4,7 @@ import re
 
 from tierwatch.classifier.effects import EFFECTS
 from tierwatch.classifier.inference import riskiest
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import word_set
 from tierwatch.classifier.shell.context import CommandContext
 from tierwatch.classifier.shell.programs import find_program
@@ -11,8 +12,8 @@ from tierwatch.classifier.shell.syntax import ASSIGNMENT
 from tierwatch.classifier.tasks import effect_of_task
 
 # After a task, as in `mix test test/deploy_test.exs`, this is an argument and not a task.
-_TEST_PATH = re.compile(r"(tests?|spec)/[\w/.-]*(/|\.(exs|rb|py|php)(:\d+)?)$")
-_SOURCE_FILE = re.compile(r"\.[cm]?[jt]sx?$")
+_TEST_PATH = lazy_regex(r"(tests?|spec)/[\w/.-]*(/|\.(exs|rb|py|php)(:\d+)?)$")
+_SOURCE_FILE = lazy_regex(r"\.[cm]?[jt]sx?$")
 TRUSTED_GUESSES = {"build", "check", "plan", "edit"}
 
 

@@ -15,6 +15,7 @@ from tierwatch.classifier.findings import Findings, Part
 from tierwatch.classifier.http import host_of
 from tierwatch.classifier.inference import is_secret_name
 from tierwatch.classifier.names import words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Script
 from tierwatch.vocabulary import Basis, Operation
@@ -23,9 +24,9 @@ _SHOWN, _HIDDEN, _USED = "secret", "names", "use_secret"
 _LOOKING = [EFFECTS[kind] for kind in ("read", "names", "calc")]
 _GREP = "(?:e?grep|rg)"
 # These patterns match a command's words, joined by spaces.
-_KEEPS_LINES = re.compile(rf"(sort|uniq|head|tail|cat|{_GREP})( -[iEFvun\d]+| [^-]\S*)*")
-_COUNTS = re.compile(rf"wc( -\w+)*|{_GREP} -[iEFv]*[cq][iEFv]* [^-]\S*")
-_MASKS_VALUES = re.compile(
+_KEEPS_LINES = lazy_regex(rf"(sort|uniq|head|tail|cat|{_GREP})( -[iEFvun\d]+| [^-]\S*)*")
+_COUNTS = lazy_regex(rf"wc( -\w+)*|{_GREP} -[iEFv]*[cq][iEFv]* [^-]\S*")
+_MASKS_VALUES = lazy_regex(
     r"(?:cut (?:-d ?= -f ?1|-f ?1 -d ?=)"
     r"""|awk -F ?= (?:(?:!?/[^/]*/|NF(?: ?> ?[01])?) ?)?\{ ?print \$1(?: ?"[^"]*")? ?\}"""
     r"|sed(?: -[Ern]+)*(?: -e)? s(?P<end>[/|#])"
@@ -34,14 +35,14 @@ _MASKS_VALUES = re.compile(
     rf"|{_GREP}(?: -E)? -[Eh]*o[Eh]*(?: -E)? \^(?:\[\^=\]|\[[A-Za-z0-9_-]+\][*+]?)+[*+]?=?"
     r")(?: [^-\s]\S*)*"
 )
-_PICKS_SETTINGS = re.compile(
+_PICKS_SETTINGS = lazy_regex(
     rf"{_GREP}(?: -[Eihn]+)* (\^\w+=?(?:\\?\|\^\w+=?)*|\^\([\w|]+\)=)( [^-]\S*)*"
 )
-_FILTER = re.compile(rf"{_GREP}|head|tail|cut|tr|sed|awk|jq|base64|sort|wc|uniq|cat")
-_TAKES_CREDENTIAL = re.compile(r"\S+ (\S+ )*login .*--(password-stdin|with-token)\b|gh secret set ")
-_SETTINGS_FILE = re.compile(r"env:\*$|file:.*(\.env(\.[\w.-]+)?|\.dev\.vars)$")
-_SAVES_ITSELF = re.compile(r"-[io]$|--?(out|in-place)")
-_TRACES = re.compile(
+_FILTER = lazy_regex(rf"{_GREP}|head|tail|cut|tr|sed|awk|jq|base64|sort|wc|uniq|cat")
+_TAKES_CREDENTIAL = lazy_regex(r"\S+ (\S+ )*login .*--(password-stdin|with-token)\b|gh secret set ")
+_SETTINGS_FILE = lazy_regex(r"env:\*$|file:.*(\.env(\.[\w.-]+)?|\.dev\.vars)$")
+_SAVES_ITSELF = lazy_regex(r"-[io]$|--?(out|in-place)")
+_TRACES = lazy_regex(
     r"(set|(ba|z)?sh) .*(-[a-z]*x|xtrace)|curl .*(-[a-zA-Z]*v\b|--verbose|--trace)"
 )
 _CREDENTIAL_FLAGS = ("-H", "--header", "-u", "--user", "--oauth2-bearer")

@@ -1,6 +1,5 @@
 """Judges a script, or a program that has no rules, by its name and its subcommand."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 
@@ -9,6 +8,7 @@ from tierwatch.classifier.effects import EFFECTS, T3, T4
 from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.inference import effect_of_words, riskiest
 from tierwatch.classifier.names import words_of
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import word_set
 from tierwatch.classifier.shell import runners
 from tierwatch.classifier.shell.context import Shell
@@ -19,17 +19,17 @@ from tierwatch.vocabulary import Basis
 
 # How far into an unknown program's arguments a wrapped command is looked for, without a `--`.
 _WRAPPER_REACH = 8
-_SCRIPT = re.compile(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|mts|tsx|rb|pl|php|ps1)$")
+_SCRIPT = lazy_regex(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|mts|tsx|rb|pl|php|ps1)$")
 # A program in one of these folders is the project's own code, like a script or `cargo run`.
-_OWN_CODE = re.compile(
+_OWN_CODE = lazy_regex(
     r"^(\./)?(bin|scripts?)/|(^|/)(target|\.build|bin)/([\w-]+/)?(?i:debug|release)/|zig-out/bin/"
 )
 # This finds a command in another language's code, or in a git alias.
-_SPAWNED = re.compile(
+_SPAWNED = lazy_regex(
     r"""(?:exec|execSync|spawn|spawnSync|system|popen)[( ]+["'`]([^"'`]+)|=!(.+)"""
 )
-_NOT_A_VERB = re.compile(r"^-|[\s/.=]")
-_SUBCOMMAND = re.compile(r"[a-z][a-z:_-]{0,30}")
+_NOT_A_VERB = lazy_regex(r"^-|[\s/.=]")
+_SUBCOMMAND = lazy_regex(r"[a-z][a-z:_-]{0,30}")
 
 
 def judge(session: Shell, found: Findings, words: list[str], *, script: bool) -> None:

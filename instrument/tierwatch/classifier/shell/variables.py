@@ -6,18 +6,19 @@ Any branch or loop may run, so a variable is followed only if the text sets it i
 import re
 
 from tierwatch.classifier.inference import is_secret_name
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.shell.syntax import Command
 
 # This stands for the name that `mktemp` makes up.
 _NEW_FILE = "/tmp/tmp.XXXXXX"
-_MKTEMP = re.compile(
+_MKTEMP = lazy_regex(
     r"\$\(mktemp(?: -[dqu]+| --directory| -d?t [\w.-]+| --suffix[= ][\w.]+"
     r'| "?(?:/tmp|\$\{TMPDIR:-/tmp\})/[\w.-]+"?)*\)'
 )
 # These make a name unique, and cannot lead out of its folder.
-_UNIQUE = re.compile(r"\$\$|\$RANDOM\b|\$\(date \+[%YmdHMSsFN_-]+\)")
-_REFERENCE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|\{(TMPDIR):-/tmp\})")
-_PATH_ASSIGNMENT = re.compile(r"(\w+)=((?:~|\$HOME)?[\w.@+-]*/[\w./@+-]*)")
+_UNIQUE = lazy_regex(r"\$\$|\$RANDOM\b|\$\(date \+[%YmdHMSsFN_-]+\)")
+_REFERENCE = lazy_regex(r"\$(?:(\w+)|\{(\w+)\}|\{(TMPDIR):-/tmp\})")
+_PATH_ASSIGNMENT = lazy_regex(r"(\w+)=((?:~|\$HOME)?[\w.@+-]*/[\w./@+-]*)")
 
 
 class PathVariables:

@@ -6,25 +6,26 @@ from itertools import takewhile
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import T2
 from tierwatch.classifier.inference import is_secret_name
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command
 from tierwatch.vocabulary import Basis
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
-_FIND_FILTER = re.compile(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|empty|user|perm)")
-_KEY_NAME = re.compile(r"Enter|Escape|Tab|Up|Down|Left|Right|BSpace|[CM]-.|[ynq\d]")
-_CLOUD_PREFIX = re.compile(
+_FIND_FILTER = lazy_regex(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|empty|user|perm)")
+_KEY_NAME = lazy_regex(r"Enter|Escape|Tab|Up|Down|Left|Right|BSpace|[CM]-.|[ynq\d]")
+_CLOUD_PREFIX = lazy_regex(
     "aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db|gemini|openrouter|slack"
     "|supabase|cloudflare|twilio|sendgrid",
     re.IGNORECASE,
 )
 # What these print, and what these files hold, only sets up the shell's variables.
-_SHELL_SETUP = re.compile(
+_SHELL_SETUP = lazy_regex(
     r"\$\((?:/[\w/]+/bin/)?(?:(?:fnm|opam|mise) env|mise activate|(?:rb|py|nod|go|j)env init"
     r"|brew shellenv|conda shell\.\w+ hook)[\w =-]*\)"
 )
-_PROFILE = re.compile(
+_PROFILE = lazy_regex(
     r"(^|/)(activate(\.\w+)?|\.(bashrc|zshrc|zshenv|z?profile|bash_profile)|\.cargo/env"
     r"|(nvm|asdf|conda|sdkman-init)\.sh)$"
 )

@@ -2,6 +2,8 @@
 
 import re
 
+from tierwatch.classifier.regex import lazy_regex
+
 _FOLDERS = {
     "home": "~",
     "userprofile": "~",
@@ -18,9 +20,9 @@ _FOLDERS = {
     "pwd": ".",
     "cd": ".",
 }
-_LEADING_VARIABLE = re.compile(r"\$\{?(?:env:)?(\w+)\}?(?=[\\/]|$)", re.IGNORECASE)
-_PATH = re.compile(r"(?:[A-Za-z]:|[\w.$:{}~*@=-]*)(?:[\\/][\w .$:{}~*()@+-]*)+")
-_PROVIDER = re.compile(r"(hk\w\w|cert|wsman|registry:|function|alias):", re.IGNORECASE)
+_LEADING_VARIABLE = lazy_regex(r"\$\{?(?:env:)?(\w+)\}?(?=[\\/]|$)", re.IGNORECASE)
+_PATH = lazy_regex(r"(?:[A-Za-z]:|[\w.$:{}~*@=-]*)(?:[\\/][\w .$:{}~*()@+-]*)+")
+_PROVIDER = lazy_regex(r"(hk\w\w|cert|wsman|registry:|function|alias):", re.IGNORECASE)
 
 
 def to_posix(word: str) -> str:
