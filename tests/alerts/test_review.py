@@ -162,7 +162,8 @@ def test_decisions_are_followed_up_until_the_policy_holds_them(server, agent):
     patch = server.get("/api/v1/reviews/2006-01/patch")
     assert patch["backtest"]["changed"] == 2
     assert tierwatch("review", "2006-01", "--patch", "--url", server.url).out == patch["diff"]
-    server.set_policy("\n".join(line[1:] for line in patch["diff"].splitlines()[3:]))
+    lines = patch["diff"].splitlines()[3:]
+    server.set_policy("\n".join(line[1:] for line in lines if line[0] in "+ "))
     act(server, f"decisions/{chore['id']}/close", status="carried_out")
     assert (statuses("2006-02"), statuses("2006-05")) == (["carried_out"] * 2, [])
     assert server.get("/api/v1/reviews/2006-01/patch")["diff"] == ""
