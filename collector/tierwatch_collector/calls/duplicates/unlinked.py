@@ -88,6 +88,7 @@ def may_have_duplicate(calls: Columns) -> Mask:
 
 def find_superseded(runs: RevisedRuns) -> Mask:
     """The new `superseded` column. Only the calls that a change can affect are compared again."""
+    # A call is dirty if it changed, or if a call with which it would be compared changed.
     dirty, pairs = runs.changed.copy(), []
     for pattern in _patterns(runs.calls):
         if pattern.may_be_duplicate.any() and pattern.may_be_original.any():
@@ -98,6 +99,7 @@ def find_superseded(runs: RevisedRuns) -> Mask:
             pairs.append((pattern, group, duplicates))
     dirty &= runs.current
 
+    # Only the groups with a dirty call are turned into objects and compared.
     superseded = np.zeros_like(dirty)
     for pattern, group, duplicates in pairs:
         members = any_in_group(group, duplicates & dirty) & runs.current
