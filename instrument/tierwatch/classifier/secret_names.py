@@ -30,9 +30,11 @@ _SECRET_CODES = ("seed_phrase", "recovery_code", "backup_code", "auth_code", "ac
 # A name in capitals such as FOO_KEY is a secret, unless the word before KEY is one of these.
 _HARMLESS_KEYS = word_set("""cache foreign group hash idempotency issue object partition primary
     project public range routing row s sort""")
-# A name with one of these describes a secret, or is about another sort of token.
-_HARMLESS_BEFORE = word_set("""ask continuation eos first has idempotency is max next no num page
-    pagination per pull show skip stop use with""")
+# After one of these, a name is a switch: `has_password`.
+_SWITCHES = word_set("ask has is no num max per show skip use with")
+# After one of these, a token or a key is of another sort: `next_token`.
+_OTHER_SORTS = word_set("continuation eos first idempotency next page pagination pull stop")
+# A name with one of these describes a secret: `token_count`.
 _HARMLESS_AFTER = word_set("""address age amount amounts arn at balance budget cost count counts
     days decimals details dir duration enabled endpoint env expiration expires expiry fd field
     file files format helper id ids kind length lifetime limit manager method mode ms name names
@@ -57,9 +59,17 @@ def _is_credential_name(name: str) -> bool:
             secret = before in _KINDS_OF_KEY or (is_variable and before not in _HARMLESS_KEYS)
         else:
             secret = word.endswith(_SECRET_ENDINGS) or (word in _SECRET_LAST_WORDS and not after)
-        if secret and before not in _HARMLESS_BEFORE and _HARMLESS_AFTER.isdisjoint(after):
+        harmless = before in _SWITCHES or _is_other_sort(name, words[: index + 1])
+        if secret and not harmless and _HARMLESS_AFTER.isdisjoint(after):
             return True
     return False
+
+
+def _is_other_sort(name: str, words: list[str]) -> bool:
+    """`NEXT_PAGE_TOKEN` marks a place in a list, but `FB_PAGE_TOKEN` is a page's credential."""
+    *before, noun = words
+    qualifiers = before if name.isupper() else before[-1:]
+    return noun in ("token", "key", "keys") and bool(before) and _OTHER_SORTS.issuperset(qualifiers)
 
 
 def is_credential_name(name: str) -> bool:
@@ -72,5 +82,5 @@ def is_credential_variable(name: str) -> bool:
         return False
     stem = "_".join(last_words(name))
     # In `DB_PASS_PROD`, the last word says only which password it is.
-    stem = re.sub(r"_(?:prod|production|staging|dev|test|json|value)$", "", stem)
+    stem = re.sub(r"_(?:(?:prod|production|staging|dev|test)(?:_env)?|json|value)$", "", stem)
     return is_credential_name(name) or is_credential_name(stem) or stem.endswith(_SECRET_CODES)
