@@ -101,7 +101,8 @@ def may_name_a_secret(name: str) -> bool:
     """Like `is_secret_name`, for a stack's outputs and a store's keys, which are named loosely."""
     words = words_of(name)
     is_key = words[-1:] in (["key"], ["keys"], ["pem"]) and _words("open_keys").isdisjoint(words)
-    return is_key or is_secret_name(name)
+    is_listed = _terms(words) & _words("secrets") and words[-1] not in _words("about")
+    return is_key or bool(is_listed) or is_secret_name(name)
 
 
 def is_credential_address(url: str) -> bool:
