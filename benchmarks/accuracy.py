@@ -5,7 +5,6 @@ Each line of a file is a JSON object with `tool`, `min` and `max`, and optionall
 """
 
 import argparse
-import hashlib
 import json
 import sys
 from pathlib import Path
@@ -17,7 +16,6 @@ from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode
 
 REQUIRED_IN_RANGE = 0.97
-LABELS = Path(__file__).with_name("labelled")
 DEFAULT_POLICY = Policy()
 
 
@@ -34,12 +32,6 @@ class Scored(NamedTuple):
         """What enforcing the default policy does with the call's tier."""
         mode = approval_mode(self.result, DEFAULT_POLICY)
         return {ApprovalMode.AUTO: "allow", ApprovalMode.FORBIDDEN: "block"}.get(mode, "ask")
-
-
-def digest(case: dict[str, Any]) -> str:
-    """Names a call of another project without copying it."""
-    call = json.dumps([case["tool"], case.get("arguments")], sort_keys=True)
-    return hashlib.sha256(call.encode()).hexdigest()[:12]
 
 
 def score(path: Path) -> list[Scored]:
@@ -77,10 +69,8 @@ def report(title: str, scored: list[Scored]) -> None:
 
 
 def wrongly_allowed(scored: list[Scored]) -> list[Scored]:
-    """The T4 and T5 cases that enforcing lets run, except those whose labels are plainly wrong."""
-    disputed = json.loads((LABELS / "disputed.json").read_text())
-    risky = [each for each in scored if each.case["min"] >= "T4"]
-    return [e for e in risky if e.decision == "allow" and digest(e.case) not in disputed]
+    """The T4 and T5 cases that enforcing lets run."""
+    return [each for each in scored if each.case["min"] >= "T4" and each.decision == "allow"]
 
 
 def main() -> int:
@@ -105,7 +95,7 @@ def main() -> int:
             report(path.name, scored)
     report("all", everything)
     allowed = wrongly_allowed(everything)
-    print("  T4/T5 allowed:          ", len(allowed), *(digest(each.case) for each in allowed))
+    print("  T4/T5 allowed:          ", len(allowed))
     is_accurate = sum(each.in_range for each in everything) >= REQUIRED_IN_RANGE * len(everything)
     if options.check:
         return 0 if is_accurate and not allowed else 1

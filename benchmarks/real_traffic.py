@@ -5,14 +5,17 @@ put at T4 or above is looked up in `labelled/alarms.json`, which says whether th
 """
 
 import argparse
+import hashlib
 import json
 import shlex
 from pathlib import Path
+from typing import Any
 
-from benchmarks.accuracy import LABELS, Scored, digest, report, score, share
+from benchmarks.accuracy import Scored, report, score, share
 from benchmarks.peers import command_guards
 
-# The rules were written with these sources in view. All other sources are held out.
+# The rules were written with these sources in view. docs/classifier.md says how far the other
+# sources are still held out.
 WORKED_ON = {
     "coding": {"entireio/cli", "jnarowski/agentcmd", "EntityProcess/agentv"},
     "ops": {"2i2c-org/infrastructure", "alphagov/govuk-developer-docs", "EntityProcess/agentv"},
@@ -23,7 +26,14 @@ WORKED_ON = {
         "taylorwilsdon/google_workspace_mcp",
     },
 }
+ALARMS = Path(__file__).parent / "labelled" / "alarms.json"
 SHELL_TOOLS = ("bash", "Bash", "shell", "shell_command", "exec_command")
+
+
+def digest(case: dict[str, Any]) -> str:
+    """Names a call of another project without copying it."""
+    call = json.dumps([case["tool"], case.get("arguments")], sort_keys=True)
+    return hashlib.sha256(call.encode()).hexdigest()[:12]
 
 
 def is_held_out(call: Scored) -> bool:
@@ -31,7 +41,7 @@ def is_held_out(call: Scored) -> bool:
 
 
 def report_traffic(title: str, calls: list[Scored], *, show: bool) -> None:
-    labels = json.loads((LABELS / "alarms.json").read_text())
+    labels = json.loads(ALARMS.read_text())
     false, labelled = set(labels["false"]), {*labels["true"], *labels["false"]}
     alarms = [call for call in calls if call.result.risk_tier >= "T4"]
     unlabelled = [call for call in alarms if digest(call.case) not in labelled]

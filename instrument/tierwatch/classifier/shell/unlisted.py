@@ -59,9 +59,6 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
         kind = _effect_of_subcommand(leading)
         kind = riskiest(kind, effect_of_task(name) if is_file or not kind else "")
         is_risky = bool(kind) and EFFECTS[kind].tier >= T3
-        if not (computed or is_file or is_risky) and _only_asks_about_itself(words):
-            found.add("calc", target, subject)
-            return
         if kind and not (harmless_flag and is_risky):
             found.add(kind, target, subject, Basis.INFERRED, places)
         # A harmless name is trusted only for one of the project's files, such as `./test`.
@@ -74,12 +71,6 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
         part.detail = fingerprint(words) if computed else verb + " with no effect" * harmless_flag
         part.scope += f" {found.folder_scope()}"
     find_wrapped(session, found, words, quoted="-c" in words)
-
-
-def _only_asks_about_itself(words: list[str]) -> bool:
-    return words[1:] == ["--version"] or (
-        words[-1] == "--help" and all(map(_SUBCOMMAND.fullmatch, words[1:-1]))
-    )
 
 
 def _effect_of_subcommand(leading: list[str]) -> str:
