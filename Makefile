@@ -9,8 +9,8 @@ PYTEST = .venv/bin/pytest --dist loadgroup --no-loadscope-reorder
 test: .venv/installed
 	$(PYTEST) --numprocesses 2 --quick
 
-# Also the tests that need a browser, agent frameworks or many processes.
-test-all: .venv/installed
+# Also the tests that need a browser, agent frameworks, coding agents or many processes.
+test-all: .venv/installed .venv/codex-installed
 	$(PYTEST) --numprocesses 4
 
 # `make soak PARTS=kills` runs one of kills, spool and steady.
@@ -29,6 +29,11 @@ bench: .venv/installed
 	status=0; for name in $(BENCHMARKS); do \
 		.venv/bin/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
+
+# Claude Code comes with the claude-agent-sdk wheel. docs/coding-agents.md names both versions.
+.venv/codex-installed: Makefile | .venv/installed
+	npm install --prefix .venv --no-audit --no-fund --save-exact @openai/codex@0.177.4
+	touch $@
 
 .venv/installed: EXTRAS = server,dev
 .venv-demo/installed: EXTRAS = server

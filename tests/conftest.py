@@ -24,7 +24,8 @@ settings.load_profile("seeded")
 
 # `--quick` does not even import these folders: they need a browser, frameworks or many processes.
 SLOW_FOLDERS = {
-    Path(__file__).with_name(name) for name in ("adapters", "dashboard", "deploy", "soak")
+    Path(__file__).with_name(name)
+    for name in ("adapters", "dashboard", "deploy", "real_hosts", "soak")
 }
 SLOW_FIXTURES = {"start_process", "guarded"}
 # Servers that take long to start. The files that use one share a worker, which starts it once.
