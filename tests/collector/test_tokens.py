@@ -8,7 +8,8 @@ import pytest
 
 from tests.support.cli import tierwatch
 from tests.support.server import eventually, status_of
-from tierwatch_collector.auth.tokens import Role, Tokens
+from tierwatch_collector.auth.caller import Role
+from tierwatch_collector.auth.tokens import Tokens
 
 
 def created(name, token):

@@ -10,7 +10,7 @@ from tests.security.raw import GRPC_METHODS, JSON, ask, bearer, over_grpc, post
 from tests.support.browser import wait_for_dashboard
 from tests.support.cli import tierwatch
 
-ROLES = {"agent", "viewer", "approver", "admin"}
+ROLES = {"agent", "viewer", "auditor", "approver", "admin"}
 PUBLIC = {"GET /healthz", "GET /readyz", "GET /runbooks/{rule}"}
 # Every other GET is for those who read, and every other method for those who decide.
 EXCEPTIONS = {
@@ -19,7 +19,7 @@ EXCEPTIONS = {
     "POST /api/v1/gate/check": {"agent", "admin"},
     "POST /api/v1/gate/finish": {"agent", "admin"},
     "POST /api/v1/definitions": {"agent", "admin"},
-    "POST /api/v1/approvals": ROLES - {"viewer"},
+    "POST /api/v1/approvals": ROLES - {"viewer", "auditor"},
     "POST /api/v1/policy/backtest": ROLES - {"agent"},
     "POST /api/v1/rules/try": ROLES - {"agent"},
     "POST /api/v1/runs/search": ROLES - {"agent"},
@@ -75,7 +75,7 @@ def test_the_reference_names_every_route_with_its_roles(guarded):
         "any": ROLES,
         "own": ROLES,
         "report": {"agent", "admin"},
-        "request": ROLES - {"viewer"},
+        "request": ROLES - {"viewer", "auditor"},
         "read": ROLES - {"agent"},
         "decide": {"approver", "admin"},
     }

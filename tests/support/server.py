@@ -15,7 +15,8 @@ import pytest
 from tests.support.clickhouse import OUTSIDE, outside_database
 from tests.support.spans import export
 from tierwatch.api.transport import ApiError, Transport, TransportError
-from tierwatch_collector.auth.tokens import Role, Tokens
+from tierwatch_collector.auth.caller import Role
+from tierwatch_collector.auth.tokens import Tokens
 
 PROTOBUF = "application/x-protobuf"
 # Enough for the default `require` list of every tier.

@@ -21,7 +21,8 @@ from tierwatch_cli.demo.staging import (
 from tierwatch_cli.options import connect, port_option
 from tierwatch_cli.server.running import run_server
 from tierwatch_cli.server.settings import ServerSettings
-from tierwatch_collector.auth.tokens import Role, Tokens
+from tierwatch_collector.auth.caller import Role
+from tierwatch_collector.auth.tokens import Tokens
 
 
 def demo(

@@ -9,7 +9,8 @@ import typer
 from tierwatch_cli.errors import BadInput, Failed
 from tierwatch_cli.options import DEFAULT_DATA, Data, Json
 from tierwatch_cli.output import print_error, print_json, print_line, print_table
-from tierwatch_collector.auth.tokens import Role, Tokens
+from tierwatch_collector.auth.caller import Role
+from tierwatch_collector.auth.tokens import Tokens
 
 app = typer.Typer(help="Create, list and revoke named tokens.", no_args_is_help=True)
 

@@ -20,8 +20,7 @@ from tierwatch_collector.approvals.drafting import draft
 from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.approvals.whole_arguments import MAX_BYTES, whole_arguments
-from tierwatch_collector.auth.access import Caller
-from tierwatch_collector.auth.tokens import Role
+from tierwatch_collector.auth.caller import Caller, Role
 from tierwatch_collector.common.errors import Forbidden, Invalid, NotFound
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.filters import MemoryQuery, Text
@@ -92,7 +91,7 @@ def approval_routes(
     def approve(approval_id: str, caller: Decider, consent: Consent | None = None) -> Approval:
         consent = consent or Consent()
         _check_relay(caller, consent.decided_by)
-        return approvals.approve(approval_id, consent, caller.name, policies.current)
+        return approvals.approve(approval_id, consent, caller, policies.current)
 
     @router.post("/{approval_id}/reject")
     def reject(approval_id: str, caller: Decider, rejection: Rejection) -> Approval:

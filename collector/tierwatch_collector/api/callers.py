@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
 
-from tierwatch_collector.auth.access import Access, Caller, Permission
+from tierwatch_collector.auth.access import Access, Permission
+from tierwatch_collector.auth.caller import Caller
 from tierwatch_collector.store.call_feed import CallFeed
 
 # This exists only so that the OpenAPI document shows how to authenticate.

@@ -11,7 +11,8 @@ from fastapi import Path as InPath
 from tierwatch.api.doctor import BlindSpot, BlindSpots, Checkup, Receipt
 from tierwatch.api.status import Status
 from tierwatch_collector.api.callers import Follower, needs, reads_calls
-from tierwatch_collector.auth.access import Caller, Permission
+from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.auth.caller import Caller
 from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.policy_source import PolicySource

@@ -14,6 +14,7 @@ from tierwatch.api.approvals import Approval, Consent, Rejection
 from tierwatch.decision.checks.approvals import Judgement, approves_self, judge_approval
 from tierwatch.decision.checks.call import CallFacts
 from tierwatch.policy.model import Policy
+from tierwatch.pseudonyms import pseudonym
 from tierwatch_collector.approvals.drafting import (
     THIS_CALL_ONLY,
     expiry_time,
@@ -22,6 +23,7 @@ from tierwatch_collector.approvals.drafting import (
 )
 from tierwatch_collector.approvals.whole_arguments import is_abridged
 from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.auth.caller import Caller
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Conflict, Forbidden, Invalid, NotFound
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
@@ -99,15 +101,18 @@ class ApprovalStore:
         return approval
 
     def approve(
-        self, approval_id: str, consent: Consent, actor: str, compiled: CompiledPolicy
+        self, approval_id: str, consent: Consent, caller: Caller, compiled: CompiledPolicy
     ) -> Approval:
         with self._lock:
             # This voids a request that nobody can read, so that nobody approves it blind.
             self.in_full(approval_id)
             approval = self._pending(approval_id)
-            approver = compiled.redaction.identity(consent.decided_by) or actor
+            approver = compiled.redaction.identity(consent.decided_by) or caller.name
+            is_relayed = consent.decided_by not in ("", caller.name)
+            aliases = [] if is_relayed else sorted(map(pseudonym, caller.aliases - {approver}))
             # Check the person and not the token: a chat bot may relay both request and answer.
-            _refuse_self_approval(approver, approval, compiled.policy)
+            decided = {"decided_by": approver, "approver_aliases": aliases}
+            _refuse_self_approval(approval.model_copy(update=decided), compiled.policy)
             stated = redacted(consent, compiled)
             # The requester's words stay on record. The approver fills gaps, and may set the expiry.
             changes: dict[str, Any] = {
@@ -123,7 +128,7 @@ class ApprovalStore:
                     f"a {approval.risk_tier} approval must also state: {', '.join(missing)}"
                 )
             changes |= {"missing": [], "note": compiled.redaction.text(consent.note)}
-            return self._decide(APPROVED, approval_id, actor, approver, changes)
+            return self._decide(APPROVED, approval_id, caller.name, approver, changes | decided)
 
     def reject(
         self, approval_id: str, rejection: Rejection, actor: str, compiled: CompiledPolicy
@@ -197,14 +202,12 @@ class ApprovalStore:
             self._ids_by_run[approval.agent_run_id].append(entry.subject)
 
 
-def _refuse_self_approval(approver: str, approval: Approval, policy: Policy) -> None:
-    if not approves_self(approver, approval, "", policy):
+def _refuse_self_approval(approval: Approval, policy: Policy) -> None:
+    if not approves_self(approval, "", policy):
         return
-    message = f"{approver} may not approve a request made by them or for them"
+    message = f"{approval.decided_by} may not approve a request made by them or for them"
     lenient = policy.tool_policy.model_copy(update={"user_may_approve": True})
-    if not approves_self(
-        approver, approval, "", policy.model_copy(update={"tool_policy": lenient})
-    ):
+    if not approves_self(approval, "", policy.model_copy(update={"tool_policy": lenient})):
         message += (
             ". Ask another approver or, if you work alone, set "
             "`tool_policy.user_may_approve: true` in the policy"

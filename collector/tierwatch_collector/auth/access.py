@@ -3,11 +3,11 @@
 import ipaddress
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from tierwatch.api.base import PROXY_HEADERS
-from tierwatch_collector.auth.tokens import Role, Tokens
+from tierwatch_collector.auth.caller import Caller, Role
+from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.errors import Forbidden, Unauthenticated, Unavailable
 
 
@@ -28,23 +28,10 @@ class Permission(Enum):
     FOLLOW = "read this", tuple(Role), Local.ANYONE
     # A route with this permission shows an agent's token only that agent's records.
     READ_OWN = "read this", tuple(Role), Local.OWNER
-    READ = "read the audit trail", (Role.VIEWER, Role.APPROVER, Role.ADMIN), Local.OWNER
+    READ = "read the audit trail", tuple(role for role in Role if role != Role.AGENT), Local.OWNER
     # An agent often has the owner's shell, and so the owner's token. These need a person's name.
     DECIDE = "make a decision", (Role.APPROVER, Role.ADMIN), Local.NOBODY
     ADMINISTER = "do this", (Role.ADMIN,), Local.NOBODY
-
-
-@dataclass(frozen=True)
-class Caller:
-    # The name and the role are empty for a loopback caller with no token or the owner's token.
-    name: str = ""
-    role: Role | None = None
-    is_owner: bool = False
-
-    @property
-    def agent(self) -> str:
-        """The only agent that this caller may speak as, if there is one."""
-        return self.name if self.role is Role.AGENT else ""
 
 
 class Access:
@@ -75,7 +62,7 @@ class Access:
             raise Unavailable(f"the server cannot read its tokens: {error.strerror}") from error
         if holder is None:
             raise Unauthenticated("the token is not known here, or was revoked")
-        return Caller(holder.name, holder.role)
+        return Caller.for_token(holder.name, holder.role, people_sign_in=False)
 
     def check(self, headers: Mapping[str, str], permission: Permission) -> Caller:
         action, roles, local = permission.value

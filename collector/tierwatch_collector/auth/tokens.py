@@ -10,10 +10,10 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO
 
+from tierwatch_collector.auth.caller import Role
 from tierwatch_collector.common.clock import now
 
 log = logging.getLogger(__name__)
@@ -24,13 +24,6 @@ _ERASED = "-" * 64
 _HASH = re.compile(rf"[0-9a-f]{{64}}|{_ERASED}")
 # Two events share a line where a newline was lost.
 _EVENT_START = re.compile(r'(?=\{"name")')
-
-
-class Role(StrEnum):
-    AGENT = "agent"
-    VIEWER = "viewer"
-    APPROVER = "approver"
-    ADMIN = "admin"
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ class Approval(Justification):
     requested_at: datetime
     expires_at: datetime
     decided_by: str = ""
+    approver_aliases: list[str] = []
+    """Pseudonyms of the approver's other names, such as their login, to detect self-approval."""
     decided_at: datetime | None = None
     note: str = ""
     """What the approver said. For a rejection, the reason."""

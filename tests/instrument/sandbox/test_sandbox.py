@@ -15,7 +15,8 @@ from tierwatch.sandbox.layout import SandboxError
 from tierwatch.sandbox.planning import Confinement, plan
 from tierwatch.sandbox.recording import run_recorded
 from tierwatch.sandbox.running import run_confined
-from tierwatch_collector.auth.tokens import Role, Tokens
+from tierwatch_collector.auth.caller import Role
+from tierwatch_collector.auth.tokens import Tokens
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 

@@ -92,7 +92,7 @@ def _judge_by(
         return failed(Verdict.MISSING, "the request had not been answered when the call was made")
     if approval.state == "rejected":
         return failed(Verdict.REJECTED, f"{approval.decided_by} rejected it: {approval.note}")
-    if approves_self(approval.decided_by, approval, call.user, policy):
+    if approves_self(approval, call.user, policy):
         return failed(Verdict.SELF_APPROVED, f"{approval.decided_by} approved their own request")
     if approval.single_use and approval.approval_id in used:
         return failed(Verdict.REUSED, "an earlier call used up the approval")
@@ -101,11 +101,12 @@ def _judge_by(
     return Judgement(Verdict.VERIFIED, True, approval.approval_id)
 
 
-def approves_self(approver: str, approval: Approval, user: str, policy: Policy) -> bool:
+def approves_self(approval: Approval, user: str, policy: Policy) -> bool:
     interested = [approval.requested_by, approval.agent]
     if not policy.tool_policy.user_may_approve:
         interested += [approval.user, user]
-    return any(same_person(approver, name) for name in interested)
+    approver = [approval.decided_by, *approval.approver_aliases]
+    return any(same_person(alias, name) for alias in approver for name in interested)
 
 
 def _mismatch(approval: Approval, call: CallFacts) -> str:
