@@ -4,7 +4,7 @@ python -m benchmarks.gate [--samples N]
 
 A run's earlier calls are sent as spans: look-ups and refunds in turn, all in one trace, which is
 the harder case. Then one agent asks for the three kinds of answer in turn without a pause, and
-exports its spans twice a second, so the settler and the rules are at work on that run all the
+exports its spans twice a second, so the call builder and the rules are at work on that run all the
 while. The figures are the median and the 99th percentile of each of three rounds.
 """
 

@@ -3,7 +3,7 @@
 python -m benchmarks.importing [--calls N] [--repeats N]
 
 Each figure is the wall time of one whole command in a new process, as a user waits for it. An
-import also waits until a real server has classified, stored and settled every call. Files are new
+import also waits until a real server has classified, stored and judged every call. Files are new
 in each round, so nothing is a resend. CSV and JSONL hold calls; the OTLP files hold as many spans,
 half of which are calls. `eval` checks the runs of one JSONL import: 4 calls a run, 5 runs a case.
 """

@@ -7,7 +7,7 @@ by round, and each turn waits for the work that the last one left. A sender wait
 before it sends again. The clock stops when a count finds every span. Senders and receivers share
 the machine. Over gRPC the senders share one channel, and over HTTP each has a connection.
 
-- tierwatch classifies, redacts and settles, with the default policy and its rules running. It
+- tierwatch classifies, redacts and judges, with the default policy and its rules running. It
   answers after the fsync. Its clock runs until the last call is judged and its alert can be read.
 - The plain receiver only decodes and inserts. It has the same engine, and answers after the fsync.
   It makes one insert a request, where tierwatch commits requests in groups. ClickHouse's own way

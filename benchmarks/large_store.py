@@ -142,8 +142,8 @@ def build(folder: Path, spans: int, *, with_stock: bool) -> None:
         sample = database.table(_AS_STOCK)
         for table in set(database.tables()) - _NOT_COPIED:
             _copy_back(database, table, copies, seconds, earlier_version)
-        settled = ({"name": f"settle:{copy}", "position": 2**31} for copy in range(1, copies))
-        database.insert_rows("cursors", settled)
+        cursors = ({"name": f"settle:{copy}", "position": 2**31} for copy in range(1, copies))
+        database.insert_rows("cursors", cursors)
         audit_writer = Control(database, PolicySource(server.policy_file)).audit_writer
         audit_writer.revision = 0
         with audit_writer.paused():

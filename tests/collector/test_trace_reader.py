@@ -57,10 +57,10 @@ def test_a_trace_is_whole_however_much_of_it_is_forgotten(database, monkeypatch,
         export(tool_span(f"ours-{step}", {}, trace=trace), tool_span(f"other-{step}", {}))
         for step in range(3)
     ]
-    *settled, new = written(database, reader, [body.SerializeToString() for body in bodies])
-    reader.whole_traces(settled, {})
+    *earlier, new = written(database, reader, [body.SerializeToString() for body in bodies])
+    reader.whole_traces(earlier, {})
 
-    spans = reader.whole_traces([new], dict(settled))
+    spans = reader.whole_traces([new], dict(earlier))
 
     assert sorted(
         zip(spans["tool_name"].to_pylist(), spans["is_new"].to_pylist(), strict=True)

@@ -1,4 +1,4 @@
-"""Seeded odd input, followed through settling, the rules and every list."""
+"""Seeded odd input, followed through the call builder, the rules and every list."""
 
 import json
 import os

@@ -19,7 +19,7 @@ def test_small_requests_all_count_and_leave_no_scratch_file(tmp_path):
 
 def test_steady_growth_is_told_from_warming_up_and_from_a_sawtooth():
     ticks = range(1, 121)
-    settled = [Sample(min(300 + 10 * t, 600), 2000 + 400 * (t % 8), 9000 / t) for t in ticks]
+    level = [Sample(min(300 + 10 * t, 600), 2000 + 400 * (t % 8), 9000 / t) for t in ticks]
     leaking = [Sample(300 + 2 * t, 100 * t, 50 + t) for t in ticks]
-    assert steady.growing(settled) == []
+    assert steady.growing(level) == []
     assert steady.growing(leaking) == ["megabytes", "files", "bytes_a_span"]

@@ -40,7 +40,7 @@ def leave_open_items(server):
 
 
 def leave_a_gate_note(server):
-    """With no loops running, the note stays unsettled, as after a crash."""
+    """With no loops running, the note never becomes a call, as after a crash."""
     with opened(server.data) as database:
         request = GateRequest(
             trace_id="ab" * 16,
