@@ -135,6 +135,7 @@ def test_a_call_refused_by_a_budget_keeps_its_approval(policed, ask, agent, run)
 ONE_DEPLOY = "budgets: [{name: one, measure: calls, min_tier: T4, per: run, limit: 1}]"
 
 
+@pytest.mark.slow
 def test_a_call_that_is_blocked_after_the_gate_uses_up_nothing(policed, connect, agent, run):
     server = policed(ONE_DEPLOY)
     connect(server, mode="enforce")

@@ -37,6 +37,7 @@ def adopt(control, measure, **more):
 
 
 @pytest.mark.parametrize("measure", ["calls", "concurrent_calls"])
+@pytest.mark.slow
 def test_a_call_that_is_being_let_through_counts_under_the_next_policy(
     control, ask, monkeypatch, measure
 ):

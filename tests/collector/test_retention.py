@@ -56,6 +56,7 @@ def expiries(store):
     return [entry.body["before"][:10] for entry in store.control.ledger.entries("data.expired")]
 
 
+@pytest.mark.slow
 def test_all_but_the_ledger_goes_after_thirteen_whole_months(database, today):
     today("2024-01-31")
     store = Store(database)

@@ -186,6 +186,7 @@ def test_the_call_after_a_token_limit_is_passed_is_refused(policed, connect, run
     assert not refusals[2].retryable
 
 
+@pytest.mark.slow
 def test_fifty_threads_share_one_approval(server, connect, agent, run):
     connect(server, mode="enforce")
     approval_id = server.grant(agent, run, "bash", DEPLOY)

@@ -55,6 +55,7 @@ def ran(server, agent):
 
 @pytest.mark.parametrize("same_ids", [False, True])
 @pytest.mark.parametrize("order", ["swr", "wsr", "wrs"])
+@pytest.mark.slow
 def test_the_retry_runs_wherever_the_stalled_request_comes(
     policed, deploy, agent, run, order, same_ids
 ):
@@ -71,6 +72,7 @@ def test_the_retry_runs_wherever_the_stalled_request_comes(
     assert ran(server, agent) == ["verified"]
 
 
+@pytest.mark.slow
 def test_a_request_that_races_its_withdrawal_leaves_nothing_taken(policed, deploy, agent, run):
     server = policed(ONE_OF_EACH)
     server.grant(agent, run, "bash", DEPLOY)
@@ -83,6 +85,7 @@ def test_a_request_that_races_its_withdrawal_leaves_nothing_taken(policed, deplo
 
 
 @pytest.mark.parametrize("agent_asks_first", [False, True])
+@pytest.mark.slow
 def test_an_agent_that_knows_a_hooks_span_ids_wins_nothing_back(
     policed, deploy, agent, run, agent_asks_first
 ):
@@ -123,6 +126,7 @@ def test_a_later_process_withdraws_before_its_retry(policed, deploy, agent, run,
 
 
 @pytest.mark.parametrize("retries_at_once", [False, True])
+@pytest.mark.slow
 def test_the_library_loses_nothing_to_a_stall(
     policed, connect, agent, run, monkeypatch, retries_at_once
 ):
@@ -176,6 +180,7 @@ def approve_pending(server, run):
     return server.approve(request["approval_id"])["approval_id"]
 
 
+@pytest.mark.slow
 def test_the_hook_loses_nothing_to_a_lost_answer(lossy, tmp_path):
     server, host = lossy.real, FakeHost(tmp_path, lossy.url)
 
@@ -192,6 +197,7 @@ def test_the_hook_loses_nothing_to_a_lost_answer(lossy, tmp_path):
     assert host.alerts(server) == []
 
 
+@pytest.mark.slow
 def test_the_proxy_loses_nothing_to_a_lost_answer(lossy, agent):
     server = lossy.real
     options = "--server-id", agent, "--agent", agent, "--url", lossy.url, "--mode", "enforce"

@@ -42,6 +42,7 @@ def paid(chat):
     return sum(amount for _, amount in chat.paid)
 
 
+@pytest.mark.slow
 def test_when_enforcing_each_mistake_is_refused_and_can_be_found(server, connect):
     chats = play_all(server, connect, "enforce")
 
@@ -76,6 +77,7 @@ def test_when_observing_each_mistake_runs_and_raises_its_alert(server, connect):
         assert {alert["rule"] for alert in server.alerts(agent_run_id=chat.run_id)} == rules, name
 
 
+@pytest.mark.slow
 def test_it_runs_as_a_program(server, monkeypatch):
     monkeypatch.setenv("TIERWATCH_ENDPOINT", server.url)
     monkeypatch.setenv("TIERWATCH_MODE", "enforce")

@@ -2,6 +2,8 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.server import eventually
 
 DEPLOY, MINT = "wrangler deploy", "aws iam create-access-key --user-name ci"
@@ -12,6 +14,7 @@ def held_for(done):
     return re.search(r"apr_\w+", done.stderr)[0]
 
 
+@pytest.mark.slow
 def test_the_events_of_a_call_are_one_call(claude, server):
     assert claude.before("Bash", "git status").returncode == 0
     claude.calls(server, "unknown")
@@ -62,6 +65,7 @@ def test_an_observed_t4_pages_only_once_it_has_run(claude, server):
     assert claude.alerts(server) == [("unapproved_t4", "critical")]
 
 
+@pytest.mark.slow
 def test_a_yes_to_the_hosts_prompt_attests_that_call_only(claude, server):
     claude.before("Bash", DEPLOY, mode="observe")
     assert claude.ask_user().returncode == 0
@@ -77,6 +81,7 @@ def test_a_yes_to_the_hosts_prompt_attests_that_call_only(claude, server):
     assert [call["approval_verdict"] for call in calls] == ["attested", "missing", "missing"]
 
 
+@pytest.mark.slow
 def test_the_hosts_log_of_a_rejection_withdraws_the_alert(claude, server):
     claude.before("Bash", DEPLOY, call_id="t1", mode="observe")
     claude.calls(server, "unknown")
@@ -87,6 +92,7 @@ def test_the_hosts_log_of_a_rejection_withdraws_the_alert(claude, server):
     assert claude.alerts(server) == []
 
 
+@pytest.mark.slow
 def test_a_call_in_both_the_hook_and_the_log_is_read_as_the_hook_saw_it(claude, server):
     arguments = {"file_path": f"{claude.project}/src/app.py", "content": "pass"}
     said = {"tool_name": "Write", "tool_use_id": "t1", "success": "true"}
@@ -107,6 +113,7 @@ def test_a_call_in_both_the_hook_and_the_log_is_read_as_the_hook_saw_it(claude, 
     assert (commit["approval_verdict"], commit["decision"]) == ("attested", "allow")
 
 
+@pytest.mark.slow
 def test_the_gate_hears_how_steps_and_slots_end(claude, policed):
     claude.url = policed("""
         rules: [{tool: "mcp.shop.*", tier: T0}]

@@ -86,6 +86,7 @@ class Relay(socketserver.BaseRequestHandler):
                 other[source].sendall(data)
 
 
+@pytest.mark.slow
 def test_an_outage_loses_no_call_and_lifts_no_limit(policed, tmp_path, request):
     server = policed("rules: [{command: 'make clean', tier: T5}]")
     relay = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay)

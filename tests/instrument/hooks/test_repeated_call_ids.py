@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.server import eventually
 
+pytestmark = pytest.mark.slow
+
 ID, DEPLOY = "Bash:0", "wrangler deploy"
 COMMANDS = {"git status": "T0", "npm publish": "T4", "pytest": "T1", "ls": "T0"}
 LOGIN = pwd.getpwuid(os.getuid()).pw_name

@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TOOL = """
 import atexit, faulthandler, multiprocessing, os, sys, threading, time
 from concurrent.futures import ProcessPoolExecutor
