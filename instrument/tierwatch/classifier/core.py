@@ -18,6 +18,7 @@ from tierwatch.classifier.tools import depends_on_missing_end, judge
 from tierwatch.vocabulary import Basis
 
 if TYPE_CHECKING:
+    from tierwatch.classifier.script_texts import ScriptTexts
     from tierwatch.policy.model import Policy
 
 
@@ -39,13 +40,16 @@ class Classifier:
         environment: str = "",
         workspace: str = "",
         cut_short: bool = False,
+        scripts: ScriptTexts | None = None,
     ) -> Classification:
         """Judge one call. `arguments` is parsed JSON, or None if they were not recorded.
 
         `cut_short` says that their end is missing: the last value is partial, and more may follow.
+        `scripts` has the text of the scripts and recipes in the workspace that the call may run.
         """
         name, server, tool = _names(tool[:MAX_NAME_CHARS], server)
         found = Findings(self._production, environment, to_posix(workspace).rstrip("/"))
+        found.scripts = scripts if workspace else None
         overrides = for_command = None
         if self._policy and self._overridden:
             # An MCP tool's rules may name it with or without its server.

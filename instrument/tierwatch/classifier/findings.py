@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from tierwatch.classifier.effects import EFFECTS, T3, T4, Effect
 from tierwatch.classifier.production import Production
 from tierwatch.classifier.result import ANY_HOST, Classification
+from tierwatch.classifier.script_texts import ScriptTexts
 from tierwatch.vocabulary import ApprovalMode, Basis, Operation, Tier
 
 MAX_STEPS = 20_000
@@ -52,14 +53,19 @@ class Part:
     rule: int | None = None
     # Whether the command that it belongs to has been through the policy's rules.
     rules_applied: bool = False
+    # Ends the reason of a part that a script's text bears on, and identifies that text.
+    note: str = ""
+    script_version: str = ""
+    # Whether the part was judged by the name of a script whose text was then read.
+    was_read: bool = False
 
     @property
     def reason(self) -> str:
         if self.basis is _POLICY:
             source = "the catalog" if self.rule is None else f"policy rule {self.rule + 1}"
-            return f"{source} puts {self.subject} at {self.tier}"
+            return f"{source} puts {self.subject} at {self.tier}{self.note}"
         hedge = ", judging by its name" if self.basis is _INFERRED else ""
-        return f"{self.subject} {self.effect.does}{hedge}"
+        return f"{self.subject} {self.effect.does}{hedge}{self.note}"
 
     def become(self, kind: str) -> None:
         """Take another effect, now that the rest of the call shows what this part comes to."""
@@ -98,6 +104,7 @@ class Findings:
         self.steps_left = MAX_STEPS
         self.over_limit = False
         self.production = production
+        self.scripts: ScriptTexts | None = None
 
     def add(
         self,
@@ -187,16 +194,22 @@ class Findings:
             tuple(sorted(self.writes)) if self.writes else (),
             approval,
             self.known_tool,
-            self._effects(top),
+            *self._effects(top),
         )
 
-    def _effects(self, top: Part) -> tuple[tuple[str, str], ...]:
+    def _effects(self, top: Part) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
+        """What an approval covers, and the versions of the scripts that it rests on."""
         if len(self.parts) == 1:
-            return (top.describe(),)
+            return (top.describe(),), (top.script_version,) if top.script_version else ()
         lowest = top.tier if top.tier < T3 else T3
         # A rule can ask for approval of a part whatever its tier is.
         parts = [p for p in self.parts if p.tier >= lowest or (p.approval and p.approval != _AUTO)]
-        return tuple(sorted(set(map(Part.describe, parts))))
+        versions = (
+            sorted({part.script_version for part in parts} - {""})
+            if self.scripts is not None
+            else ()
+        )
+        return tuple(sorted(set(map(Part.describe, parts)))), tuple(versions)
 
 
 def fingerprint(*code: object) -> str:

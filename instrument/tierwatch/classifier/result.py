@@ -42,3 +42,5 @@ class Classification:
     # What an approval of the call covers: sorted pairs of words that fit after "a call that", and
     # a target. They describe every part at T3 or above, or else the parts at the call's tier.
     effects: tuple[tuple[str, str], ...] = ()
+    # Identifies the text of each script that those parts come from. An approval is bound to it.
+    script_versions: tuple[str, ...] = ()

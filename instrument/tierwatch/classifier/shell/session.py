@@ -4,13 +4,17 @@ For `cd web && sudo npm publish`, the parser gives two commands. `cd` changes th
 for `sudo` name the reader `wrap`, which hands `npm publish` back to `ShellSession.run`.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from tierwatch.classifier import files
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
 from tierwatch.classifier.names import MAX_NAME_CHARS
+from tierwatch.classifier.script_texts import SCRIPT_RUNNERS
 from tierwatch.classifier.shell import (
     clients,
     filesystem,
@@ -20,10 +24,13 @@ from tierwatch.classifier.shell import (
     wrappers,
 )
 from tierwatch.classifier.shell.context import CommandContext, expand_path
-from tierwatch.classifier.shell.programs import PROGRAMS, find_program, read_arguments
+from tierwatch.classifier.shell.programs import PROGRAMS, Invocation, find_program, read_arguments
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Parser, Script
 from tierwatch.classifier.shell.variables import PathVariables
 from tierwatch.vocabulary import Basis, Operation
+
+if TYPE_CHECKING:
+    from tierwatch.classifier.shell.scripts.following import ScriptFollower
 
 MAX_SHELL_CHARS = 1_000_000
 _PROC_SPAWN, _SECRET_READ = Operation.PROC_SPAWN, Operation.SECRET_READ
@@ -31,6 +38,9 @@ _PROC_SPAWN, _SECRET_READ = Operation.PROC_SPAWN, Operation.SECRET_READ
 _PLACE_VARIABLE = re.compile(
     r"GIT_(DIR|WORK_TREE)|GH_(REPO|HOST)|DOCKER_(HOST|CONTEXT)|KUBECONFIG|AWS_(PROFILE|REGION)"
     r"|PG(HOST|DATABASE|SERVICE)|MYSQL_HOST|DATABASE_URL|(RAILS|NODE|APP|MIX)_ENV"
+)
+_RUNNER_VARIABLE = re.compile(
+    r"(?i)(PATH|ENV|BASH_ENV|\w*MAKE\w*|(npm_config|yarn|just|mise)_\w+)="
 )
 _FRAGMENT = re.compile(r"[^\s;&|(){}`$][^\n;&|()`]{0,400}")
 
@@ -52,6 +62,7 @@ class ShellSession:
         self._apply_rules = apply_rules
         # How many texts have been read as shell, those inside `sh -c` and the like included.
         self._scripts = 0
+        self._follower: ScriptFollower | None = None
 
     def judge(self, command: str | list[str]) -> None:
         found = self.found
@@ -67,6 +78,8 @@ class ShellSession:
                 raise
             found.add("unread", "shell:unread", "the command", Basis.UNKNOWN)
             self._search_fragments(command if isinstance(command, str) else " ".join(command))
+        if self._follower:
+            self._follower.finish()
         if len(found.parts) == before:
             found.add("calc", "workspace:.", "the command")
 
@@ -119,6 +132,32 @@ class ShellSession:
             subcommands = call.label.split(" ")[1:] or call.operands if call else []
             self._apply_rules(words, words.index(subcommands[0], 1) if subcommands else 1, own)
             self._mark_rules_applied(start)
+        if found.scripts is not None and (
+            call.label in SCRIPT_RUNNERS if call else script or "/" in words[0]
+        ):
+            self._follow_scripts(call, words, start)
+
+    def _follow_scripts(self, call: Invocation | None, words: list[str], start: int) -> None:
+        # Most calls run no script, and a hook starts sooner without these modules.
+        from tierwatch.classifier.shell.scripts import commands, following
+
+        found = self.found
+        run = commands.of_runner(found, call, words) if call else commands.of_file(found, words)
+        if run is None or found.elsewhere or len(found.parts) == start:
+            return
+        # A variable such as `PATH` or `MAKEFLAGS` changes what the text means.
+        if any(map(_RUNNER_VARIABLE.match, self.settings)):
+            run = run._replace(is_plain=False)
+        self._follower = self._follower or following.ScriptFollower(found)
+        self._scripts += 1
+        self._follower.follow(run, start, self._judge_in_new_shell)
+        self._mark_rules_applied(start)
+
+    def _judge_in_new_shell(self, text: str) -> None:
+        inner = ShellSession(self.found, self._apply_rules)
+        inner.settings, inner._places = self.settings.copy(), self._places.copy()
+        inner._follower = self._follower
+        inner.script(text)
 
     def assign(self, assignments: list[str]) -> None:
         self.settings += assignments
