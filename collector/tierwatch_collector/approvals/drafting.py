@@ -16,6 +16,7 @@ from tierwatch.decision.checks.places import (
     named_target,
     placed,
 )
+from tierwatch.decision.checks.scripts import decode_scripts, without_script_secrets
 from tierwatch.digests import arguments_digest, digest
 from tierwatch.durations import parse_duration
 from tierwatch.policy.model import Policy
@@ -34,6 +35,7 @@ class HeldCallRequest(ApprovalRequest):
     """A request that the gate files. It has the whole call, so an empty field is truly empty."""
 
     annotations: dict[str, Any] | None = None
+    scripts: str = ""
 
 
 def draft(
@@ -47,13 +49,16 @@ def draft(
     tool = canonical_tool_name(request.requested_tool)
     shown = redaction.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
     quote = redaction.quoting(arguments, shown, tool)
+    scripts = decode_scripts(request.scripts) if isinstance(request, HeldCallRequest) else {}
     found = compiled.call_classifier.classifier.classify(
         request.requested_tool,
         arguments,
         annotations=request.annotations if isinstance(request, HeldCallRequest) else None,
         environment=request.environment,
         workspace=request.workspace,
+        scripts=scripts,
     )
+    found = without_script_secrets(found, scripts, redaction.redactor)
     call = weigh_claim(found, request.risk_tier)
     mode = approval_mode(call, policy)
     if mode is ApprovalMode.FORBIDDEN:

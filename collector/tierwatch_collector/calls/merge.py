@@ -32,7 +32,7 @@ from tierwatch_collector.ingest.classification import ClassifiedCall
 _CLASSIFICATION = (*ClassifiedCall._fields, "policy_version")
 _OUTCOME = ("outcome", "refusal_decision", "refusal_code", "refusal_reason")
 _IDS = ("approval_id", "request_id", "tool_call_id", "definition_digest")
-_COMPARED = ("layer", "outcome", "risk_tier", "basis", "arguments_digest")
+_COMPARED = ("layer", "outcome", "risk_tier", "basis", "arguments_digest", "effect_digests")
 
 
 def merge_calls(spans: Columns, links: SpanLinks, chosen: Mask, policy: Policy) -> pa.Table:

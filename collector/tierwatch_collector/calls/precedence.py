@@ -7,11 +7,13 @@ that the call was blocked. The call is stored as blocked, because the library's 
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tierwatch.conventions.sources import Source
+from tierwatch.decision.checks.places import READ_SCRIPTS
 from tierwatch.vocabulary import Basis, Outcome, Tier
 from tierwatch_collector.calls.groups import any_in_group, best_in_group
-from tierwatch_collector.common.columns import Columns, Mask, Rows, among, filled, row_of
+from tierwatch_collector.common.columns import Columns, Mask, Rows, among, filled, mask, row_of
 
 # These sources write a *decision span*: it tells of one moment in a call, and not the whole call.
 DECISION_SOURCES = {Source.GATE, Source.INTENT, Source.PRE_HOOK, Source.HOST_LOG}
@@ -60,6 +62,10 @@ class Precedence:
         # A coding agent's log cuts arguments short, and does not say where the project is.
         is_logged = self._is_from(Source.HOST_LOG)
         eligible = ~(is_logged & any_in_group(self._call, has_arguments & ~is_logged))
+        # A third party's span has only the names of the scripts that another span has read.
+        has_read = mask(pc.ends_with(self._spans["effect_digests"], READ_SCRIPTS))
+        if has_read.any():
+            eligible &= has_read | ~(self._is_from(*THIRD_PARTIES) & self._same_call_as(has_read))
         return self.best(
             eligible, certain, certain | has_arguments, tier, has_arguments, self._trust
         )
@@ -81,6 +87,11 @@ class Precedence:
     def for_value(self, column: pa.Array) -> Rows:
         """The most trusted span that has a value wins."""
         return self.best(filled(column) * self._trust)
+
+    def _same_call_as(self, chosen: Mask) -> Mask:
+        """The spans whose call has a chosen span with the very same arguments."""
+        digests, best = self._spans["arguments_digest"], self.best(chosen)
+        return chosen[best] & mask(pc.equal(digests, digests.take(best)))
 
     def _is_from(self, *sources: Source) -> Mask:
         return np.array([source in sources for source in Source])[self._source]

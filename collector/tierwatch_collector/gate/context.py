@@ -13,6 +13,7 @@ from tierwatch.decision.checks.call import CallFacts, GateCall
 from tierwatch.decision.checks.carried import carried_paths, carried_values
 from tierwatch.decision.checks.claims import weigh_claim
 from tierwatch.decision.checks.refusal import Refusal
+from tierwatch.decision.checks.scripts import decode_scripts, without_script_secrets
 from tierwatch.decision.checks.zones import with_paths
 from tierwatch.digests import canonical_json
 from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
@@ -39,13 +40,16 @@ class GateContext:
         request = replace(request, agent=token_agent or request.agent)
         _check_ids(request)
         redaction, arguments = compiled.redaction, request.arguments
+        scripts = decode_scripts(request.scripts)
         found = compiled.call_classifier.classifier.classify(
             request.tool_name,
             arguments,
             annotations=request.annotations,
             environment=request.environment,
             workspace=request.workspace,
+            scripts=scripts,
         )
+        found = without_script_secrets(found, scripts, redaction.redactor)
         found = with_paths(found, request.real_reads, request.real_writes)
         weighed = weigh_claim(found, request.declared_tier)
         classified = compiled.call_classifier.describe(
@@ -133,6 +137,7 @@ class GateContext:
             workspace=request.workspace,
             repository=request.repository or request.workspace,
             annotations=request.annotations,
+            scripts=request.scripts,
             requested_tool=request.tool_name,
             arguments={} if request.arguments is None else request.arguments,
             target=request.declared_target,

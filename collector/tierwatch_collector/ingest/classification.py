@@ -18,12 +18,14 @@ from tierwatch.decision.checks.amounts import budgeted_paths, numbers_in, with_a
 from tierwatch.decision.checks.claims import weigh_claim
 from tierwatch.decision.checks.limits import approval_mode, call_refusals
 from tierwatch.decision.checks.places import (
+    READ_SCRIPTS,
     depends_on_repository,
     effect_digests,
     named_target,
     placed,
 )
 from tierwatch.decision.checks.refusal import BOUNDARY_CODES
+from tierwatch.decision.checks.scripts import decode_scripts
 from tierwatch.decision.checks.zones import likely_workspace, with_paths
 from tierwatch.digests import arguments_digest, canonical_json, digest
 from tierwatch.policy.model import Policy
@@ -61,6 +63,7 @@ class ReportedCall(NamedTuple):
     effect_digests: str | None
     target_digest: str | None
     amounts: str | None
+    scripts: str | None
     # Any sender may state these two.
     target: str | None
     repository: str | None
@@ -152,6 +155,7 @@ class CallClassifier:
                 breach = breach or text(refusal.reason)
             else:
                 deny_code = refusal.code
+        digests = effect_digests(weighed) if captured and mode is not _AUTO else ""
         certain = found.basis in (Basis.POLICY, Basis.BUILTIN)
         return ClassifiedCall(
             tool_name=redaction.built_in.name(tool),
@@ -166,7 +170,7 @@ class CallClassifier:
             target=text(named or computed),
             computed_target=text(computed),
             target_digest=digest(named) if named else "",
-            effect_digests=effect_digests(weighed) if captured and mode is not _AUTO else "",
+            effect_digests=_with_mark(digests, found),
             amounts=self._amounts(tool, arguments, redacted, sent_amounts),
             operations=weighed.operations,
             hosts=tuple(map(text, weighed.hosts)),
@@ -197,7 +201,11 @@ class CallClassifier:
         fresh: dict[Any, ClassifiedCall] = dict(zip(new, calls, strict=True))
         if len(self._cache) > _MOST_CACHED:
             self._cache = {}
-        self._cache |= {r: fresh[r] for r in new if len(r.arguments or "") <= _LONGEST_CACHED}
+        self._cache |= {
+            r: fresh[r]
+            for r in new
+            if len(r.arguments or "") + len(r.scripts or "") <= _LONGEST_CACHED
+        }
         return [call or fresh[report] for report, call in zip(reports, cached, strict=True)]
 
     def _from_arguments(
@@ -210,6 +218,7 @@ class CallClassifier:
             environment=report.environment or "",
             workspace=report.workspace or "",
             cut_short=cut_short,
+            scripts=decode_scripts(report.scripts) or None,
         )
         if report.real_paths:
             paths = json_object(report.real_paths)
@@ -238,17 +247,22 @@ class CallClassifier:
             is_huge=len(report.arguments or "") > 2 * MAX_REDACTED_VALUES,
         )
         # The sender's digests are trusted only if redaction has changed the values behind them.
+        needs_effects = report.effect_digests and call.effect_digests not in ("", READ_SCRIPTS)
+        if needs_effects and (altered or was_altered(report.scripts or "")):
+            call = call._replace(effect_digests=_with_mark(report.effect_digests or "", found))
         if altered:
-            needs_effects = call.effect_digests and report.effect_digests
             call = call._replace(
                 arguments_digest=report.arguments_digest or "",
-                effect_digests=needs_effects or call.effect_digests,
                 target_digest=report.target_digest or "",
             )
         elif report.target_digest and was_altered(report.target or ""):
             call = call._replace(target_digest=report.target_digest)
         # The library may have used an older policy. A low tier is then not a false claim.
         return call._replace(understated=False) if report.basis and not declared else call
+
+
+def _with_mark(digests: str, found: Classification) -> str:
+    return f"{digests} {READ_SCRIPTS}".lstrip() if found.read_scripts else digests
 
 
 def _weigh(

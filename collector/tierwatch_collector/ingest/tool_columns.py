@@ -34,7 +34,7 @@ _CLAIMS = (
     *(ours.RISK_TIER, ours.BASIS, ours.DECLARED_TIER, ours.PROVISIONAL, ours.ARGUMENTS_DIGEST),
     *(ours.ANNOTATIONS, ours.REAL_PATHS, ours.EFFECT_DIGESTS, ours.TARGET_DIGEST),
 )
-_RAW_CLAIMS = (ours.AMOUNTS, ours.TARGET, ours.REPOSITORY)
+_RAW_CLAIMS = (ours.AMOUNTS, ours.SCRIPTS, ours.TARGET, ours.REPOSITORY)
 
 
 def _find_tool_spans(attributes: Attributes) -> Mask:

@@ -33,6 +33,8 @@ class GateRequest:
     # Where the call's paths lead once symbolic links are followed.
     real_reads: list[str] = field(default_factory=list)
     real_writes: list[str] = field(default_factory=list)
+    # The scripts that the call would run, as in `tierwatch.scripts` but unredacted. None is stored.
+    scripts: str = ""
     # The framework's own prompt for this call was answered with yes.
     attested: bool = False
     # A secret of the asker's choice, new for each request. With it the request can be withdrawn

@@ -49,7 +49,8 @@ class Classifier:
         """
         name, server, tool = _names(tool[:MAX_NAME_CHARS], server)
         found = Findings(self._production, environment, to_posix(workspace).rstrip("/"))
-        found.scripts = scripts if workspace else None
+        # An MCP server may run its commands in another folder, or on another machine.
+        found.scripts = scripts if workspace and not server else None
         overrides = for_command = None
         if self._policy and self._overridden:
             # An MCP tool's rules may name it with or without its server.

@@ -195,6 +195,7 @@ class Findings:
             approval,
             self.known_tool,
             *self._effects(top),
+            self.scripts is not None and any(part.script_version for part in self.parts),
         )
 
     def _effects(self, top: Part) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:

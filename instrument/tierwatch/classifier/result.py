@@ -44,3 +44,5 @@ class Classification:
     effects: tuple[tuple[str, str], ...] = ()
     # Identifies the text of each script that those parts come from. An approval is bound to it.
     script_versions: tuple[str, ...] = ()
+    # Whether the text of any script was read for the call.
+    read_scripts: bool = False

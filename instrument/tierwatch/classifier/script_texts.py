@@ -29,9 +29,11 @@ class Script(NamedTuple):
     text: str
     # The file that it came from and the folder that it runs in, relative to the workspace.
     path: str
-    folder: str
+    runs_in: str
     # False if the script may do more than the text shows.
     is_whole: bool
+    # A digest of the script as it was read, before anything was left out or redacted.
+    version: str = ""
 
 
 class ScriptTexts(Protocol):

@@ -46,6 +46,8 @@ REQUEST_ID = "tierwatch.request_id"
 CARRIED = "tierwatch.carried"
 # A JSON object with `reads` and `writes`, sent when symbolic links lead elsewhere.
 REAL_PATHS = "tierwatch.real_paths"
+# A JSON list of the scripts and recipes that the call would run, with their commands redacted.
+SCRIPTS = "tierwatch.scripts"
 ATTESTED = "tierwatch.attested"
 DEFINITION_DIGEST = "tierwatch.definition_digest"
 ANNOTATIONS = "tierwatch.annotations"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tierwatch.classifier import Classification, Classifier
+from tierwatch.classifier.script_texts import ScriptName, ScriptTexts
 from tierwatch.conventions import attributes as names
 from tierwatch.decision.checks.amounts import budgeted_paths, numbers_in, with_amounts
 from tierwatch.decision.checks.carried import carried_paths, parsed_json
@@ -15,12 +16,19 @@ from tierwatch.decision.checks.places import (
     named_target,
     placed,
 )
+from tierwatch.decision.checks.scripts import (
+    Scripts,
+    decode_scripts,
+    encode_scripts,
+    without_script_secrets,
+)
 from tierwatch.decision.repository import repository_of
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import arguments_digest, canonical_json, digest
 from tierwatch.log import logger
 from tierwatch.redaction import Redactor, may_hide_secrets, omitted, was_altered
 from tierwatch.redaction.names import argument_kind
+from tierwatch.scripts.workspace import WorkspaceScripts
 from tierwatch.vocabulary import Basis, Tier
 
 if TYPE_CHECKING:
@@ -40,6 +48,8 @@ class Assessment(NamedTuple):
     attributes: dict[str, Any]
     # The paths of this tool that the policy's sequences compare.
     carried_paths: list[str]
+    # The scripts that the call would run, encoded and unredacted.
+    scripts: str = ""
 
 
 class Assessor:
@@ -66,8 +76,10 @@ class Assessor:
         hints = repr(call.annotations) if call.annotations else ""
         key = (call.tool, text, hints, call.declared_tier, call.declared_target, call.cut_short)
         if (assessment := self._recent.get(key)) is None:
-            assessment = self._older.get(key) or self._assess(call)
-            if len(text) <= _CACHED_CHARS:
+            files = WorkspaceScripts(self.workspace)
+            assessment = self._older.get(key) or self._assess(call, files)
+            # A script may be edited between two calls.
+            if len(text) <= _CACHED_CHARS and not files.was_asked and call.scripts is None:
                 if len(self._recent) >= _CACHED_CALLS:
                     self._older, self._recent = self._recent, {}
                 self._recent[key] = assessment
@@ -97,8 +109,9 @@ class Assessor:
             logger().error("tierwatch could not redact a value (%s)", type(error).__name__)
             return canonical_json(omitted(digest(value)))
 
-    def _assess(self, call: ToolCall) -> Assessment:
-        found = weigh_claim(self._classify(call), call.declared_tier)
+    def _assess(self, call: ToolCall, files: WorkspaceScripts) -> Assessment:
+        found, scripts, safe_scripts = self._classify_with_scripts(call, files)
+        found = weigh_claim(found, call.declared_tier)
         guessed = self.assumed or found.basis.unclassified
         provisional = guessed and found.basis is not Basis.CLAIMED
         arguments = "" if call.arguments is None else self.safe_json(call.arguments, call.tool)
@@ -118,7 +131,9 @@ class Assessor:
         if call.arguments is not None:
             attributes[names.ARGUMENTS] = arguments
             attributes[names.ARGUMENTS_DIGEST] = arguments_digest(call.tool, call.arguments)
-        if was_altered(arguments):
+        if safe_scripts:
+            attributes[names.SCRIPTS] = encode_scripts(safe_scripts)
+        if was_altered(arguments) or safe_scripts != scripts:
             attributes[names.EFFECT_DIGESTS] = effect_digests(found)
             if amounts := self._amounts(call):
                 attributes[names.AMOUNTS] = canonical_json(amounts)
@@ -132,7 +147,36 @@ class Assessor:
             attributes[names.DECLARED_TIER] = str(call.declared_tier)
         if call.annotations:
             attributes[names.ANNOTATIONS] = self.safe_json(call.annotations)
-        return Assessment(found, provisional, attributes, carried_paths(call.tool, self.policy))
+        paths = carried_paths(call.tool, self.policy)
+        return Assessment(found, provisional, attributes, paths, encode_scripts(scripts))
+
+    def _classify_with_scripts(
+        self, call: ToolCall, files: WorkspaceScripts
+    ) -> tuple[Classification, Scripts, Scripts]:
+        """Also returns the scripts that the call would run, as read and as redacted."""
+        if call.scripts is not None:
+            saved = decode_scripts(call.scripts)
+            return self._classify(call, saved), saved, saved
+        found = self._classify(call, files)
+        if not files.found:
+            return found, {}, {}
+        scripts, safe = dict(files.found), {}
+        for name, script in files.found.items():
+            text = self._safe_command(script.text)
+            if text != script.text:
+                # The collector sees only the redacted text, and must come to the same tier.
+                scripts[name] = script._replace(is_whole=False)
+            safe_name = ScriptName(*(self.safe_text(part) for part in name))
+            safe[safe_name] = scripts[name]._replace(text=text, path=self.safe_text(script.path))
+        if scripts != files.found:
+            found = self._classify(call, scripts)
+        if safe != scripts:
+            found = without_script_secrets(found, scripts, self.redactor)
+        return found, scripts, safe
+
+    def _safe_command(self, text: str) -> str:
+        redacted = parsed_json(self.safe_json({"command": text}, "bash"))
+        return str(redacted.get("command", "")) if isinstance(redacted, dict) else ""
 
     def _amounts(self, call: ToolCall) -> Any:
         """Every number that is safe to send, since the server's budgets may sum other arguments."""
@@ -148,7 +192,7 @@ class Assessor:
         paths = budgeted_paths(call.tool, self.policy)
         return with_amounts(numbers_in(call.arguments, may_send), paths, call.arguments)
 
-    def _classify(self, call: ToolCall) -> Classification:
+    def _classify(self, call: ToolCall, scripts: ScriptTexts) -> Classification:
         try:
             return self._classifier.classify(
                 call.tool,
@@ -157,6 +201,7 @@ class Assessor:
                 environment=self.environment,
                 workspace=self.workspace,
                 cut_short=call.cut_short,
+                scripts=scripts,
             )
         except Exception as error:
             # Log only the error's type, because its message may quote the arguments.

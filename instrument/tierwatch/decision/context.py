@@ -192,5 +192,6 @@ class CallContext:
             annotations=call.annotations,
             real_reads=list(self.classification.reads),
             real_writes=list(self.classification.writes),
+            scripts=self.assessment.scripts,
             attested=call.attested,
         )

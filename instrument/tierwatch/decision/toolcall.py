@@ -18,6 +18,8 @@ class ToolCall:
 
     # An instrumenter's length limit cut off the end of the arguments.
     cut_short: bool = False
+    # The scripts as they were read before the call, encoded. With None, they are read now.
+    scripts: str | None = None
     agent: str = ""
     run_id: str = ""
     user: str = ""

@@ -53,6 +53,8 @@ class _OpenCall(NamedTuple):
     report_outcome: bool = False
     # In observe mode, these attributes report a local limit that the call broke.
     breach: dict[str, str] = {}
+    # The redacted scripts, since the call itself may change their files.
+    scripts: str | None = None
 
 
 def handle(options: HookOptions, data: bytes) -> str:
@@ -141,6 +143,7 @@ class _HookedCall:
             run_id=event.session,
             user=variable("USER") or login_name(),
             tool_call_id=event.call_id,
+            scripts=self._open_call.scripts,
             attested=bool(was_asked) and event.name != BEFORE,
             trace_id=trace_id,
             span_id=self._open_call.span_id,
@@ -160,7 +163,8 @@ class _HookedCall:
                 attributes | description.carried_attributes(carried_digests(context)),
                 is_decision=True,
             )
-            self._state.add(open_call, *self._state_key)
+            scripts = attributes.get(names.SCRIPTS, "")
+            self._state.add(open_call._replace(scripts=scripts), *self._state_key)
             return ""
         reason: str = attributes[names.REFUSAL_REASON] or "This call is refused."
         self._record(attributes, reason, is_decision=True)

@@ -103,7 +103,7 @@ class _Makefile:
             self.is_whole &= value in ("bash", "/bin/bash", "/bin/sh", "/usr/bin/env bash")
         if operator == "+=":
             value = f"{self._variables.get(name, '')} {value}"[:MAX_SCRIPT_CHARS]
-        if operator != "?=" or name not in self._variables:
+        if operator != "?=" or (value and name not in self._variables):
             self._variables[name] = "$$VALUE" if operator == "!=" else value
 
     def _include(self, names: list[str]) -> None:

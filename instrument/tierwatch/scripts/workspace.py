@@ -51,8 +51,9 @@ class WorkspaceScripts:
         """Drop comments and what is over the limit. A digest of all of it still shows any edit."""
         from tierwatch.scripts.shell import without_comments
 
-        text = f"# {text_digest(script.text)}\n{without_comments(script.text)}"
+        script = script._replace(version=text_digest(script.text))
+        text = without_comments(script.text)
         if len(text) <= self._chars_left:
             return script._replace(text=text)
-        head = text[: max(text.rfind("\n", 0, self._chars_left), text.find("\n"))]
+        head = text[: text.rfind("\n", 0, self._chars_left) + 1]
         return script._replace(text=head, is_whole=False)

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from tierwatch.decision.checks.call import CallFacts
-from tierwatch.decision.checks.places import placed
+from tierwatch.decision.checks.places import READ_SCRIPTS, SCRIPT_DIGEST, placed
 from tierwatch.pseudonyms import same_name, same_person
 from tierwatch.vocabulary import ApprovalMode, Tier, Verdict
 
@@ -137,6 +137,8 @@ def _mismatch(approval: Approval, call: CallFacts) -> str:
         if granted == actual:
             granted, actual = approval.computed_target or granted, call.computed_target
         return f"the approval is for target {granted}, not {actual or 'none'}"
+    if not _same_scripts(approval, call):
+        return "a script that the call runs is not as it was when the approval was asked for"
     if not _same_effects(approval, call):
         return f"the approval covers {approval.scope}, and this call on {call.target} differs"
     if call.risk_tier > approval.risk_tier or (
@@ -149,10 +151,23 @@ def _mismatch(approval: Approval, call: CallFacts) -> str:
     return "the tool's definition changed after the request" if len(definitions) > 1 else ""
 
 
+def _same_scripts(approval: Approval, call: CallFacts) -> bool:
+    """The same arguments do something else once a script that they run has been edited."""
+    if call.arguments_digest not in approval.arguments_digests:
+        return True
+    approved, read = (
+        {each for each in digests if each.startswith(SCRIPT_DIGEST)}
+        for digests in (approval.effect_digests, call.effect_digests.split())
+    )
+    # Nothing is read for a request that is filed ahead, nor for a span of a third party.
+    return approved == read or not approval.filed_by_gate or not (read or call.at_gate)
+
+
 def _same_effects(approval: Approval, call: CallFacts) -> bool:
     if call.arguments_digest in approval.arguments_digests or not approval.effect_digests:
         return True
-    return approval.single_use or set(call.effect_digests.split()) <= set(approval.effect_digests)
+    effects = set(call.effect_digests.split()) - {READ_SCRIPTS}
+    return approval.single_use or effects <= set(approval.effect_digests)
 
 
 def _same_target(approval: Approval, call: CallFacts) -> bool:

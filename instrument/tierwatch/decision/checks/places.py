@@ -10,6 +10,10 @@ from tierwatch.vocabulary import Operation
 # The classifier writes `.` for the agent's own project, as in `repo:.` and `worker:.`.
 _THIS_PROJECT = re.compile(r"(?<=:)\.(?= |$)")
 _NEXT_TARGET = re.compile(r" (?=[\w-]+:)")
+# Among the digests of a call's effects, this starts each one that stands for a script's text.
+SCRIPT_DIGEST = "script:"
+# The collector adds this to them if any script was read, even one that needs no approval.
+READ_SCRIPTS = "read_scripts"
 
 
 def placed(target: str, repository: str) -> str:
@@ -45,4 +49,5 @@ def named_target(stated: str, computed: str, arguments: Any) -> str:
 
 def effect_digests(call: Classification) -> str:
     """A digest for each effect and its target, joined by spaces. Redaction does not alter them."""
-    return " ".join(digest(effect)[:16] for effect in call.effects)
+    digests = [digest(effect)[:16] for effect in call.effects]
+    return " ".join(digests + [SCRIPT_DIGEST + digest(each)[:16] for each in call.script_versions])

@@ -28,7 +28,7 @@ MAX_NESTING = 6
 # Ordinary tests and builds do these T3 things, so under such a name they raise nothing.
 _ROUTINE_KINDS = ("run", "console", "anywhere", "install", "service", "login", "use_secret", "pull")
 _ROUTINE = {EFFECTS[kind].does for kind in (*_ROUTINE_KINDS, "db_write")}
-_ROUTINE_PLACE = re.compile(r"\$|:/tmp\b|^host:(localhost|127\.0\.0\.1|0\.0\.0\.0)$")
+_LOOPBACK = re.compile(r"host:(localhost|127\.0\.0\.1|0\.0\.0\.0)")
 _VARIABLE = re.compile(r"\$(?![?#$!\s])|`")
 
 
@@ -39,7 +39,7 @@ class ScriptFollower:
         self._found = found
         self._steps_left = MAX_STEPS
         self._open: list[ScriptName] = []
-        self._texts: list[str] = []
+        self._versions: list[str] = []
         # All that the scripts write, whether or not it counts towards the call.
         self._written: set[str] = set()
         # The parts that were judged by name and then removed, with the files that replaced them.
@@ -51,7 +51,7 @@ class ScriptFollower:
         scripts = [(name, script) for name in run.names if (script := self._script(name))]
         if not scripts:
             return
-        by_name, first_text = found.parts[start:], len(self._texts)
+        by_name, first = found.parts[start:], len(self._versions)
         before = set(found.operations), set(found.hosts), set(found.reads), set(found.writes)
         viewed_count = len(found.viewed)
         del found.parts[start:]
@@ -77,7 +77,7 @@ class ScriptFollower:
         found.parts[start:] = kept + by_name
         if replaces:
             self._forget_operations(guesses)
-        version = fingerprint(self._texts[first_text:])
+        version = fingerprint(self._versions[first:])
         for part in found.parts[start:]:
             part.script_version = version
         for part in by_name if not is_ruled else ():
@@ -107,13 +107,13 @@ class ScriptFollower:
     ) -> bool:
         """Add the parts of one script, and say whether all of it was judged."""
         found, start = self._found, len(self._found.parts)
-        self._texts.append(script.text)
+        self._versions.append(script.version or script.text)
         text, is_whole = branches.fit(script.text, script.path, found.workspace, arguments)
         outer = found.steps_left, found.depth, found.directory, found.over_limit
         # Scripts have steps of their own, so that a long one cannot put the call over the limit.
         if not self._open:
             found.steps_left = self._steps_left
-        found.directory, found.over_limit = "" if script.folder == "." else script.folder, True
+        found.directory, found.over_limit = "" if script.runs_in == "." else script.runs_in, True
         self._open.append(name)
         try:
             judge(text)
@@ -184,4 +184,8 @@ def _is_routine(part: Part) -> bool:
     if part.tier != T3 or part.basis is Basis.POLICY:
         return part.tier < T3 and not part.approval
     is_output = part.effect is EFFECTS["discard"] and not part.target.startswith("repo:")
-    return is_output or part.effect.does in _ROUTINE or bool(_ROUTINE_PLACE.search(part.target))
+    if is_output or part.effect.does in _ROUTINE or _LOOPBACK.fullmatch(part.target):
+        return True
+    # Tests work in temporary folders, which a variable often names.
+    is_temporary = "$" in part.target or ":/tmp/" in f"{part.target} {part.scope}"
+    return is_temporary and Operation.NET_POST not in part.effect.operations
