@@ -6,10 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from tierwatch.classifier import Classifier
+from tierwatch.decision.checks.scripts import without_script_secrets
 from tierwatch.evals.expectations import decide_alone
 from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import Policy
 from tierwatch.redaction import Redactor
+from tierwatch.scripts.workspace import WorkspaceScripts
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.importing.calls import ImportedCall, parse_arguments, read_calls
 from tierwatch_cli.importing.files import decoded, read_content, records_in
@@ -28,6 +30,12 @@ def classify(
     tool: Annotated[str | None, typer.Option(help="A tool other than the shell.")] = None,
     agent: Annotated[str, typer.Option(help="The agent whose limits apply.")] = "",
     environment: Annotated[str, typer.Option(help="The environment, for rules and limits.")] = "",
+    workspace: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, file_okay=False, help="The agent's project, whose scripts are read."
+        ),
+    ] = None,
     policy_file: PolicyFile = None,
     as_json: Json = False,
 ) -> None:
@@ -37,12 +45,20 @@ def classify(
     policy = load_policy(policy_file) if policy_file else Policy()
     classifier, redactor = Classifier(policy), Redactor(policy.redaction)
     calls = _from_file(file) if file else _one(command, tool)
+    root = str(workspace.resolve()) if workspace else ""
 
     def explain(call: ImportedCall) -> dict[str, Any]:
         where = call.environment or environment
+        scripts = WorkspaceScripts(root)
         found = classifier.classify(
-            call.tool, call.arguments, annotations=call.annotations, environment=where
+            call.tool,
+            call.arguments,
+            annotations=call.annotations,
+            environment=where,
+            workspace=root,
+            scripts=scripts,
         )
+        found = without_script_secrets(found, scripts.found, redactor)
         decision, refusal = decide_alone(found, policy, call.agent or agent, where)
         return {
             "risk_tier": found.risk_tier,

@@ -20,6 +20,7 @@ from tierwatch.decision.checks.scripts import (
     Scripts,
     decode_scripts,
     encode_scripts,
+    without_bodies,
     without_script_secrets,
 )
 from tierwatch.decision.repository import repository_of
@@ -175,7 +176,7 @@ class Assessor:
         return found, scripts, safe
 
     def _safe_command(self, text: str) -> str:
-        redacted = parsed_json(self.safe_json({"command": text}, "bash"))
+        redacted = parsed_json(self.safe_json({"command": without_bodies(text)}, "bash"))
         return str(redacted.get("command", "")) if isinstance(redacted, dict) else ""
 
     def _amounts(self, call: ToolCall) -> Any:

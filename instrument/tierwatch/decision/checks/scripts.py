@@ -1,19 +1,24 @@
 """The scripts that a call would run, as a span or a request to the gate carries them."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tierwatch.classifier import Classification
 from tierwatch.classifier.script_texts import MAX_SCRIPT_CHARS, MAX_SCRIPTS, Script, ScriptName
 from tierwatch.digests import canonical_json
-from tierwatch.redaction import Redactor, may_hide_secrets
+from tierwatch.redaction import Redactor, may_hide_secrets, omitted
 
 Scripts = Mapping[ScriptName, Script]
 
 # Escapes and the marks of redaction make the JSON longer than the texts in it.
 _MAX_JSON_CHARS = 8 * MAX_SCRIPT_CHARS
 _TYPES = dict.fromkeys((*ScriptName._fields, *Script._fields), str) | {"is_whole": bool}
+_WRITTEN_TEXT = re.compile(
+    r"""(\b(?:cat|tee)\b[^|\n]{0,200}?<<-? ?['"]?(\w+)[^|\n]*+\n)((?:.*+\n){1,2000}?)(?=\t*\2$)""",
+    re.MULTILINE,
+)
 
 
 def encode_scripts(scripts: Scripts) -> str:
@@ -38,6 +43,11 @@ def decode_scripts(text: str | None) -> Scripts:
     except (KeyError, RecursionError, TypeError, ValueError):
         pass
     return {}
+
+
+def without_bodies(script: str) -> str:
+    """Omit the here-documents that a script only prints or writes to a file."""
+    return _WRITTEN_TEXT.sub(lambda heredoc: f"{heredoc[1]}{omitted(heredoc[3])}\n", script)
 
 
 def without_script_secrets(
