@@ -37,6 +37,9 @@ lint: ok sync
 sync:
 \t$(NPM) \\
 \t  publish
+$(addprefix a-,b):
+\tnpm publish
+check: $(addprefix c-,d)
 variable:
 \t$(NPM) test
 test: ; $(MAKE) -C apps/web upload
@@ -165,6 +168,7 @@ npm run missing
 npm run ok --script-shell=./x
 make
 make variable
+make check
 make ok missing
 make ok NPM=x
 make -n lint

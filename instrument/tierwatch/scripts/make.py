@@ -51,10 +51,10 @@ class _Makefile:
 
     def load(self, path: str) -> None:
         self._loaded.add(path)
-        targets: list[str] = []
+        targets: list[str] | None = None
         lines = iter((self._files.read(path) or "").replace("\\\n", " ").split("\n"))
         for line in lines:
-            if line.startswith("\t") and targets:
+            if line.startswith("\t") and targets is not None:
                 self._add_recipe(targets, line)
             elif not (code := _COMMENT.sub("", line).strip()):
                 continue
@@ -113,7 +113,8 @@ class _Makefile:
                 self.load(path)
 
     def _add_rule(self, names: str, needed: str, command: str | None) -> list[str]:
-        targets = self._expand(names).split()[:_MAX_TARGETS]
+        # Names that are computed cannot be told apart.
+        targets = [name for name in self._expand(names).split()[:_MAX_TARGETS] if "$" not in name]
         # `target: NAME = value` sets a variable and names no prerequisite.
         self.is_whole &= "=" not in needed and not {".ONESHELL", ".DEFAULT"}.intersection(targets)
         words = [] if "=" in needed else self._expand(needed).replace("|", " ").split()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from tierwatch.classifier.findings import Findings, LimitError
-from tierwatch.classifier.production import Production
+from tierwatch.classifier.production import DEFAULT_MARKS, Production
 from tierwatch.classifier.script_texts import Script, ScriptName
 from tierwatch.classifier.shell import syntax
 from tierwatch.scripts.files import Files
@@ -42,7 +42,7 @@ def without_comments(text: str) -> str:
 
 
 def _commands(text: str) -> list[object]:
-    pending = syntax.Parser(text, Findings(Production(()), "", "")).parse()
+    pending = syntax.Parser(text, Findings(Production(DEFAULT_MARKS), "", "")).parse()
     for item in pending:
         pending += item if isinstance(item, list) else ()
     return [(c.words, c.redirects, c.stdin) for c in pending if isinstance(c, syntax.Command)]

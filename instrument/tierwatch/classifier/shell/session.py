@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from tierwatch.classifier import files
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
 from tierwatch.classifier.names import MAX_NAME_CHARS
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.script_texts import SCRIPT_RUNNERS
 from tierwatch.classifier.shell import (
     clients,
@@ -39,7 +40,7 @@ _PLACE_VARIABLE = re.compile(
     r"GIT_(DIR|WORK_TREE)|GH_(REPO|HOST)|DOCKER_(HOST|CONTEXT)|KUBECONFIG|AWS_(PROFILE|REGION)"
     r"|PG(HOST|DATABASE|SERVICE)|MYSQL_HOST|DATABASE_URL|(RAILS|NODE|APP|MIX)_ENV"
 )
-_RUNNER_VARIABLE = re.compile(
+_RUNNER_VARIABLE = lazy_regex(
     r"(?i)(PATH|ENV|BASH_ENV|\w*MAKE\w*|(npm_config|yarn|just|mise)_\w+)="
 )
 _FRAGMENT = re.compile(r"[^\s;&|(){}`$][^\n;&|()`]{0,400}")

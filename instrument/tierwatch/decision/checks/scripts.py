@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tierwatch.classifier import Classification
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.script_texts import MAX_SCRIPT_CHARS, MAX_SCRIPTS, Script, ScriptName
 from tierwatch.digests import canonical_json
 from tierwatch.redaction import Redactor, may_hide_secrets, omitted
@@ -15,7 +16,7 @@ Scripts = Mapping[ScriptName, Script]
 # Escapes and the marks of redaction make the JSON longer than the texts in it.
 _MAX_JSON_CHARS = 8 * MAX_SCRIPT_CHARS
 _TYPES = dict.fromkeys((*ScriptName._fields, *Script._fields), str) | {"is_whole": bool}
-_WRITTEN_TEXT = re.compile(
+_WRITTEN_TEXT = lazy_regex(
     r"""(\b(?:cat|tee)\b[^|\n]{0,200}?<<-? ?['"]?(\w+)[^|\n]*+\n)((?:.*+\n){1,2000}?)(?=\t*\2$)""",
     re.MULTILINE,
 )
