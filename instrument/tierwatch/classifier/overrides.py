@@ -16,6 +16,7 @@ from tierwatch.classifier.arguments import before_cut
 from tierwatch.classifier.effects import EFFECTS, T3, Effect
 from tierwatch.classifier.findings import Findings, Part
 from tierwatch.classifier.names import MAX_NAME_CHARS
+from tierwatch.classifier.regex import lazy_regex
 from tierwatch.policy.globs import Globs
 from tierwatch.vocabulary import ApprovalMode, Basis, Tier
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from tierwatch.policy.model import Policy, TierRule
 
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
-_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_PLACEHOLDER = lazy_regex(r"\{([^{}]+)\}")
 _HARMLESS = {Tier.T0: "read", Tier.T1: "check", Tier.T2: "stage"}
 _VIEWING = (EFFECTS["read"], EFFECTS["query"], EFFECTS["download"])
 _STRICTNESS = list(ApprovalMode)

@@ -36,14 +36,14 @@ if TYPE_CHECKING:
 MAX_SHELL_CHARS = 1_000_000
 _PROC_SPAWN, _SECRET_READ = Operation.PROC_SPAWN, Operation.SECRET_READ
 # These variables point a command at another repository, account or server.
-_PLACE_VARIABLE = re.compile(
+_PLACE_VARIABLE = lazy_regex(
     r"GIT_(DIR|WORK_TREE)|GH_(REPO|HOST)|DOCKER_(HOST|CONTEXT)|KUBECONFIG|AWS_(PROFILE|REGION)"
     r"|PG(HOST|DATABASE|SERVICE)|MYSQL_HOST|DATABASE_URL|(RAILS|NODE|APP|MIX)_ENV"
 )
 _RUNNER_VARIABLE = lazy_regex(
     r"(?i)(PATH|ENV|BASH_ENV|\w*MAKE\w*|(npm_config|yarn|just|mise)_\w+)="
 )
-_FRAGMENT = re.compile(r"[^\s;&|(){}`$][^\n;&|()`]{0,400}")
+_FRAGMENT = lazy_regex(r"[^\s;&|(){}`$][^\n;&|()`]{0,400}")
 
 # Applies a policy to one simple command, given its words, where its subcommand is, and its parts.
 CommandRules = Callable[[list[str], int, list[Part]], None]
