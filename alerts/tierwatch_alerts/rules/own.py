@@ -114,7 +114,10 @@ def find(
 def _as_sql(filter: CallCondition) -> tuple[str, dict[str, str]]:
     given = {name: value for name, value in filter if value is not None}
     tests = (_TESTS.get(name) or f"match({_COLUMNS[name]}, {{{name}:String}})" for name in given)
-    values = {name: str(v) if name in _TESTS else spending.as_re2(v) for name, v in given.items()}
+    values = {
+        name: str(value) if name in _TESTS else spending.as_re2(value.spellings)
+        for name, value in given.items()
+    }
     return " AND ".join(tests) or "true", values
 
 

@@ -127,7 +127,7 @@ def charges(budget: Budget, policy: Policy, condition: str) -> Query:
         return Query(sql, amount.parameters)
     covered = {
         "min_tier": (budget.min_tier or Tier.T0).value,
-        "tools": as_re2(budget.tool or ("*",)),
+        "tools": as_re2(budget.tool.spellings if budget.tool else ("*",)),
     }
     return Query(
         f"""(

@@ -8,6 +8,8 @@ from typing import Self
 from tierwatch.api.approvals import ApprovalRequest
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.classifier import Classification
+from tierwatch.classifier.catalog import catalog_entries
+from tierwatch.classifier.names import split_tool_name
 from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.call import CallFacts, GateCall
 from tierwatch.decision.checks.carried import carried_paths, carried_values
@@ -125,10 +127,8 @@ class GateContext:
     def approval_request(self) -> ApprovalRequest:
         """Fills in a request from the call and the policy. The approver supplies the rest."""
         request, call = self.request, self.call
-        catalog = self.compiled.policy.catalog
-        owners = (
-            entry.owner for entry in catalog if call.tool_name.startswith(f"mcp.{entry.server_id}.")
-        )
+        server, _ = split_tool_name(call.tool_name)
+        owners = (entry.owner for entry in catalog_entries(self.compiled.policy, server))
         return HeldCallRequest.model_construct(
             agent=request.agent,
             agent_run_id=request.agent_run_id,

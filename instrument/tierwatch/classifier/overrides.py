@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tierwatch.classifier.arguments import before_cut
+from tierwatch.classifier.catalog import catalog_tool
 from tierwatch.classifier.effects import EFFECTS, T3, Effect
 from tierwatch.classifier.findings import Findings, Part
 from tierwatch.classifier.names import MAX_NAME_CHARS
@@ -92,11 +93,9 @@ class Overrides:
         return max(needs, key=_STRICTNESS.index)
 
     def _from_catalog(self, name: str, server: str, tool: str) -> None:
-        for entry in self._policy.catalog if server else ():
-            if entry.server_id.lower() == server.lower() and (listed := entry.tools.get(tool)):
-                parts = [part for part in self._found.parts if part.rule is None]
-                self._override(parts, listed.tier, listed.approval, f"`{name}`")
-                return
+        if server and (listed := catalog_tool(self._policy, server, tool)):
+            parts = [part for part in self._found.parts if part.rule is None]
+            self._override(parts, listed.tier, listed.approval, f"`{name}`")
 
     def _set(self, parts: list[Part], rule: TierRule, position: int, subject: str) -> None:
         target = self._fill(rule.target) if rule.target else ""

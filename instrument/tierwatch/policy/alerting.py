@@ -13,6 +13,7 @@ from tierwatch.policy.fields import (
     PolicySection,
     SomePatterns,
     TierName,
+    ToolPatterns,
     each_name_once,
     one_or_more,
 )
@@ -105,7 +106,7 @@ class Route(PolicySection):
 class CallCondition(PolicySection):
     """Every test that is given must hold."""
 
-    tool: SomePatterns | None = None
+    tool: ToolPatterns | None = None
     target: SomePatterns | None = None
     agent: SomePatterns | None = None
     user: SomePatterns | None = None

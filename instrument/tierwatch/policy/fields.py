@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from tierwatch.durations import format_duration, parse_duration
-from tierwatch.policy.globs import Globs, compile_re2
+from tierwatch.policy.globs import Globs, ToolGlobs, compile_re2
 from tierwatch.vocabulary import ApprovalMode, Tier
 
 
@@ -53,6 +53,10 @@ def _some_globs(value: Any) -> Globs:
     return globs
 
 
+def _tool_globs(value: Any) -> ToolGlobs:
+    return ToolGlobs(_some_globs(value))
+
+
 def _duration(value: Any) -> timedelta:
     return value if isinstance(value, timedelta) else parse_duration(str(value))
 
@@ -79,6 +83,9 @@ Patterns = Annotated[
 ]
 SomePatterns = Annotated[
     Globs, PlainValidator(_some_globs, json_schema_input_type=str | list[str]), _as_list
+]
+ToolPatterns = Annotated[
+    ToolGlobs, PlainValidator(_tool_globs, json_schema_input_type=str | list[str]), _as_list
 ]
 Duration = Annotated[
     timedelta,

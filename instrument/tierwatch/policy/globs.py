@@ -6,6 +6,11 @@ from functools import cached_property
 
 
 class Globs(tuple[str, ...]):
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """Every pattern that is tried."""
+        return self
+
     def match(self, text: str) -> bool:
         """Whether any pattern matches all of `text`, in any letter case."""
         if self._names is not None and text.isascii():
@@ -15,13 +20,23 @@ class Globs(tuple[str, ...]):
     @cached_property
     def _names(self) -> frozenset[str] | None:
         """The patterns as a set, if none has a wildcard. The hook then compiles no regex."""
-        patterns = "".join(self)
+        patterns = "".join(self.spellings)
         is_plain = patterns.isascii() and set("*?[").isdisjoint(patterns)
-        return frozenset(map(str.lower, self)) if is_plain else None
+        return frozenset(map(str.lower, self.spellings)) if is_plain else None
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(fnmatch.translate, self)) or "(?!)", re.IGNORECASE)
+        patterns = map(fnmatch.translate, self.spellings)
+        return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+
+
+class ToolGlobs(Globs):
+    """Patterns for tools. Codex spells `my-db` as `my_db`, so a `-` matches that too."""
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        respelled = (re.sub(r"(\[.+?\])|-", lambda found: found[1] or "_", each) for each in self)
+        return tuple(dict.fromkeys((*self, *respelled)))
 
 
 def compile_re2(pattern: str) -> re.Pattern[str]:

@@ -21,6 +21,7 @@ from tierwatch.policy.fields import (
     SecretPattern,
     SomePatterns,
     TierName,
+    ToolPatterns,
     Window,
     each_name_once,
 )
@@ -138,7 +139,7 @@ Condition = Annotated[
 
 
 class TierRule(PolicySection):
-    tool: SomePatterns | None = None
+    tool: ToolPatterns | None = None
     command: SomePatterns | None = None
     """Matched against each simple command in a shell call, inside wrappers too."""
     environment: SomePatterns | None = None
@@ -182,8 +183,8 @@ class Zones(PolicySection):
 
 class Sequence(PolicySection):
     name: str
-    tool: SomePatterns
-    after: SomePatterns
+    tool: ToolPatterns
+    after: ToolPatterns
     within: Duration | None = None
     carry: dict[str, str] = {}
     """An argument of `tool`, and the `result.…` or `arguments.…` of `after` that it must equal."""
@@ -203,7 +204,7 @@ class Budget(PolicySection):
     per: Annotated[Literal["run", "agent", "user"], AnyCase] = "run"
     window: Window | None = None
     """A calendar day or month, or a sliding duration. Without one, all time counts."""
-    tool: SomePatterns | None = None
+    tool: ToolPatterns | None = None
     min_tier: TierName | None = None
     argument: str | None = None
     """The argument that `measure: sum` adds up."""

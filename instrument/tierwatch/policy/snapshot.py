@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
 from tierwatch.digests import text_digest
-from tierwatch.policy.globs import Globs
+from tierwatch.policy.globs import Globs, ToolGlobs
 from tierwatch.private_files import write_atomically
 from tierwatch.vocabulary import ApprovalMode, Decision, Operation, Outcome, Tier
 
@@ -23,6 +23,7 @@ _BUILDERS: dict[str, Any] = {
     "dict": dict,
     "tuple": tuple,
     "Globs": Globs,
+    "ToolGlobs": ToolGlobs,
     "timedelta": lambda seconds: timedelta(seconds=seconds),
     "Tier": Tier,
     "ApprovalMode": ApprovalMode,
@@ -103,7 +104,9 @@ def _tagged(value: Any) -> Any:
     if isinstance(value, Tier | ApprovalMode | Operation | Decision | Outcome):
         return {kind: value.value}
     if isinstance(value, tuple | list):
-        return {"Globs" if isinstance(value, Globs) else "tuple": [*map(_tagged, value)]}
+        return {
+            type(value).__name__ if isinstance(value, Globs) else "tuple": [*map(_tagged, value)]
+        }
     if isinstance(value, dict):
         return {"dict": [[_tagged(key), _tagged(item)] for key, item in value.items()]}
     if isinstance(value, SimpleNamespace) or hasattr(type(value), "model_fields"):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tierwatch.classifier import catalog
 from tierwatch.classifier.names import split_tool_name
 from tierwatch.classifier.tools import may_run_commands
 from tierwatch.policy.model import CatalogTool, Policy, TierRule
@@ -25,9 +26,7 @@ def is_unconditional(rule: TierRule) -> bool:
 
 
 def catalog_tool(tool_name: str, policy: Policy) -> CatalogTool | None:
-    server, tool = split_tool_name(tool_name)
-    entries = (entry for entry in policy.catalog if entry.server_id.lower() == server.lower())
-    return next((entry.tools.get(tool) for entry in entries), None)
+    return catalog.catalog_tool(policy, *split_tool_name(tool_name))
 
 
 def stated_for(tool_name: str, policy: Policy) -> TierRule | CatalogTool | None:
