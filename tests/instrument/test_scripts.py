@@ -37,9 +37,6 @@ lint: ok sync
 sync:
 \t$(NPM) \\
 \t  publish
-$(addprefix a-,b):
-\tnpm publish
-check: $(addprefix c-,d)
 variable:
 \t$(NPM) test
 test: ; $(MAKE) -C apps/web upload
@@ -93,6 +90,7 @@ FILES = {
     "apps/web/Makefile": "upload:\n\tnpm publish\n",
     "apps/included/Makefile": "include rules.mk\nok:\n\ttsc\n",
     "apps/included/rules.mk": "lint:\n\tnpm publish\n",
+    "apps/computed/Makefile": "$(addprefix a-,b):\n\tnpm publish\ncheck: $(addprefix c-,d)\n",
     "Makefile": MAKEFILE,
     "justfile": JUSTFILE,
     "mise.toml": MISE,
@@ -168,7 +166,7 @@ npm run missing
 npm run ok --script-shell=./x
 make
 make variable
-make check
+make -C apps/computed check
 make ok missing
 make ok NPM=x
 make -n lint

@@ -16,8 +16,8 @@ _RECIPE = re.compile(
 )
 _ALIAS = re.compile(r"^alias ([\w-]+) *:= *([\w-]+)", re.MULTILINE)
 _CONSTANT = re.compile(r"""^(?:export )?([\w-]+) *:= *["']([^"'\n]*)["'] *$""", re.MULTILINE)
-_DEPENDENCY = re.compile(r"\(\s*([\w-]+)[^)]*\)|([\w-]+)")
-_INTERPOLATION = re.compile(r"\{\{ *([^{}\n]*?) *\}\}")
+_DEPENDENCY = re.compile(r"\(\s*+([\w-]++)[^()]*+\)|([\w-]+)")
+_INTERPOLATION = re.compile(r"\{\{([^{}\n]*+)\}\}")
 # Outside recipes, these run a command or change how recipes are run.
 _SETTING = re.compile(r"^(?:(?:set|import|mod|export)\b|[\w-]+ *:=.*(?:`|shell\())", re.MULTILINE)
 _PLAIN_ATTRIBUTES = re.compile(r"(?:\[(?:private|unix|linux|macos|(?:group|doc)\(.*\))\]\n)*")
@@ -51,5 +51,5 @@ def read(files: Files, name: ScriptName) -> Script | None:
 
 
 def _commands(body: str, constants: dict[str, str]) -> list[str]:
-    body = _INTERPOLATION.sub(lambda name: constants.get(name[1], "${VALUE}")[:200], body)
+    body = _INTERPOLATION.sub(lambda name: constants.get(name[1].strip(), "${VALUE}")[:200], body)
     return [body] if body.startswith("#!") else [line.lstrip("@-") for line in body.split("\n")]

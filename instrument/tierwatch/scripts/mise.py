@@ -67,6 +67,9 @@ def _file_task(files: Files, folder: str, name: str) -> tuple[dict[str, Any], st
 
 
 def _toml(text: str) -> dict[str, Any]:
+    # Python's parser takes very long over a key with thousands of dots.
+    if any(line.count(".") > 500 for line in text.split("\n")):
+        return {"invalid": True}
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError):

@@ -23,7 +23,9 @@ _CASE = re.compile(
     r"(?P<arms>(?:.*+\n){1,500}?)(?P=indent)esac",
     re.MULTILINE,
 )
-_ARM = re.compile(r"\s*+\(?(?P<patterns>[^()\n]++)\).*?(?:;;(?!&)|\Z)", re.DOTALL)
+_ARM = re.compile(
+    r"^[ \t]*+\(?(?P<patterns>[^()\n]++)\).*?(?:;;(?!&)|\Z)", re.DOTALL | re.MULTILINE
+)
 _IF = re.compile(
     r'^(?P<indent>[ \t]*+)(?:el)?if \[\[? "?\$\{?(?P<name>\w+)(?::?-)?\}?"? ==? '
     r"""["']?(?P<value>[\w-]+)["']? \]\]?; ?then\n"""
