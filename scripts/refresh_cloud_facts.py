@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tierwatch.classifier.clouds import effect_of_verb
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.rule_data import DATA
+from tierwatch.classifier.shell.clouds import effect_of_verb
 
 SOURCES = {
     "aws": {

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tierwatch.classifier import arguments as keys
-from tierwatch.classifier import clouds, files, http, sql
+from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.effects import EFFECTS, T2, T3
 from tierwatch.classifier.findings import fingerprint
@@ -14,6 +14,7 @@ from tierwatch.classifier.inference import effect_of_tool, effect_of_words, risk
 from tierwatch.classifier.names import MAX_NAME_CHARS, words_of
 from tierwatch.classifier.readers import READERS, ToolContext
 from tierwatch.classifier.rule_data import Patterns, RuleTables
+from tierwatch.classifier.shell import clouds
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.vocabulary import Basis
 

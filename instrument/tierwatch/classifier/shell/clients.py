@@ -3,10 +3,11 @@
 import re
 from itertools import dropwhile, takewhile
 
-from tierwatch.classifier import clouds, files, http, sql
+from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.inference import may_name_a_secret
 from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import Patterns, RuleTables
+from tierwatch.classifier.shell import clouds
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 
 _METHOD = lazy_regex("GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE", re.IGNORECASE)
