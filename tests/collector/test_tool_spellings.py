@@ -37,9 +37,9 @@ def test_a_range_in_a_pattern_stays_a_range():
 def test_budgets_and_alert_rules_hold_in_either_spelling(policed, agent):
     server = policed("""
         budgets: [{name: db, measure: calls, tool: "mcp.my-db.*", per: run, limit: 1}]
-        alerting: {rules: [{name: db_used, when: {tool: "mcp.my-db.*"}}]}
+        alerting: {rules: [{name: db_used, filter: {tool: "mcp.my-db.*"}}]}
     """)
     tool = "mcp.my_db.list_rows"
-    server.send(*(tool_span({"n": n}, tool=tool, agent=agent, run=agent) for n in range(2)))
+    server.send(*(tool_span(tool, {"n": n}, agent=agent, run=agent) for n in range(2)))
     server.wait_for_rules()
-    assert {alert["rule"] for alert in server.alerts(agent=agent)} == {"budget_exceeded", "db_used"}
+    assert {alert["rule"] for alert in server.alerts(agent=agent)} == {"budget_overrun", "db_used"}
