@@ -20,8 +20,8 @@ RESTART = {"container": "web-1"}
 
 
 @pytest.fixture
-def server(policed):
-    return policed(POLICY)
+def server(policed, request):
+    return policed(getattr(request, "param", POLICY))
 
 
 @pytest.fixture
@@ -162,3 +162,56 @@ def test_arguments_cut_by_a_length_limit_are_unknown_at_t3_or_above(server, agen
         server.send(tool_span(tool, agent=agent, more=more))
     found = [(call["risk_tier"] >= "T3", call["basis"]) for call in server.calls(agent=agent)]
     assert dict(zip(cases, found, strict=True)) == dict.fromkeys(cases, (True, "unknown"))
+
+
+def shell(command):
+    return "Bash", {"command": command}
+
+
+@pytest.mark.parametrize(
+    ("approved", "covered", "others"),
+    [
+        (
+            shell("frobctl wibble a"),
+            [shell("frobctl wobble b --fast"), shell("frobctl list | head")],
+            [shell("zorkctl wibble a"), shell("frobctl update a"), shell("frobctl destroy a")],
+        ),
+        (
+            ("mcp.acme.frobnicate", {"id": "1"}),
+            [("mcp.acme.frobnicate", {"id": "2"})],
+            [("mcp.acme.zork", {"id": "1"}), ("mcp.acme.frobnicate", {"cluster": "prod"})],
+        ),
+        (
+            ("mcp.acme.get_widget", {"id": "1"}),
+            [("mcp.acme.get_widget", {"id": "2"})],
+            [("mcp.acme.get_gadget", {"id": "1"})],
+        ),
+        (("mcp.acme.delete_widget", {"id": "1"}), [], [("mcp.acme.delete_widget", {"id": "2"})]),
+    ],
+)
+def test_a_yes_covers_one_unknown_program_or_tool(server, ask, run, approved, covered, others):
+    held = ask(*approved)
+    assert held["decision"] == "needs_approval" and "unclassified" in held["reason"]
+    server.approve(held["approval_id"])
+    for call in (approved, *covered):
+        assert ask(*call)["decision"] == "allow", call
+    for call in others:
+        assert ask(*call)["decision"] == "needs_approval", call
+    assert ask(*approved, agent_run_id=f"{run}-2")["decision"] == "needs_approval"
+
+
+@pytest.mark.parametrize(
+    ("server", "decision"),
+    [("{}", "needs_approval"), ("default: deny", "deny"), ("default: allow", "allow")],
+    indirect=["server"],
+)
+def test_the_gate_and_the_verdict_follow_the_default(server, ask, agent, run, decision):
+    server.send(tool_span("mcp.acme.get_widget", {"id": "1"}, agent=agent, run=run))
+    assert [call["decision"] for call in server.calls(agent=agent)] == [decision]
+    assert ask("mcp.acme.get_widget", {})["decision"] == decision
+
+
+@pytest.mark.parametrize("server", ["tiers: {T3: {approval: auto}}"], indirect=True)
+def test_a_tier_that_needs_no_approval_does_not_let_a_guess_run(ask):
+    assert ask(*shell("git commit -m x"))["decision"] == "allow"
+    assert ask(*shell("frobctl x"))["decision"] == "needs_approval"

@@ -9,7 +9,7 @@ timezone: UTC
 # T0 read, T1 inspect and T2 draft need no approval. T3 write needs one for each run,
 # T4 external one for each call, and T5 is forbidden.
 tool_policy:
-  default: deny  # When enforcing, refuse a call that no rule knows.
+  default: ask  # When enforcing, ask a person about a call that no rule knows.
 
 # Your own tools and scripts. The first match wins, and shipped rules cover the rest.
 rules:

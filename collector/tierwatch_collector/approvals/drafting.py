@@ -11,6 +11,7 @@ from tierwatch.classifier import canonical_tool_name
 from tierwatch.decision.checks.claims import weigh_claim
 from tierwatch.decision.checks.limits import approval_mode
 from tierwatch.decision.checks.places import (
+    covered_effects,
     depends_on_repository,
     effect_digests,
     named_target,
@@ -70,7 +71,7 @@ def draft(
     computed = placed(call.target, repository)
     named = named_target(placed(request.target or "", repository), computed, arguments)
     # A request with no arguments shows no effects, so it covers any effect on its target.
-    effects = () if arguments is None else call.effects
+    effects = () if arguments is None else covered_effects(call)
     requested_at = now()
     approval = Approval(
         **redacted(request, compiled),

@@ -26,17 +26,19 @@ class ApprovalRequester:
         self._filing = threading.Lock()
 
     def answer(self, context: GateContext, judgement: Judgement) -> GateAnswer:
+        is_guess = context.classification.basis.unclassified
+        kind = "unclassified" if is_guess else context.call.risk_tier
         try:
             with self._filing:
                 approval_id = self._request_for(context, judgement)
         except TooLarge as error:
-            reason = f"This {context.call.risk_tier} call needs a person's approval, but {error}."
+            reason = f"This {kind} call needs a person's approval, but {error}."
             return context.refusal(Refusal(Code.APPROVAL, reason))
         if not approval_id:
             reason = f"The approval does not let this call run: {self._why_not(judgement)}."
             return context.refusal(Refusal(Code.APPROVAL, reason))
         reason = (
-            f"This {context.call.risk_tier} call needs a person's approval. Once request "
+            f"This {kind} call needs a person's approval. Once request "
             f"{approval_id} is approved, make exactly the same call again."
         )
         return context.refusal(Refusal(Code.APPROVAL, reason, retryable=True), held_for=approval_id)

@@ -141,7 +141,7 @@ class GateContext:
             requested_tool=request.tool_name,
             arguments={} if request.arguments is None else request.arguments,
             target=request.declared_target,
-            risk_tier=call.risk_tier,
+            risk_tier=request.declared_tier,
             definition_digest=request.definition_digest,
             reason=self.classified.reason,
             payload_summary=f"{call.tool_name} {self.classified.arguments}"[:500],

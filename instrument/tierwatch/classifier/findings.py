@@ -44,6 +44,8 @@ class Part:
     # What else sets the part apart for an approver: its verb or flags, and further places.
     detail: str = ""
     scope: str = ""
+    # The subcommand of a program that has no rules.
+    verb: str = ""
     # Whether the effect was taken from a name alone.
     guessed: bool = False
     # Whether the part is unknown, and so may do anything on any host.
@@ -75,6 +77,9 @@ class Part:
     def describe(self) -> tuple[str, str]:
         """What the part does and where, such as "writes to a database (`psql`, INSERT)"."""
         does, subject, target = self.action
+        # One yes covers an unknown program, unless its verb suggests a write, which is a part too.
+        if self.verb and self.basis is not _UNKNOWN:
+            subject = f"{subject}, {self.verb}"
         if self.detail:
             subject = f"{subject}, {self.detail}"
         if self.scope:
@@ -205,6 +210,9 @@ class Findings:
         lowest = top.tier if top.tier < T3 else T3
         # A rule can ask for approval of a part whatever its tier is.
         parts = [p for p in self.parts if p.tier >= lowest or (p.approval and p.approval != _AUTO)]
+        # A guessed part needs approval too, however harmless it seems. An unknown one is T3.
+        unknown = {p.subject for p in parts if p.opaque}
+        parts += [p for p in self.parts if p.basis is _INFERRED and p.subject not in unknown]
         versions = (
             sorted({part.script_version for part in parts} - {""})
             if self.scripts is not None

@@ -146,6 +146,8 @@ def _judge_by_name(call: ToolContext, known: ToolMatch, hints: Mapping[str, Any]
         detail = fingerprint(detail, code)
     if not kind:
         call.found.known_tool = False
+        if call.found.is_production(keys.places(arguments)):
+            detail = f"{detail} in production".lstrip()
         call.found.unknown(target, call.subject, "is not a known tool", detail, scope)
         return
     call.found.add(kind, target, call.subject, known.basis, keys.places(arguments), detail, scope)

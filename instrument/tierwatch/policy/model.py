@@ -72,8 +72,8 @@ DEFAULT_TIERS = {
 
 
 class ToolPolicy(PolicySection):
-    default: Annotated[Literal["deny", "allow"], AnyCase] = "deny"
-    """What enforcing does with an unclassified call. `allow` treats it by its guessed tier."""
+    default: Annotated[Literal["ask", "deny", "allow"], AnyCase] = "ask"
+    """For an unclassified call: `ask` a person, `deny` it, or `allow` it by its guessed tier."""
     accept_attested: bool = False
     """Accept a framework's own record of an answered prompt as approval for T4."""
     user_may_approve: bool = False

@@ -81,7 +81,7 @@ gh pr create
 gh pr close
 frobnicate
 twiddle
-twiddle knobs
+twaddle
 ssh a frobnicate
 ./a.sh
 ./b.sh

@@ -1,6 +1,6 @@
 timezone: Asia/Tokyo
 tool_policy:
-  default: deny
+  default: ask
   accept_attested: false
   tiers:
     T0: {approval: auto, logging: summary}

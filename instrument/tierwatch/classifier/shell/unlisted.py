@@ -68,7 +68,8 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
     verb = words[1] if words[1:] and _SUBCOMMAND.fullmatch(words[1]) else ""
     for part in found.parts[start:]:
         # A yes to `tool purge --dry-run` must not cover `tool purge`.
-        part.detail = fingerprint(words) if computed else verb + " with no effect" * harmless_flag
+        part.verb = verb
+        part.detail = fingerprint(words) if computed else "with no effect" * harmless_flag
         part.scope += f" {found.folder_scope()}"
     find_wrapped(session, found, words, quoted="-c" in words)
 

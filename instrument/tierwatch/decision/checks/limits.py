@@ -33,7 +33,11 @@ _BREAKS_CONSTRAINT: dict[str, Callable[[Classification], bool]] = {
 
 def approval_mode(call: Classification, policy: Policy) -> ApprovalMode:
     by_tier = policy.tool_policy.tiers[call.risk_tier].approval
-    return by_tier if by_tier is ApprovalMode.FORBIDDEN else call.approval or by_tier
+    mode = by_tier if by_tier is ApprovalMode.FORBIDDEN else call.approval or by_tier
+    # A guess may make approval stricter, but it never lets a call run without one.
+    if call.basis.unclassified and mode is ApprovalMode.AUTO:
+        return ApprovalMode.PER_RUN if policy.tool_policy.default == "ask" else mode
+    return mode
 
 
 def agent_policy(agent: str, policy: Policy) -> Agent | None:

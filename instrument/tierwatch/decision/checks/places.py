@@ -5,7 +5,7 @@ from typing import Any
 
 from tierwatch.classifier.result import Classification
 from tierwatch.digests import digest
-from tierwatch.vocabulary import Operation
+from tierwatch.vocabulary import Operation, Tier
 
 # The classifier writes `.` for the agent's own project, as in `repo:.` and `worker:.`.
 _THIS_PROJECT = re.compile(r"(?<=:)\.(?= |$)")
@@ -47,7 +47,18 @@ def named_target(stated: str, computed: str, arguments: Any) -> str:
     return "" if is_stale else stated
 
 
+def covered_effects(call: Classification) -> tuple[tuple[str, str], ...]:
+    """What a yes for the run covers, as pairs of an effect and its target.
+
+    For an unknown tool, or one that only seems harmless, the question is whether the tool may be
+    used at all. Its target is a guess too, so asking again for each would tell nobody anything.
+    """
+    if call.basis.unclassified and (not call.known_tool or call.risk_tier < Tier.T3):
+        return tuple(sorted({(does, "any target") for does, _ in call.effects}))
+    return call.effects
+
+
 def effect_digests(call: Classification) -> str:
     """A digest for each effect and its target, joined by spaces. Redaction does not alter them."""
-    digests = [digest(effect)[:16] for effect in call.effects]
+    digests = [digest(effect)[:16] for effect in covered_effects(call)]
     return " ".join(digests + [SCRIPT_DIGEST + digest(each)[:16] for each in call.script_versions])
