@@ -14,7 +14,7 @@ from tierwatch_collector.audit.retention import Horizon, Retention, horizon
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.calls.trust_domains import run_domains
-from tierwatch_collector.ingest.policy_source import PolicyRecord, PolicySource
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.backtest.reach import is_unconditional, rules_for, stated_for
 from tierwatch_collector.policy.backtest.reclassify import (
     Reclassified,
@@ -47,7 +47,7 @@ __all__ = [  # noqa: RUF022
     # Whether the stored data is whole.
     "ChainWatch", "DamageWatch", "Horizon", "Retention", "horizon",
     # The policy in force, and what another policy would do to stored calls.
-    "PolicyRecord", "PolicySource", "backtest", "recorded_policies", "Reclassifier", "Reclassified",
+    "PolicySource", "backtest", "recorded_policies", "Reclassifier", "Reclassified",
     "ReclassifiedGroup", "is_unconditional", "rules_for", "stated_for",
     # Writing routes.
     "Decider", "Permission", "needs", "ActivityFilter", "Filter", "MemoryQuery", "Paging", "Text",

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from tierwatch.api.reviews import Review
+from tierwatch.trail.format import POLICY_CHANGED
 from tierwatch.vocabulary import Tier
 from tierwatch_alerts.drift.cache import MonthCache
 from tierwatch_alerts.drift.comparison import compare
@@ -23,7 +24,6 @@ from tierwatch_collector.interface import (
     ChainWatch,
     Database,
     Ledger,
-    PolicyRecord,
     PolicySource,
     Retention,
     recorded_policies,
@@ -96,7 +96,7 @@ class ReviewBuilder:
                 changes.drift(comparison, month),
                 incidents.violations(data),
                 incidents.overuse(data),
-                tools.catalog(data, self.ledger.entries(PolicyRecord.KIND), decisions),
+                tools.catalog(data, self.ledger.entries(POLICY_CHANGED), decisions),
                 approvals.fatigue(data),
             ],
             decisions=[each for each in decisions if each.month == str(month)],

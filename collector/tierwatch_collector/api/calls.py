@@ -61,17 +61,13 @@ def call_routes(database: Database, policies: PolicySource) -> APIRouter:
 
     @router.get("/calls")
     def calls(query: Annotated[CallQuery, Query()]) -> Page[RecordedCall]:
-        return list_calls(database, query)
+        return page_of([*map(as_call, rows_in_order(database, "calls", query))], query.limit)
 
     @router.get("/summary")
     def summary(scope: Annotated[ActivityFilter, Query()]) -> Summary:
         return summarise(database, scope, policies.current.policy)
 
     return router
-
-
-def list_calls(database: Database, query: CallQuery) -> Page[RecordedCall]:
-    return page_of([as_call(row) for row in rows_in_order(database, "calls", query)], query.limit)
 
 
 def rows_in_order(database: Database, view: str, query: CallQuery) -> list[dict[str, Any]]:

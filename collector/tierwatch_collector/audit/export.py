@@ -8,6 +8,7 @@ For example, an export begins at revision 100:
 4. The ledger's entries follow, up to that head.
 """
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -22,7 +23,6 @@ from tierwatch_collector.common.errors import Invalid
 from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database
 
-_CALLS_IN_A_PAGE = 2_000
 _LAST = 2**63 - 1
 _AFTER_ANY_ID = "g"
 
@@ -44,20 +44,13 @@ class _Cursor(BaseModel):
         return not self.id
 
 
+@dataclass
 class TrailExport:
-    def __init__(
-        self,
-        database: Database,
-        ledger: Ledger,
-        writer: AuditLogWriter,
-        feed: CallFeed,
-        calls_in_a_page: int = _CALLS_IN_A_PAGE,
-    ) -> None:
-        self._database = database
-        self._ledger = ledger
-        self._writer = writer
-        self._feed = feed
-        self._size = calls_in_a_page
+    database: Database
+    ledger: Ledger
+    writer: AuditLogWriter
+    feed: CallFeed
+    calls_in_a_page: int = 2_000
 
     def page(self, text: str | None) -> Page[TrailLine]:
         lines, cursor = self._read(_parse_cursor(text)) if text else self._begin()
@@ -65,8 +58,8 @@ class TrailExport:
         return Page(items=lines, next_cursor=following)
 
     def _begin(self) -> tuple[list[TrailLine], _Cursor]:
-        self._feed.wait()
-        return [TrailLine(format=FORMAT)], _Cursor(entered=self._writer.revision)
+        self.feed.wait()
+        return [TrailLine(format=FORMAT)], _Cursor(entered=self.writer.revision)
 
     def _read(self, cursor: _Cursor) -> tuple[list[TrailLine], _Cursor | None]:
         if cursor.head is not None:
@@ -74,20 +67,20 @@ class TrailExport:
         if cursor.since == BEFORE_ALL or not cursor.begins_a_pass:
             lines, following = self._calls(cursor)
             return lines, following or _Cursor(since=min(cursor.entered + 1, _LAST))
-        with self._writer.paused() as revision:
+        with self.writer.paused() as revision:
             whole = _Cursor(since=cursor.since, upto=revision, entered=revision)
             lines, following = self._calls(whole)
-            return lines, following or _Cursor(head=self._ledger.head()[0])
+            return lines, following or _Cursor(head=self.ledger.head()[0])
 
     def _calls(self, cursor: _Cursor) -> tuple[list[TrailLine], _Cursor | None]:
-        database, parameters = self._database, cursor.model_dump(exclude={"head"})
+        database, parameters = self.database, cursor.model_dump(exclude={"head"})
         revised = "revision BETWEEN {since:Int64} AND {upto:Int64}"
         start = "fromUnixTimestamp64Micro({time:Int64}, 'UTC')"
         # Find the time at which the page ends, so that the next query reads only that period.
         ends_at = database.rows(
             f"""
             SELECT toUnixTimestamp64Micro(time) AS at FROM entered_calls
-            WHERE {revised} AND time > {start} ORDER BY time LIMIT 1 OFFSET {self._size}
+            WHERE {revised} AND time > {start} ORDER BY time LIMIT 1 OFFSET {self.calls_in_a_page}
             """,
             **parameters,
         )
@@ -98,7 +91,7 @@ class TrailExport:
             SELECT * FROM call_revisions FINAL
             WHERE {revised} AND {within} AND {in_trail(f"{revised} AND {within}")}
               AND (time > {start} OR lower(hex(trace_id) || hex(span_id)) > {{id:String}})
-            ORDER BY {KEY} LIMIT {2 * self._size}
+            ORDER BY {KEY} LIMIT {2 * self.calls_in_a_page}
             """,
             edge=edge,
             **parameters,
@@ -106,7 +99,7 @@ class TrailExport:
         calls = records(rows)
         lines = [TrailLine(call=call) for call in calls]
         last: dict[str, Any] = {"time": edge, "id": _AFTER_ANY_ID}
-        if len(calls) == 2 * self._size:
+        if len(calls) == 2 * self.calls_in_a_page:
             call = calls[-1]
             last = {"time": call.get("time", 0), "id": call["trace_id"] + call["span_id"]}
         elif not ends_at:
@@ -114,7 +107,7 @@ class TrailExport:
         return lines, cursor.model_copy(update=last)
 
     def _entries(self, cursor: _Cursor, head: int) -> tuple[list[TrailLine], _Cursor | None]:
-        entries = self._ledger.page(cursor.position, head)
+        entries = self.ledger.page(cursor.position, head)
         lines = [TrailLine(entry=entry) for entry in entries]
         if entries and entries[-1].position < head:
             return lines, _Cursor(head=head, position=entries[-1].position)

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -51,10 +51,8 @@ class Ledger:
             self._database.insert_rows("ledger", rows)
             self._head = position, previous
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        with self._lock:
-            yield
+    def paused(self) -> AbstractContextManager[object]:
+        return self._lock
 
     def page(self, after: int, upto: int) -> list[TrailEntry]:
         """The next rows exactly as stored, with any repeated positions, for checking the chain."""

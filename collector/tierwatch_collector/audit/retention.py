@@ -5,6 +5,7 @@ listed in `changes`, so it makes no rule run again.
 """
 
 import logging
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -57,41 +58,41 @@ def horizon(database: Database) -> Horizon | None:
     return Horizon(datetime.fromisoformat(entry.body["before"]), entry.time) if entry else None
 
 
+@dataclass
 class Retention:
-    def __init__(self, database: Database, ledger: Ledger, feed: CallFeed) -> None:
-        self._database = database
-        self._ledger = ledger
-        self._feed = feed
-        # The cutoff of the last round that was finished.
-        self.done: datetime | None = None
+    database: Database
+    ledger: Ledger
+    feed: CallFeed
+    # The cutoff of the last round that was finished.
+    done: datetime | None = None
 
     def expire(self) -> None:
         """The ledger records the expiry first. If this is interrupted, the next round finishes."""
         history, time = RetentionHistory(), now()
-        for entry in self._ledger.entries(POLICY_CHANGED):
+        for entry in self.ledger.entries(POLICY_CHANGED):
             history.record(entry.time, entry.body)
         if (before := history.cutoff(time)) == self.done:
             return
-        self._feed.wait()
+        self.feed.wait()
         bounds = self._bounds(before)
         counts = {
             table: self._count(table, condition, bounds)
             for table, condition in {**_OLD_ROWS, "spans": _ARRIVED}.items()
         }
         if counts["spans"] or counts["call_revisions"] or counts["usage_revisions"]:
-            self._announce(before, time, counts["spans"])
+            self._record_expiry(before, time, counts["spans"])
         for table, condition in _OLD_ROWS.items():
             if counts[table]:
                 self._delete(table, condition, **bounds)
         for (table, key), query in _OLD_ITEMS.items():
-            for chunk in chunks(self._database.table(query, **bounds)[key].to_pylist()):
+            for chunk in chunks(self.database.table(query, **bounds)[key].to_pylist()):
                 self._delete(table, f"{key} IN {{keys:Array(String)}}", keys=chunk)
         self._drop_spans(before)
         self._forget_writers()
         self.done = before
 
     def _bounds(self, before: datetime) -> dict[str, Any]:
-        database = self._database
+        database = self.database
         # `tierwatch verify` dates a call by its ledger entry. After a crash, that entry can be
         # later than the cutoff although the call is older, and then the call must stay.
         entered = database.row(
@@ -122,28 +123,28 @@ class Retention:
             "last_heard": [row["last"] for row in last_heard],
         }
 
-    def _announce(self, before: datetime, time: datetime, spans: int) -> None:
-        if not (known := horizon(self._database)) or known.before < before:
+    def _record_expiry(self, before: datetime, time: datetime, spans: int) -> None:
+        if not (known := horizon(self.database)) or known.before < before:
             body = {"before": before.isoformat(), "spans": spans}
-            self._ledger.append(Entry(DATA_EXPIRED, "retention", "server", body, time))
+            self.ledger.append(Entry(DATA_EXPIRED, "retention", "server", body, time))
             log.info("Deleting %d spans that arrived before %s", spans, before.date())
 
     def _count(self, table: str, condition: str, bounds: dict[str, Any]) -> int:
         sql = f"SELECT count() AS found FROM {table} WHERE {condition}"
-        return int(self._database.row(sql, **bounds)["found"])
+        return int(self.database.row(sql, **bounds)["found"])
 
     def _delete(self, table: str, condition: str, **parameters: Any) -> None:
-        self._database.execute(
+        self.database.execute(
             f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = 1",
             **parameters,
         )
 
     def _drop_spans(self, before: datetime) -> None:
-        for row in self._database.rows(
+        for row in self.database.rows(
             f"SELECT DISTINCT toYYYYMM(received_at) AS month FROM spans WHERE {_ARRIVED}",
             before=before,
         ):
-            self._database.execute(
+            self.database.execute(
                 f"ALTER TABLE spans DROP PARTITION {row['month']} "
                 "SETTINGS max_partition_size_to_drop = 0"
             )
@@ -151,8 +152,8 @@ class Retention:
     def _forget_writers(self) -> None:
         """Deletes the cursors of writers whose spans are gone. Each start makes new writers."""
         # The call builder's cursors are stored as `settle:WRITER`.
-        with self._feed.paused():
-            gone = self._database.table(
+        with self.feed.paused():
+            gone = self.database.table(
                 """
                 SELECT DISTINCT name FROM cursors WHERE match(name, '^settle:[0-9]+$')
                 AND name NOT IN (SELECT concat('settle:', writer) FROM spans GROUP BY writer)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tierwatch.decision.checks.call import CallFacts
 from tierwatch_collector.calls.groups import any_in_group, group_numbers, latest_in_group
 from tierwatch_collector.common.clock import EPOCH
-from tierwatch_collector.common.columns import Columns, Mask, as_numbers, joined, mask
+from tierwatch_collector.common.columns import Columns, Mask, as_numbers, columns_of, joined, mask
 
 
 @dataclass(slots=True, kw_only=True)
@@ -45,9 +45,10 @@ class RevisedRuns:
         self.token_evidence = latest_in_group(agent, self.time, has_token & ~replaced)
 
 
-def row_keys(rows: Columns) -> pa.Array:
+def row_keys(rows: pa.Table) -> pa.Array:
     """The key that identifies a stored row."""
-    return joined(rows["trace_id"], rows["span_id"], rows["time"].view(pa.binary(8)))
+    key = columns_of(rows.select(["time", "trace_id", "span_id"]))
+    return joined(key["trace_id"], key["span_id"], key["time"].view(pa.binary(8)))
 
 
 def order(call: StoredCall) -> tuple[datetime, bytes, bytes]:

@@ -125,17 +125,15 @@ def _read(file: Path) -> bytes | None:
 class PolicyRecord:
     """Enters each policy that comes into force in the ledger."""
 
-    KIND = POLICY_CHANGED
-
     def __init__(self, source: PolicySource, ledger: Ledger) -> None:
         self._source = source
         self._ledger = ledger
-        latest = ledger.latest(self.KIND)
+        latest = ledger.latest(POLICY_CHANGED)
         self._recorded = latest.subject if latest else ""
 
     def update(self) -> None:
         compiled = self._source.current
         if compiled.version != self._recorded:
             body = compiled.policy.model_dump(mode="json")
-            self._ledger.append(Entry(self.KIND, compiled.version, "server", body))
+            self._ledger.append(Entry(POLICY_CHANGED, compiled.version, "server", body))
             self._recorded = compiled.version

@@ -28,7 +28,6 @@ from tierwatch_collector.store import changes, damage
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.database import Database, StoreUnavailable
 from tierwatch_collector.store.missing_batches import Batch
-from tierwatch_collector.store.runs import chunks
 from tierwatch_collector.verdicts.revision import JUDGED, judge_in_context
 
 log = logging.getLogger(__name__)
@@ -65,23 +64,17 @@ def detach_corrupt_parts(database: Database, *, accept_loss: bool) -> None:
         damage.detach(database, part)
 
 
+@dataclass
 class Rebuilder:
-    def __init__(
-        self,
-        database: Database,
-        ledger: Ledger,
-        approvals: ApprovalStore,
-        call_builder: CallBuilder,
-        audit_writer: AuditLogWriter,
-        watch: DamageWatch,
-    ) -> None:
-        self._database = database
-        self._ledger = ledger
-        self._approvals = approvals
-        self._call_builder = call_builder
-        self._audit_writer = audit_writer
-        self._watch = watch
-        self._cursors = Cursors(database, "rebuild")
+    database: Database
+    ledger: Ledger
+    approvals: ApprovalStore
+    call_builder: CallBuilder
+    audit_writer: AuditLogWriter
+    watch: DamageWatch
+
+    def __post_init__(self) -> None:
+        self._cursors = Cursors(self.database, "rebuild")
 
     def resume(self) -> None:
         """Finishes a rebuild that was interrupted."""
@@ -93,14 +86,14 @@ class Rebuilder:
                 log.error("The rebuild failed: %s", error)
 
     def detach_corrupt_parts(self, *, accept_loss: bool) -> None:
-        with self._call_builder.paused():
-            detach_corrupt_parts(self._database, accept_loss=accept_loss)
+        with self.call_builder.paused():
+            detach_corrupt_parts(self.database, accept_loss=accept_loss)
 
     def rebuild(self, *, accept_loss: bool = False) -> Rebuilt:
         """The call builder and the rules wait meanwhile: half a run can look like a violation."""
-        self._watch.problems()
-        with self._audit_writer.paused():
-            parts = damage.detached_parts(self._database)
+        self.watch.problems()
+        with self.audit_writer.paused():
+            parts = damage.detached_parts(self.database)
             self._cursors.advance({"begun": self._cursors["done"] + 1})
             rebuilt = self._restore_all(self._plan(parts))
             if accept_loss:
@@ -109,24 +102,24 @@ class Rebuilder:
             # Drop the parts last, so that the damage is reported until it is repaired.
             for part in parts:
                 if part.is_derived or accept_loss:
-                    damage.drop(self._database, part)
-        rebuilt.problems = self._watch.problems()
+                    damage.drop(self.database, part)
+        rebuilt.problems = self.watch.problems()
         log.info("The rebuild restored %d calls and %d model uses", rebuilt.calls, rebuilt.usage)
         return rebuilt
 
     def _plan(self, parts: list[damage.DetachedPart]) -> _Plan:
         damaged = {part.table for part in parts}
-        losses = [e.time for e in self._ledger.entries(DATA_LOST) if _SOURCES & {*e.body["tables"]}]
-        if damaged & _SOURCES or self._call_builder.missing.all():
+        losses = [e.time for e in self.ledger.entries(DATA_LOST) if _SOURCES & {*e.body["tables"]}]
+        if damaged & _SOURCES or self.call_builder.missing.all():
             losses.append(now())
-        entries = list(self._ledger.entries(POLICY_CHANGED))
+        entries = list(self.ledger.entries(POLICY_CHANGED))
         bodies = {entry.subject: entry.body for entry in entries} | {"": entries[-1].body}
         policies = {version: Policy.model_validate(body) for version, body in bodies.items()}
         return _Plan(policies, max(losses, default=EPOCH), damaged)
 
     def _restore_all(self, plan: _Plan) -> Rebuilt:
-        positions, rebuilt = self._call_builder.positions, Rebuilt()
-        rows = self._database.rows(
+        positions, rebuilt = self.call_builder.positions, Rebuilt()
+        rows = self.database.rows(
             "SELECT writer, batch FROM spans GROUP BY ALL ORDER BY min(received_at), batch"
         )
         batches = [
@@ -135,16 +128,16 @@ class Rebuilder:
         steps = [
             batches[at : at + BATCHES_IN_A_STEP] for at in range(0, len(batches), BATCHES_IN_A_STEP)
         ]
-        indexes.refill_from_tables(self._database)
+        indexes.refill_from_tables(self.database)
         for step in steps:
-            indexes.refill_trace_batches(self._database, step)
-            changes.copy_run_events(self._database, step)
+            indexes.refill_trace_batches(self.database, step)
+            changes.copy_run_events(self.database, step)
         for step in steps:
             self._restore(step, plan, rebuilt)
         return rebuilt
 
     def _restore(self, batches: list[Batch], plan: _Plan, rebuilt: Rebuilt) -> None:
-        call_builder = self._call_builder
+        call_builder = self.call_builder
         traces = call_builder.traces.whole_traces(
             batches, call_builder.positions, call_builder.missing.add
         )
@@ -160,12 +153,12 @@ class Rebuilder:
             calls = derived.calls.filter(among(derived.calls["policy_version"], [version]))
             calls = self._lacking_calls(calls, runs, policy, batches, plan)
             stored = StoredRows(
-                self._database, "usage_revisions", batches, derived.usage, plan.lost_at
+                self.database, "usage_revisions", batches, derived.usage, plan.lost_at
             )
             usage = stored.differing(stored.replaceable(derived.usage))
             if calls.num_rows or usage.num_rows or "changes" in plan.damaged:
                 # The revision is the spans' time of arrival, so that no agent seems active now.
-                changes.record(self._database, derived.touched, arrival, runs)
+                changes.record(self.database, derived.touched, arrival, runs)
             if calls.num_rows or usage.num_rows:
                 call_builder.restore(calls, usage)
                 rebuilt.calls += calls.num_rows
@@ -175,31 +168,29 @@ class Rebuilder:
         sql = """
             SELECT agent_run_id FROM runs WHERE has_history AND agent_run_id IN {runs:Array(String)}
         """
-        return self._call_builder.runs_with_history(derived.calls, policy) | {
-            row["agent_run_id"]
-            for chunk in chunks(derived.calls["agent_run_id"].unique().to_pylist())
-            for row in self._database.rows(sql, runs=chunk)
-        }
+        rows = self.database.rows(sql, runs=derived.calls["agent_run_id"].unique().to_pylist())
+        stored = {row["agent_run_id"] for row in rows}
+        return stored | self.call_builder.runs_with_history(derived.calls, policy)
 
     def _lacking_calls(
         self, calls: pa.Table, runs: set[str], policy: Policy, batches: list[Batch], plan: _Plan
     ) -> pa.Table:
         """The calls that are missing or stored wrongly, and those whose verdicts they change."""
-        stored = StoredRows(self._database, "call_revisions", batches, calls, plan.lost_at)
+        stored = StoredRows(self.database, "call_revisions", batches, calls, plan.lost_at)
         calls = stored.replaceable(calls)
         # If calls were lost, a stored verdict may be out of date, so then verdicts count too.
         if "call_revisions" not in plan.damaged:
             calls = stored.differing(calls, ignored=JUDGED)
         if not (runs := runs.intersection(calls["agent_run_id"].to_pylist())):
             return stored.differing(calls)
-        calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
+        calls, moved = judge_in_context(calls, runs, self.database, policy, self.approvals)
         calls = stored.differing(calls)
         return pa.concat_tables([calls, moved]) if calls.num_rows else calls
 
     def _accept_loss(self, parts: list[damage.DetachedPart]) -> None:
-        batches = self._call_builder.missing.all()
+        batches = self.call_builder.missing.all()
         if tables := {part.table for part in parts} | ({"spans"} if batches else set()):
             body = {"tables": sorted(tables), "parts": len(parts), "batches": len(batches)}
-            self._ledger.append(Entry(DATA_LOST, "rebuild", "server", body))
-            indexes.forget_lost_batches(self._database)
-            self._call_builder.missing.remove(batches)
+            self.ledger.append(Entry(DATA_LOST, "rebuild", "server", body))
+            indexes.forget_lost_batches(self.database)
+            self.call_builder.missing.remove(batches)

@@ -44,18 +44,18 @@ class StoredRows:
             pc.min_max(derived["time"]).as_py() if len(derived) else {"min": EPOCH, "max": EPOCH}
         )
         self._rows = database.table(_STORED, table=table, batches=batches, **times)
-        self._keys = _keys(self._rows)
+        self._keys = row_keys(self._rows)
         self._is_final = np.asarray(self._rows["revision"]) < microseconds(lost_at)
 
     def replaceable(self, rows: pa.Table) -> pa.Table:
         """Leaves out rows stored before `lost_at`, which came from more spans than remain."""
-        places = row_of(_keys(rows), self._keys)
+        places = row_of(row_keys(rows), self._keys)
         # A row that is not stored has the place -1, which picks the appended False.
         return rows.filter(~np.append(self._is_final, False)[places])
 
     def differing(self, rows: pa.Table, ignored: Collection[str] = ()) -> pa.Table:
         """The rows that the store lacks, or holds with other values."""
-        places = row_of(_keys(rows), self._keys)
+        places = row_of(row_keys(rows), self._keys)
         known = places >= 0
         ours, stored = columns_of(rows.filter(known)), self._rows.take(places[known])
         same = np.ones(stored.num_rows, bool)
@@ -65,10 +65,6 @@ class StoredRows:
         differs = ~known
         differs[known] = ~same
         return rows.filter(differs)
-
-
-def _keys(rows: pa.Table) -> pa.Array:
-    return row_keys(columns_of(rows.select(["time", "trace_id", "span_id"])))
 
 
 def _equal(ours: pa.Array, stored: pa.Array) -> Mask:

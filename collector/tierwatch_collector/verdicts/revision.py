@@ -23,7 +23,7 @@ from tierwatch_collector.common.columns import (
     row_of,
 )
 from tierwatch_collector.store.database import Database
-from tierwatch_collector.store.runs import chunks, in_runs
+from tierwatch_collector.store.runs import in_runs
 from tierwatch_collector.verdicts.affected_calls import affected_calls
 from tierwatch_collector.verdicts.replay import VERDICTS, replay
 
@@ -40,9 +40,10 @@ class Revision:
         self._policy = policy
         self.is_judged = among(changed["agent_run_id"], runs) & mask(changed["outermost"])
         arrivals = changed.select(COLUMNS).filter(self.is_judged)
-        self._before = columns_of(pa.concat_tables([arrivals, stored.cast(arrivals.schema)]))
+        rows = pa.concat_tables([arrivals, stored.cast(arrivals.schema)])
+        self._before = columns_of(rows)
         self._new = np.arange(arrivals.num_rows + stored.num_rows) < arrivals.num_rows
-        self._replaced = ~self._new & (row_of(_keys(self._before), _keys(changed)) >= 0)
+        self._replaced = ~self._new & (row_of(row_keys(rows), row_keys(changed)) >= 0)
 
         revised = RevisedRuns(self._before, self._new, self._replaced)
         superseded = find_superseded(revised)
@@ -70,10 +71,10 @@ def judge_in_context(
 ) -> tuple[pa.Table, pa.Table]:
     """Returns the changed calls with their verdicts, and the stored calls with a new verdict."""
     stored = _calls_of(runs, database)
-    revision = Revision(changed, runs, pa.concat_tables(stored), policy)
+    revision = Revision(changed, runs, stored, policy)
     if others := _runs_with(revision.requests(), database) - runs:
-        stored += _calls_of(others, database)
-        revision = Revision(changed, runs | others, pa.concat_tables(stored), policy)
+        stored = pa.concat_tables([stored, _calls_of(others, database)])
+        revision = Revision(changed, runs | others, stored, policy)
 
     judged, rejudged = revision.judge(approvals)
     judged = _with(changed.filter(revision.is_judged), columns_of(judged.select(JUDGED)))
@@ -81,28 +82,27 @@ def judge_in_context(
     return calls, _in_full(rejudged, changed.schema, database)
 
 
-def _calls_of(runs: set[str], database: Database) -> list[pa.Table]:
+def _calls_of(runs: set[str], database: Database) -> pa.Table:
     sql = f"SELECT {', '.join(COLUMNS)} {_CURRENT_CALLS} AND {in_runs()}"
-    return [database.table(sql, runs=chunk) for chunk in chunks(runs)]
+    return database.table(sql, runs=list(runs))
 
 
 def _runs_with(requests: pa.Table, database: Database) -> set[str]:
+    if not requests.num_rows:
+        return set()
     times = pc.min_max(requests["time"]).as_py()
     sql = f"""
         SELECT DISTINCT agent_run_id {_CURRENT_CALLS} AND {_BETWEEN}
         AND request_id IN {{ids:Array(String)}} AND agent IN {{agents:Array(String)}}
     """
-    return {
-        row["agent_run_id"]
-        for chunk in chunks(requests["request_id"].unique().to_pylist())
-        for row in database.rows(
-            sql,
-            ids=chunk,
-            agents=requests["agent"].unique().to_pylist(),
-            min=times["min"] - REQUEST_ID_LIFETIME,
-            max=times["max"] + REQUEST_ID_LIFETIME,
-        )
-    }
+    rows = database.rows(
+        sql,
+        ids=requests["request_id"].unique().to_pylist(),
+        agents=requests["agent"].unique().to_pylist(),
+        min=times["min"] - REQUEST_ID_LIFETIME,
+        max=times["max"] + REQUEST_ID_LIFETIME,
+    )
+    return {row["agent_run_id"] for row in rows}
 
 
 def _in_full(rejudged: pa.Table, schema: pa.Schema, database: Database) -> pa.Table:
@@ -115,16 +115,11 @@ def _in_full(rejudged: pa.Table, schema: pa.Schema, database: Database) -> pa.Ta
     """
     times = pc.min_max(rejudged["time"]).as_py()
     moments = sorted(rejudged["time"].cast(pa.int64()).unique().to_pylist())
-    rows = pa.concat_tables(database.table(sql, at=chunk, **times) for chunk in chunks(moments))
-    rows = rows.select(schema.names).cast(schema)
+    rows = database.table(sql, at=moments, **times).select(schema.names).cast(schema)
     # Retention may have deleted a row a moment ago.
-    places = row_of(_keys(rows), _keys(rejudged))
+    places = row_of(row_keys(rows), row_keys(rejudged))
     judged = rejudged.select(JUDGED).take(places[places >= 0])
     return _with(rows.filter(places >= 0), columns_of(judged))
-
-
-def _keys(rows: Columns | pa.Table) -> pa.Array:
-    return row_keys(columns_of(pa.table({n: rows[n] for n in ("time", "trace_id", "span_id")})))
 
 
 def _with(rows: pa.Table, columns: Columns) -> pa.Table:

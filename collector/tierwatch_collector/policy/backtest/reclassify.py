@@ -13,10 +13,11 @@ from pydantic import ValidationError
 
 from tierwatch.conventions.arguments import parse_json
 from tierwatch.policy.model import Policy
+from tierwatch.trail.format import POLICY_CHANGED
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall, ReportedCall
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
-from tierwatch_collector.ingest.policy_source import PolicyRecord, PolicySource
+from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.backtest import reach
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.runs import chunks
@@ -47,7 +48,7 @@ def recorded_policies(ledger: Ledger, policies: PolicySource) -> dict[str, Polic
     """Every policy that was in force, by version, except any that this release cannot read."""
     in_force = policies.current
     recorded = {}
-    for entry in ledger.entries(PolicyRecord.KIND):
+    for entry in ledger.entries(POLICY_CHANGED):
         try:
             recorded[entry.subject] = Policy.model_validate(entry.body)
         except ValidationError:
