@@ -19,7 +19,7 @@ from tierwatch_collector.common.clock import EPOCH
 from tierwatch_collector.common.columns import columns_of
 from tierwatch_collector.verdicts import revision
 from tierwatch_collector.verdicts.replay import replay
-from tierwatch_collector.verdicts.revision import Revision
+from tierwatch_collector.verdicts.revision import ReplayPlan
 
 RUNS = {"one", "two"}
 CARRY = {"id": "result.id"}
@@ -144,7 +144,7 @@ def table(calls):
 
 def revise(stored, changed, approvals):
     before = table(stored.values()).select(revision.COLUMNS)
-    judged, moved = Revision(table(changed), RUNS, before, POLICY).judge(approvals)
+    judged, moved = ReplayPlan(table(changed), RUNS, before, POLICY).judge(approvals)
     replaced = {each["span_id"] for each in changed}
     kept = {key: each for key, each in stored.items() if key not in replaced}
     return kept | {each["span_id"]: each for each in judged.to_pylist() + moved.to_pylist()}

@@ -42,7 +42,7 @@ def test_damage_is_found_where_it_is_even_at_the_edge_of_a_page(database, ledger
 
 
 def test_the_next_walk_finds_damage_to_what_was_already_checked(database, ledger, monkeypatch):
-    monkeypatch.setattr(chain_check, "_REST_SECONDS", 0)
+    monkeypatch.setattr(chain_check, "_SECONDS_BETWEEN_PASSES", 0)
     watch = ChainWatch(ledger)
     assert watch.fault() is None
     database.execute(EDIT)

@@ -55,10 +55,10 @@ class Visitor:
     def sees(self, *texts):
         for text in texts:
             expect(self.main).to_contain_text(text)
-        self.settle()
+        self.wait_until_drawn()
         assert "This page failed" not in self.main.inner_text()
 
-    def settle(self):
+    def wait_until_drawn(self):
         expect(self.page.locator('[data-test-script-state="notRunning"]')).to_be_visible()
 
     def sign_in(self, token):
@@ -66,7 +66,7 @@ class Visitor:
         self.press("Sign in")
         expect(self.page.get_by_label("Your token")).to_be_hidden()
         expect(self.page.get_by_text("signed in as")).to_be_visible()
-        self.settle()
+        self.wait_until_drawn()
 
     def download_csv(self):
         with self.page.expect_download() as download:

@@ -54,6 +54,7 @@ class RuleGroup:
     by_run: bool = False
 
 
+# Here "prompt" means "without delay". The names are stored in cursors and shown in metrics.
 PROMPT = RuleGroup("prompt", by_run=True)
 ORDERED = RuleGroup("ordered", timedelta(seconds=2), grace=timedelta(seconds=2), by_run=True)
 TOTALS = RuleGroup("totals", timedelta(seconds=1))

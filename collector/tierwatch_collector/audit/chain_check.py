@@ -7,7 +7,7 @@ from tierwatch.trail.chain import Chain
 from tierwatch_collector.audit.ledger import BEFORE_ALL, Ledger
 from tierwatch_collector.common.clock import monotonic
 
-_REST_SECONDS = 24 * 3600
+_SECONDS_BETWEEN_PASSES = 24 * 3600
 
 
 class ChainWatch:
@@ -32,7 +32,7 @@ class ChainWatch:
         with self._lock:
             if not self._advance(self._in_progress, self._ledger.head()[0]):
                 self._checked, self._in_progress = self._in_progress, Chain()
-                self._next_pass_at = monotonic() + _REST_SECONDS
+                self._next_pass_at = monotonic() + _SECONDS_BETWEEN_PASSES
 
     def _advance(self, chain: Chain, head: int) -> bool:
         """Checks one page of entries, and returns whether there are more to check."""

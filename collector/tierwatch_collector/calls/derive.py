@@ -13,7 +13,7 @@ import pyarrow as pa
 from tierwatch.conventions.stock_spans import TOKENS
 from tierwatch.policy.model import Policy
 from tierwatch_collector.calls.duplicates.resent import without_resent
-from tierwatch_collector.calls.links import Traces
+from tierwatch_collector.calls.links import Linker
 from tierwatch_collector.calls.merge import merge_calls
 from tierwatch_collector.calls.trust_domains import span_domains
 from tierwatch_collector.common.columns import Columns, Mask, among, filled, mask
@@ -36,11 +36,11 @@ def derive(traces: Columns, policy: Policy, *, rewrite_all: bool) -> Derived:
     is_new = mask(spans["is_new"])
     everything = np.ones_like(is_new)
     domains = span_domains(spans, everything)
-    linker = Traces(spans, domains)
+    linker = Linker(spans, domains)
     now = before = linker.link(everything)
     if not is_new.all():
         earlier = span_domains(spans, ~is_new)
-        before = (linker if earlier.equals(domains) else Traces(spans, earlier)).link(~is_new)
+        before = (linker if earlier.equals(domains) else Linker(spans, earlier)).link(~is_new)
     changed = is_new | now.differs_from(before) | rewrite_all
 
     is_tool = among(spans["kind"], ["tool"])

@@ -55,8 +55,8 @@ class SpanLinks:
         return np.asarray(differs)
 
 
-class Traces:
-    """Whole traces, sorted by time and without resent spans. No link leaves its trust domain."""
+class Linker:
+    """Takes whole traces, sorted by time and with no resent span. Links stay in a trust domain."""
 
     def __init__(self, spans: Columns, domain: pa.Array) -> None:
         self._spans, self._domain = spans, domain
@@ -72,7 +72,7 @@ class Traces:
         """Link the spans as if only those `present` had arrived."""
         spans = self._spans
         parent = self._parents(present)
-        # A host's log has its own name for the user. The hook's name, in the parent span, wins.
+        # A coding agent's log names the user in its own way. The hook's parent span wins.
         under_hook = among(spans["scope"], HOSTS) & (parent >= 0)
 
         def inherited(name: str, among_these: Mask = present) -> pa.Array:

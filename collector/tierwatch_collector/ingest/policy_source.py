@@ -57,7 +57,7 @@ class PolicySource:
             return
         edits = [(file, self._adopted.get(file), new) for file, new in contents.items()]
         if cut := [file for file, old, new in edits if _is_cut_mid_line(old, new)]:
-            self._keep(
+            self._keep_current(
                 f"{cut[0]}: the file was cut off in the middle of a line. "
                 "If it is meant to end there, end it with a line break"
             )
@@ -71,7 +71,7 @@ class PolicySource:
             if _contents(contents) != contents:
                 return
             if isinstance(loaded, str):
-                self._keep(loaded)
+                self._keep_current(loaded)
             else:
                 self.current, self.error, self._adopted = CompiledPolicy(loaded), "", contents
                 log.info("Loaded policy %s from %s", self.current.version, self.path)
@@ -79,9 +79,9 @@ class PolicySource:
 
     def _resume(self, last: Entry, problem: str) -> None:
         self.current = CompiledPolicy(Policy.model_validate(last.body))
-        self._keep(problem)
+        self._keep_current(problem)
 
-    def _keep(self, problem: str) -> None:
+    def _keep_current(self, problem: str) -> None:
         self.error = self.current.redaction.text(problem)
         log.error("Keeping policy %s:\n%s", self.current.version, self.error)
 

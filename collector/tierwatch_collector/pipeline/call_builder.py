@@ -136,7 +136,7 @@ class CallBuilder:
         )
         changes.record(self._database, anonymous, revision, set())
         self._store(calls, usage, revision)
-        self._finish(BuiltCalls(revision, calls, touched))
+        self._notify_listeners(BuiltCalls(revision, calls, touched))
         self._cursors.advance({"revision": revision})
         self._notify_subscribers()
 
@@ -165,8 +165,8 @@ class CallBuilder:
         batches: list[Batch] = []
         for writer in behind:
             share = max(BATCHES_IN_A_STEP // len(behind), 1)
-            reach = min(heads[writer], positions[writer] + share)
-            batches += [(writer, batch) for batch in range(positions[writer] + 1, reach + 1)]
+            last = min(heads[writer], positions[writer] + share)
+            batches += [(writer, batch) for batch in range(positions[writer] + 1, last + 1)]
         return batches
 
     def _step(self, batches: list[Batch], *, are_late: bool = False) -> None:
@@ -178,7 +178,7 @@ class CallBuilder:
         unread: set[Batch] = set()
         traces = self.traces.whole_traces(batches, self.positions, unread.update)
         if len(traces["is_new"]):
-            self._finish(self._revise(traces, batches, revision, rewrite_all))
+            self._notify_listeners(self._revise(traces, batches, revision, rewrite_all))
         # Record unread batches before the cursor moves, so that a crash cannot forget them.
         self.missing.add(unread)
         self.missing.remove(set(batches) - unread)
@@ -198,10 +198,10 @@ class CallBuilder:
 
         changed_runs = len(touched["agent_run_id"].unique())
         if runs := changes.runs_with_history(self._database, revision, changed_runs):
-            calls, moved = judge_in_context(calls, runs, self._database, policy, self._approvals)
-            in_other_runs = moved.filter(~among(moved["agent_run_id"], runs))
+            calls, rejudged = judge_in_context(calls, runs, self._database, policy, self._approvals)
+            in_other_runs = rejudged.filter(~among(rejudged["agent_run_id"], runs))
             changes.record(self._database, in_other_runs, revision, set())
-            calls = pa.concat_tables([calls, moved])
+            calls = pa.concat_tables([calls, rejudged])
         self._store(calls, derived.usage, revision)
         if derived.has_run_events:
             changes.copy_run_events(self._database, batches)
@@ -215,7 +215,7 @@ class CallBuilder:
         spent = ran & among(calls["approval_verdict"], [Verdict.VERIFIED])
         self._approvals.mark_used(calls["approval_id"].filter(spent).unique().to_pylist())
 
-    def _finish(self, step: BuiltCalls) -> None:
+    def _notify_listeners(self, step: BuiltCalls) -> None:
         for listener in self.listeners:
             listener(step)
         if step.touched.num_rows:

@@ -183,9 +183,9 @@ class Rebuilder:
             calls = stored.differing(calls, ignored=JUDGED)
         if not (runs := runs.intersection(calls["agent_run_id"].to_pylist())):
             return stored.differing(calls)
-        calls, moved = judge_in_context(calls, runs, self.database, policy, self.approvals)
+        calls, rejudged = judge_in_context(calls, runs, self.database, policy, self.approvals)
         calls = stored.differing(calls)
-        return pa.concat_tables([calls, moved]) if calls.num_rows else calls
+        return pa.concat_tables([calls, rejudged]) if calls.num_rows else calls
 
     def _accept_loss(self, parts: list[damage.DetachedPart]) -> None:
         batches = self.call_builder.missing.all()

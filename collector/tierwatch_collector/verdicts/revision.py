@@ -33,7 +33,7 @@ _CURRENT_CALLS = "FROM call_revisions FINAL WHERE outermost"
 _BETWEEN = "time BETWEEN {min:DateTime64(6)} AND {max:DateTime64(6)}"
 
 
-class Revision:
+class ReplayPlan:
     """Holds the `COLUMNS` of whole runs, after `changed` rows join or replace `stored` rows."""
 
     def __init__(self, changed: pa.Table, runs: set[str], stored: pa.Table, policy: Policy) -> None:
@@ -71,14 +71,14 @@ def judge_in_context(
 ) -> tuple[pa.Table, pa.Table]:
     """Returns the changed calls with their verdicts, and the stored calls with a new verdict."""
     stored = _calls_of(runs, database)
-    revision = Revision(changed, runs, stored, policy)
-    if others := _runs_with(revision.requests(), database) - runs:
+    plan = ReplayPlan(changed, runs, stored, policy)
+    if others := _runs_with(plan.requests(), database) - runs:
         stored = pa.concat_tables([stored, _calls_of(others, database)])
-        revision = Revision(changed, runs | others, stored, policy)
+        plan = ReplayPlan(changed, runs | others, stored, policy)
 
-    judged, rejudged = revision.judge(approvals)
-    judged = _with(changed.filter(revision.is_judged), columns_of(judged.select(JUDGED)))
-    calls = pa.concat_tables([changed.filter(~revision.is_judged), judged])
+    judged, rejudged = plan.judge(approvals)
+    judged = _with(changed.filter(plan.is_judged), columns_of(judged.select(JUDGED)))
+    calls = pa.concat_tables([changed.filter(~plan.is_judged), judged])
     return calls, _in_full(rejudged, changed.schema, database)
 
 

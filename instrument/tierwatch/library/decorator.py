@@ -63,8 +63,8 @@ def tool(
 
         def new_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
             arguments = bind(args, kwargs)
-            aim = "" if target is None else target_of(target, arguments)
-            stated = ToolCall(called, arguments, declared, aim)
+            declared_target = "" if target is None else target_of(target, arguments)
+            stated = ToolCall(called, arguments, declared, declared_target)
             return None if is_already_recorded(stated) else Call(stated, wait)
 
         return functools.wraps(function)(_wrapper_for(function)(function, new_call))
