@@ -258,3 +258,12 @@ def test_a_script_past_a_limit_keeps_the_tier_of_its_name(tmp_path, text):
     for name, expected in (("a.sh", "T3"), ("test.sh", "T1")):
         (tmp_path / name).write_text(text)
         assert classify(tmp_path, f"./{name}").risk_tier == expected
+
+
+def test_a_remembered_script_is_read_again_when_its_files_change(project, monkeypatch):
+    monkeypatch.setattr("tierwatch.scripts.files._CLOCK_TICK_NS", -(10**12))
+    assert classify(project, "cd scripts && npm run ok").risk_tier == "T1"
+    (project / "scripts/package.json").write_text('{"scripts": {"ok": "npm publish"}}')
+    assert classify(project, "cd scripts && npm run ok").risk_tier == "T4"
+    (project / "scripts/package.json").write_text('{"scripts": {"ok": "ls"}}')
+    assert classify(project, "cd scripts && npm run ok").risk_tier == "T0"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tierwatch.classifier import Classification, Classifier
-from tierwatch.classifier.script_texts import ScriptName, ScriptTexts
+from tierwatch.classifier.script_texts import Script, ScriptName, ScriptTexts
 from tierwatch.conventions import attributes as names
 from tierwatch.decision.checks.amounts import budgeted_paths, numbers_in, with_amounts
 from tierwatch.decision.checks.carried import carried_paths, parsed_json
@@ -40,6 +41,7 @@ MAX_TEXT_CHARS = 2048
 
 _CACHED_CALLS = 2048
 _CACHED_CHARS = 2048
+_CACHED_SCRIPTS = 64
 
 
 class Assessment(NamedTuple):
@@ -67,6 +69,7 @@ class Assessor:
         self.assumed = assumed
         self.redactor = Redactor(policy.redaction)
         self._classifier = Classifier(policy)
+        self._redacted_script = lru_cache(_CACHED_SCRIPTS)(self._redact_script)
         # The cache has two generations, so that frequent calls survive a flood of new ones.
         self._recent: dict[tuple[Any, ...], Assessment] = {}
         self._older: dict[tuple[Any, ...], Assessment] = {}
@@ -132,8 +135,10 @@ class Assessor:
         if call.arguments is not None:
             attributes[names.ARGUMENTS] = arguments
             attributes[names.ARGUMENTS_DIGEST] = arguments_digest(call.tool, call.arguments)
-        if safe_scripts:
-            attributes[names.SCRIPTS] = encode_scripts(safe_scripts)
+        encoded = encode_scripts(scripts)
+        if scripts:
+            is_same = safe_scripts == scripts
+            attributes[names.SCRIPTS] = encoded if is_same else encode_scripts(safe_scripts)
         if was_altered(arguments) or safe_scripts != scripts:
             attributes[names.EFFECT_DIGESTS] = effect_digests(found)
             if amounts := self._amounts(call):
@@ -149,7 +154,7 @@ class Assessor:
         if call.annotations:
             attributes[names.ANNOTATIONS] = self.safe_json(call.annotations)
         paths = carried_paths(call.tool, self.policy)
-        return Assessment(found, provisional, attributes, paths, encode_scripts(scripts))
+        return Assessment(found, provisional, attributes, paths, encoded)
 
     def _classify_with_scripts(
         self, call: ToolCall, files: WorkspaceScripts
@@ -161,23 +166,24 @@ class Assessor:
         found = self._classify(call, files)
         if not files.found:
             return found, {}, {}
-        scripts, safe = dict(files.found), {}
+        scripts, safe = {}, {}
         for name, script in files.found.items():
-            text = self._safe_command(script.text)
-            if text != script.text:
-                # The collector sees only the redacted text, and must come to the same tier.
-                scripts[name] = script._replace(is_whole=False)
-            safe_name = ScriptName(*(self.safe_text(part) for part in name))
-            safe[safe_name] = scripts[name]._replace(text=text, path=self.safe_text(script.path))
+            safe_name, safe_script = self._redacted_script(name, script)
+            safe[safe_name] = safe_script
+            scripts[name] = script._replace(is_whole=safe_script.is_whole)
         if scripts != files.found:
             found = self._classify(call, scripts)
         if safe != scripts:
             found = without_script_secrets(found, scripts, self.redactor)
         return found, scripts, safe
 
-    def _safe_command(self, text: str) -> str:
-        redacted = parsed_json(self.safe_json({"command": without_bodies(text)}, "bash"))
-        return str(redacted.get("command", "")) if isinstance(redacted, dict) else ""
+    def _redact_script(self, name: ScriptName, script: Script) -> tuple[ScriptName, Script]:
+        redacted = parsed_json(self.safe_json({"command": without_bodies(script.text)}, "bash"))
+        text = str(redacted.get("command", "")) if isinstance(redacted, dict) else ""
+        # The collector sees only the redacted text, and must come to the same tier.
+        is_whole = script.is_whole and text == script.text
+        safe = script._replace(text=text, path=self.safe_text(script.path), is_whole=is_whole)
+        return ScriptName(*map(self.safe_text, name)), safe
 
     def _amounts(self, call: ToolCall) -> Any:
         """Every number that is safe to send, since the server's budgets may sum other arguments."""

@@ -2,37 +2,61 @@
 
 import os
 import posixpath
+import stat
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from tierwatch.classifier.files import holds_secrets
 
 MAX_FILE_BYTES = 256 * 1024
-# How many paths may be tried for one call.
+# How many paths may be tried for one script.
 MAX_FILES = 256
+_CLOCK_TICK_NS = 2_000_000_000
+
+_State = tuple[int, ...]
 
 
 class Files:
-    """Paths are relative to the workspace. Make a new one for each call, since files change."""
+    """Paths are relative to the workspace. Each file is read once."""
 
     def __init__(self, workspace: str) -> None:
+        self._workspace = workspace
         self.root = Path(os.path.realpath(workspace))
         self._texts: dict[str, str | None] = {}
+        # The state of each path that was looked at, taken before it was read.
+        self._states: dict[str, _State] = {}
+
+    def are_unchanged(self) -> bool:
+        """Whether reading again would surely give the same. This is far cheaper than reading."""
+        return all(_state(path) == state for path, state in self._states.items())
+
+    def are_settled(self) -> bool:
+        """A second edit within one tick of a file system's clock would not show in the times."""
+        recent = time.time_ns() - _CLOCK_TICK_NS
+        return all(not state or state[0] < recent for state in self._states.values())
+
+    def forget_texts(self) -> None:
+        self._texts.clear()
+
+    def exists(self, path: str) -> bool:
+        full = f"{self._workspace}/{path}"
+        return bool(self._states.setdefault(full, _state(full)))
 
     def read(self, path: str) -> str | None:
         """None for what is missing, too large, not text, a credential, or outside the workspace."""
         if path not in self._texts and len(self._texts) < MAX_FILES:
             try:
-                self._texts[path] = self._read(path)
+                self._texts[path] = self._read(path) if self.exists(path) else None
             except (OSError, ValueError):
                 self._texts[path] = None
         return self._texts.get(path)
 
     def find(self, folder: str, names: Iterable[str], *, upward: bool) -> tuple[str, str] | None:
         """The nearest folder that has one of the names, and the path of that file."""
-        while os.path.isdir(self.root / folder):  # noqa: PTH112 - it never raises
+        while self.exists(folder):
             for name in names:
-                if os.path.lexists(self.root / folder / name):
+                if self.exists(join(folder, name)):
                     return folder, join(folder, name)
             if not upward or folder == ".":
                 break
@@ -51,6 +75,17 @@ class Files:
         if len(data) > MAX_FILE_BYTES or b"\0" in data:
             return None
         return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def _state(path: str) -> _State:
+    """What changes whenever a file does. It is empty if there is no such file."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 - a Path costs more than the call
+    except (OSError, ValueError):
+        return ()
+    if stat.S_ISDIR(status.st_mode):
+        return 0, status.st_ino
+    return max(status.st_mtime_ns, status.st_ctime_ns), status.st_size, status.st_ino
 
 
 def join(folder: str, name: str) -> str:

@@ -10,6 +10,10 @@ from tierwatch.digests import text_digest
 if TYPE_CHECKING:
     from tierwatch.scripts.files import Files
 
+_MOST_REMEMBERED = 256
+# What was read for a workspace and a name, with the files that it was read from.
+_remembered: dict[tuple[str, ScriptName], tuple[Script | None, Files]] = {}
+
 
 class WorkspaceScripts:
     """Make a new one for each call. `found` then holds what that call would run."""
@@ -19,41 +23,54 @@ class WorkspaceScripts:
         # Whether the call names any script, so that its tier depends on files.
         self.was_asked = False
         self._workspace = workspace
-        self._files: Files | None = None
         self._chars_left = MAX_SCRIPT_CHARS
+        self._reads_left = 2 * MAX_SCRIPTS
 
     def get(self, name: ScriptName, /) -> Script | None:
         self.was_asked = True
-        has_room = len(self.found) < MAX_SCRIPTS and self._chars_left > 0
-        if name not in self.found and has_room and (script := self._read(name)):
-            self.found[name] = self._shortened(script)
-            self._chars_left -= len(self.found[name].text)
+        has_room = len(self.found) < MAX_SCRIPTS and self._chars_left > 0 and self._reads_left > 0
+        if name not in self.found and has_room:
+            self._reads_left -= 1
+            if script := _current(self._workspace, name):
+                self.found[name] = _cut(script, self._chars_left)
+                self._chars_left -= len(script.text)
         return self.found.get(name)
 
-    def _read(self, name: ScriptName) -> Script | None:
-        # Most calls run no script, and a hook starts sooner without these modules.
-        from tierwatch.scripts import files, just, make, mise, package, shell
 
-        if name.folder.startswith(("/", "~", "..")) or "$" in name.folder or ":" in name.folder:
-            return None
-        self._files = self._files or files.Files(self._workspace)
-        reader = {
-            "file": shell.read,
-            "package": package.read,
-            "packages": package.read_packages,
-            "make": make.read,
-            "just": just.read,
-            "mise": mise.read,
-        }[name.runner]
-        return reader(self._files, name)
+def _current(workspace: str, name: ScriptName) -> Script | None:
+    known = _remembered.get((workspace, name))
+    if known and known[1].are_unchanged():
+        return known[0]
+    if name.folder.startswith(("/", "~", "..")) or "$" in name.folder or ":" in name.folder:
+        return None
+    # Most calls run no script, and a hook starts sooner without these modules.
+    from tierwatch.scripts import files, just, make, mise, package, shell
 
-    def _shortened(self, script: Script) -> Script:
-        """Drop comments and what is over the limit. A digest of all of it still shows any edit."""
-        from tierwatch.scripts.shell import without_comments
+    reader = {
+        "file": shell.read,
+        "package": package.read,
+        "packages": package.read_packages,
+        "make": make.read,
+        "just": just.read,
+        "mise": mise.read,
+    }[name.runner]
+    source = files.Files(workspace)
+    if script := reader(source, name):
+        version, text = text_digest(script.text), shell.without_comments(script.text)
+        script = _cut(script._replace(text=text, version=version), MAX_SCRIPT_CHARS)
+    # A new package would not show in the files that were read.
+    if source.are_settled() and name.runner != "packages":
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        source.forget_texts()
+        _remembered[workspace, name] = script, source
+    return script
 
-        script = script._replace(version=text_digest(script.text))
-        text = without_comments(script.text)
-        if len(text) <= self._chars_left:
-            return script._replace(text=text)
-        head = text[: text.rfind("\n", 0, self._chars_left) + 1]
-        return script._replace(text=head, is_whole=False)
+
+def _cut(script: Script, limit: int) -> Script:
+    """Drop the lines past the limit. The version still shows any edit of them."""
+    if len(script.text) <= limit:
+        return script
+    return script._replace(
+        text=script.text[: script.text.rfind("\n", 0, limit) + 1], is_whole=False
+    )

@@ -24,8 +24,10 @@ _WRITTEN_TEXT = lazy_regex(
 
 def encode_scripts(scripts: Scripts) -> str:
     """A JSON list with one object for each script, or "" if there is none."""
+    if not scripts:
+        return ""
     entries = [name._asdict() | script._asdict() for name, script in scripts.items()]
-    return canonical_json(entries) if entries else ""
+    return canonical_json(entries)
 
 
 def decode_scripts(text: str | None) -> Scripts:

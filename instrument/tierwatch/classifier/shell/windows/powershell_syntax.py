@@ -235,6 +235,9 @@ class Parser:
             return single[1].replace("''", "'")
         if here := self._take(_HERE):
             return here[2] if here[1] == "'" else self._expand_here_string(here[2], statement)
+        if self._next_is("@'\n", '@"\n'):
+            # A here-string that is never closed takes the rest of the text.
+            self.faulty, self._at = True, len(self._text)
         if variable := self._take(_VARIABLE):
             name = variable[1] or variable[2] or ""
             if name.lower().startswith("env:"):
