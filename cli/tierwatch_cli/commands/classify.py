@@ -10,6 +10,7 @@ from tierwatch.decision.checks.scripts import without_script_secrets
 from tierwatch.evals.expectations import decide_alone
 from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import Policy
+from tierwatch.policy.profiles import policy_for
 from tierwatch.redaction import Redactor
 from tierwatch.scripts.workspace import WorkspaceScripts
 from tierwatch_cli.errors import BadInput
@@ -43,14 +44,15 @@ def classify(
     if (file is None) == (command is None and tool is None):
         raise BadInput('give either a command, as in `tierwatch classify "git status"`, or --file')
     policy = load_policy(policy_file) if policy_file else Policy()
-    classifier, redactor = Classifier(policy), Redactor(policy.redaction)
+    redactor = Redactor(policy.redaction)
     calls = _from_file(file) if file else _one(command, tool)
     root = str(workspace.resolve()) if workspace else ""
 
     def explain(call: ImportedCall) -> dict[str, Any]:
         where = call.environment or environment
         scripts = WorkspaceScripts(root)
-        found = classifier.classify(
+        own = policy_for(policy, call.agent or agent, where)
+        found = Classifier(own).classify(
             call.tool,
             call.arguments,
             annotations=call.annotations,
@@ -59,7 +61,7 @@ def classify(
             scripts=scripts,
         )
         found = without_script_secrets(found, scripts.found, redactor)
-        decision, refusal = decide_alone(found, policy, call.agent or agent, where)
+        decision, refusal = decide_alone(found, own, call.agent or agent, where)
         return {
             "risk_tier": found.risk_tier,
             "target": redactor.derived(found.target, call.arguments, call.tool),

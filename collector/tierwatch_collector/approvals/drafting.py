@@ -21,6 +21,7 @@ from tierwatch.decision.checks.scripts import decode_scripts, without_script_sec
 from tierwatch.digests import arguments_digest, digest
 from tierwatch.durations import parse_duration
 from tierwatch.policy.model import Policy
+from tierwatch.policy.profiles import policy_for
 from tierwatch.vocabulary import ApprovalMode
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Invalid
@@ -46,12 +47,13 @@ def draft(
     known_definition: Callable[[str, str], str],
 ) -> Approval:
     """`known_definition(agent, tool)` gives the digest of the definition the agent last saw."""
-    policy, redaction, arguments = compiled.policy, compiled.redaction, request.arguments
+    own = compiled.call_classifier.for_caller(request.agent, request.environment)
+    policy, redaction, arguments = own.policy, compiled.redaction, request.arguments
     tool = canonical_tool_name(request.requested_tool)
     shown = redaction.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
     quote = redaction.quoting(arguments, shown, tool)
     scripts = decode_scripts(request.scripts) if isinstance(request, HeldCallRequest) else {}
-    found = compiled.call_classifier.classifier.classify(
+    found = own.classifier.classify(
         request.requested_tool,
         arguments,
         annotations=request.annotations if isinstance(request, HeldCallRequest) else None,
@@ -118,7 +120,8 @@ def redacted(justification: Justification, compiled: CompiledPolicy) -> dict[str
 
 
 def missing_fields(approval: Approval, policy: Policy) -> list[str]:
-    required = policy.tool_policy.tiers[approval.risk_tier].require
+    own = policy_for(policy, approval.agent, approval.environment)
+    required = own.tool_policy.tiers[approval.risk_tier].require
     # `target` is never missing: a tool that has no target is approved for the empty one.
     return [name for name in required if name != "target" and not getattr(approval, name)]
 

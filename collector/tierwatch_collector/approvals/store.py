@@ -13,7 +13,7 @@ from typing import Any
 from tierwatch.api.approvals import Approval, Consent, Rejection
 from tierwatch.decision.checks.approvals import Judgement, approves_self, judge_approval
 from tierwatch.decision.checks.call import CallFacts
-from tierwatch.policy.model import Policy
+from tierwatch.policy.model import Policy, ToolPolicy
 from tierwatch.pseudonyms import pseudonym
 from tierwatch_collector.approvals.drafting import (
     THIS_CALL_ONLY,
@@ -38,6 +38,7 @@ ARGUMENTS_GONE = (
     "this server no longer has the call's whole arguments, so nobody can read what they would "
     "approve"
 )
+_USERS_MAY_APPROVE = Policy(tool_policy=ToolPolicy(user_may_approve=True))
 
 
 class ApprovalStore:
@@ -206,8 +207,7 @@ def _refuse_self_approval(approval: Approval, policy: Policy) -> None:
     if not approves_self(approval, "", policy):
         return
     message = f"{approval.decided_by} may not approve a request made by them or for them"
-    lenient = policy.tool_policy.model_copy(update={"user_may_approve": True})
-    if not approves_self(approval, "", policy.model_copy(update={"tool_policy": lenient})):
+    if not approves_self(approval, "", _USERS_MAY_APPROVE):
         message += (
             ". Ask another approver or, if you work alone, set "
             "`tool_policy.user_may_approve: true` in the policy"

@@ -18,6 +18,7 @@ from tierwatch.decision.checks.refusal import Refusal
 from tierwatch.decision.checks.scripts import decode_scripts, without_script_secrets
 from tierwatch.decision.checks.zones import with_paths
 from tierwatch.digests import canonical_json
+from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
 from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, HeldCallRequest
 from tierwatch_collector.common.clock import microseconds, now
@@ -31,6 +32,8 @@ from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 class GateContext:
     request: GateRequest
     compiled: CompiledPolicy
+    # This is the policy as the caller's profile changes it.
+    policy: Policy
     classification: Classification
     classified: ClassifiedCall
     call: CallFacts
@@ -43,7 +46,8 @@ class GateContext:
         _check_ids(request)
         redaction, arguments = compiled.redaction, request.arguments
         scripts = decode_scripts(request.scripts)
-        found = compiled.call_classifier.classifier.classify(
+        own = compiled.call_classifier.for_caller(request.agent, request.environment)
+        found = own.classifier.classify(
             request.tool_name,
             arguments,
             annotations=request.annotations,
@@ -54,7 +58,7 @@ class GateContext:
         found = without_script_secrets(found, scripts, redaction.redactor)
         found = with_paths(found, request.real_reads, request.real_writes)
         weighed = weigh_claim(found, request.declared_tier)
-        classified = compiled.call_classifier.describe(
+        classified = own.describe(
             request.tool_name,
             # The gate always sees the whole call, so None means "no arguments", not "unknown".
             {} if arguments is None else arguments,
@@ -90,7 +94,7 @@ class GateContext:
             attested=request.attested,
             outcome=Outcome.UNKNOWN,
         )
-        return cls(request, compiled, weighed, classified, call, token_agent)
+        return cls(request, compiled, own.policy, weighed, classified, call, token_agent)
 
     @property
     def key(self) -> str:

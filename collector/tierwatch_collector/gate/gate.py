@@ -136,7 +136,7 @@ class Gate:
         self._admissions.forget_old_request_ids()
 
     def _decide(self, context: GateContext, in_force: _InForce) -> Admission | Refusal | Judgement:
-        call, request, policy = context.call, context.request, context.compiled.policy
+        call, request, policy = context.call, context.request, context.policy
         if refusals := limit_refusals(
             context.classification,
             policy,

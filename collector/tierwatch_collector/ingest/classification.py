@@ -29,6 +29,7 @@ from tierwatch.decision.checks.scripts import decode_scripts
 from tierwatch.decision.checks.zones import likely_workspace, with_paths
 from tierwatch.digests import arguments_digest, canonical_json, digest
 from tierwatch.policy.model import Policy
+from tierwatch.policy.profiles import profile_for, with_profile
 from tierwatch.redaction import was_altered
 from tierwatch.vocabulary import ApprovalMode, Basis, Tier
 from tierwatch_collector.common.columns import Columns, Mask
@@ -50,6 +51,8 @@ class ReportedCall(NamedTuple):
 
     tool: str
     arguments: str | None
+    # This is None if the policy has no profiles, so that agents share the cached results.
+    agent: str | None
     environment: str | None
     workspace: str | None
     risk_tier: str | None
@@ -109,9 +112,18 @@ def call_columns(calls: Sequence[ClassifiedCall]) -> dict[str, pa.Array]:
 class CallClassifier:
     def __init__(self, policy: Policy, redaction: ColumnRedactor) -> None:
         self.classifier = Classifier(policy)
-        self._policy = policy
+        self.policy = policy
         self._redaction = redaction
         self._cache: dict[tuple[Any, ...], ClassifiedCall] = {}
+        self._by_profile = {
+            profile.name: CallClassifier(with_profile(policy, profile), redaction)
+            for profile in policy.profiles
+        }
+
+    def for_caller(self, agent: str, environment: str) -> "CallClassifier":
+        """The classifier of the caller's profile, or this one if the caller has none."""
+        profile = profile_for(self.policy, agent, environment)
+        return self if profile is None else self._by_profile[profile.name]
 
     def classify(self, report: ReportedCall) -> ClassifiedCall:
         return self._classify_all([report])[0]
@@ -141,16 +153,16 @@ class CallClassifier:
         """`found` is what the arguments alone show, and `weighed` is what holds with the claim."""
         tool, redaction = canonical_tool_name(tool), self._redaction
         captured = arguments is not None
-        limit = ARGUMENT_LIMITS[self._policy.tool_policy.tiers[weighed.risk_tier].logging]
+        limit = ARGUMENT_LIMITS[self.policy.tool_policy.tiers[weighed.risk_tier].logging]
         storable = without_huge_values(arguments) if is_huge else arguments
         redacted = redaction.redactor.arguments(storable, limit, tool) if captured else ""
         text = redaction.quoting(storable, redacted, tool)
-        mode = approval_mode(weighed, self._policy)
+        mode = approval_mode(weighed, self.policy)
         repository = repository if depends_on_repository(weighed) else ""
         computed = placed(weighed.target, repository)
         named = named_target(placed(stated_target, repository), computed, arguments)
         deny_code = breach = ""
-        for refusal in call_refusals(weighed, self._policy, workspace):
+        for refusal in call_refusals(weighed, self.policy, workspace):
             if refusal.code in BOUNDARY_CODES:
                 breach = breach or text(refusal.reason)
             else:
@@ -185,7 +197,7 @@ class CallClassifier:
         amounts = numbers_in(arguments)
         if amounts is not None and was_altered(redacted):
             amounts = numbers_in(parse_json(redacted))
-        amounts = with_amounts(amounts, budgeted_paths(tool, self._policy), arguments, sent)
+        amounts = with_amounts(amounts, budgeted_paths(tool, self.policy), arguments, sent)
         return "" if amounts is None else canonical_json(amounts)
 
     def _classify_all(self, reports: Sequence[tuple[Any, ...]]) -> list[ClassifiedCall]:
@@ -194,10 +206,12 @@ class CallClassifier:
         # The CPU's caches work best if similar calls go through each step together.
         new.sort(key=lambda report: (report.tool, report.arguments or ""))
         parsed = [parse_arguments(report.arguments) for report in new]
+        own = [self.for_caller(report.agent or "", report.environment or "") for report in new]
         found = [
-            self._from_arguments(report, *parts) for report, parts in zip(new, parsed, strict=True)
+            classifier._from_arguments(report, *parts)
+            for classifier, report, parts in zip(own, new, parsed, strict=True)
         ]
-        calls = map(self._with_claims, new, (arguments for arguments, _ in parsed), found)
+        calls = map(CallClassifier._with_claims, own, new, (parts[0] for parts in parsed), found)
         fresh: dict[Any, ClassifiedCall] = dict(zip(new, calls, strict=True))
         if len(self._cache) > _MOST_CACHED:
             self._cache = {}
@@ -228,7 +242,7 @@ class CallClassifier:
     def _with_claims(
         self, report: ReportedCall, arguments: Any, found: Classification
     ) -> ClassifiedCall:
-        workspace, zones = report.workspace or "", self._policy.zones
+        workspace, zones = report.workspace or "", self.policy.zones
         if zones and not workspace:
             workspace = likely_workspace(found, zones)
 

@@ -55,6 +55,9 @@ def normalise(
 
     columns = _span_columns(decoded, received_at, redaction)
     columns |= _identity_columns(attributes, resource, redaction)
+    token_agent = pa.array([sender.agent for sender in senders]).take(decoded.request)
+    columns["agent"] = first_filled(token_agent, columns["agent"])
+    columns["service"] = resource["service"]
     columns |= _usage_columns(attributes, columns["time"], compiled)
     call_id = _from_metadata(attributes, "lc_tool_call_id", redaction.identity)
     known = columns | {"workspace": resource["workspace"], "tool_call_id": call_id}
@@ -66,14 +69,11 @@ def normalise(
         attributes.redact_errors(redactors)
         events.redact_errors(redactors)
     run_state = attributes.label(ours.RUN_STATE)
-    token_agent = pa.array([sender.agent for sender in senders]).take(decoded.request)
     columns |= {
-        "agent": first_filled(token_agent, columns["agent"]),
         "vouched": pa.array(filled(token_agent)),
         "imported": pa.array([sender.imported for sender in senders]).take(decoded.request),
         "run_state": where(among(run_state, _RUN_STATES), run_state, EMPTY),
         "policy_version": pa.repeat(compiled.version, len(decoded.spans)),
-        "service": resource["service"],
         "resource": resource["resource"],
         "events": events.as_json(),
         "attributes": attributes.rest(),

@@ -65,6 +65,7 @@ def tool_columns(
     reported = (
         tool,
         arguments,
+        _agent_for_profiles(known, compiled),
         known["environment"],
         pc.coalesce(attributes.label(ours.WORKSPACE), known["workspace"]),
         *(attributes.label(key, only=is_tool) for key in _CLAIMS),
@@ -85,6 +86,13 @@ def tool_columns(
         "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
         "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
     }
+
+
+def _agent_for_profiles(known: Columns, compiled: CompiledPolicy) -> pa.Array:
+    """A span is classified alone, so a name that only its parent has chooses no profile."""
+    if not compiled.policy.profiles:
+        return pa.nulls(len(known["agent"]), pa.string())
+    return first_filled(known["agent"], known["service"])
 
 
 def _as_list(column: pa.Array, chosen: Mask) -> list[str | None]:

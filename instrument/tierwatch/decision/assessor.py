@@ -28,6 +28,7 @@ from tierwatch.decision.repository import repository_of
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.digests import arguments_digest, canonical_json, digest
 from tierwatch.log import logger
+from tierwatch.policy.profiles import profile_for, with_profile
 from tierwatch.redaction import Redactor, may_hide_secrets, omitted, was_altered
 from tierwatch.redaction.names import argument_kind
 from tierwatch.scripts.workspace import WorkspaceScripts
@@ -73,6 +74,21 @@ class Assessor:
         # The cache has two generations, so that frequent calls survive a flood of new ones.
         self._recent: dict[tuple[Any, ...], Assessment] = {}
         self._older: dict[tuple[Any, ...], Assessment] = {}
+        self._by_profile: dict[str, Assessor] = {}
+
+    def for_agent(self, agent: str) -> Assessor:
+        """The assessor of the agent's profile, or this one if the agent has none."""
+        if (profile := profile_for(self.policy, agent, self.environment)) is None:
+            return self
+        if profile.name not in self._by_profile:
+            assessor = Assessor(
+                with_profile(self.policy, profile),
+                environment=self.environment,
+                workspace=self.workspace,
+                assumed=self.assumed,
+            )
+            self._by_profile.setdefault(profile.name, assessor)
+        return self._by_profile[profile.name]
 
     def assess(self, call: ToolCall) -> Assessment:
         # For plain JSON, `repr` tells values apart as well as the canonical form, and is quicker.

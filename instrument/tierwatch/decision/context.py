@@ -20,7 +20,7 @@ from tierwatch.decision.checks.routing import needs_gate
 from tierwatch.decision.checks.zones import follow_links
 from tierwatch.decision.gate_client import PENDING, GateClient, is_transient
 from tierwatch.decision.toolcall import ToolCall
-from tierwatch.vocabulary import ApprovalMode, Decision, Outcome
+from tierwatch.vocabulary import ApprovalMode, Decision, Mode, Outcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,21 @@ class Policies:
     def know_server(self) -> bool:
         return self.servers is not None and not self.servers.assumed
 
+    def for_agent(self, agent: str) -> "Policies":
+        """Each policy as the agent's profile changes it. A token's agent outranks `agent`."""
+        ours, servers = self.ours, self.servers
+        if not (ours.policy.profiles or (servers and servers.policy.profiles)):
+            return self
+        agent = self.token_agent or agent
+        return replace(
+            self, ours=ours.for_agent(agent), servers=servers and servers.for_agent(agent)
+        )
+
+    def demand_enforcing(self, agent: str) -> bool:
+        """Whether either policy makes this agent enforce, whatever its own setting."""
+        own = self.for_agent(agent)
+        return Mode.ENFORCE in (own.ours.policy.mode, own.servers and own.servers.policy.mode)
+
 
 class CallContext:
     """One call, assessed under the policies that applied when it was made."""
@@ -49,7 +64,7 @@ class CallContext:
 
     def __init__(self, call: ToolCall, policies: Policies) -> None:
         self.call = call
-        self.policies = policies
+        self.policies = policies = policies.for_agent(call.agent)
         self.assessment: Assessment = policies.ours.assess(call)
         found = self.assessment.classification
         if (found.reads or found.writes) and self._may_have_zones():

@@ -12,6 +12,7 @@ from tierwatch.digests import canonical_json
 from tierwatch.policy.document import PolicyError, read_document
 from tierwatch.policy.fields import AnyCase, PolicySection, TierName
 from tierwatch.policy.model import Policy
+from tierwatch.policy.profiles import policy_for
 from tierwatch.policy.validation import type_arguments, validate
 from tierwatch.vocabulary import ApprovalMode, Decision
 
@@ -66,13 +67,13 @@ def check_expectations(path: Path, policy: Policy) -> Iterator[Result]:
     file = validate(document, _File)
     if file is None or document.problems:
         raise PolicyError(document.problems)
-    classifier = Classifier(policy)
     for index, test in enumerate(file.tests):
         arguments = test.arguments if test.command is None else {"command": test.command}
-        call = classifier.classify(
+        own = policy_for(policy, test.agent, test.environment)
+        call = Classifier(own).classify(
             test.tool or "bash", arguments, server=test.server, environment=test.environment
         )
-        decision, why = decide_alone(call, policy, test.agent, test.environment)
+        decision, why = decide_alone(call, own, test.agent, test.environment)
         found = {"tier": call.risk_tier, "target": call.target, "decision": decision}
         failures = [
             f"expected {key} {expected}, got {value}"

@@ -196,7 +196,7 @@ class Call:
         stated.approval_id = stated.approval_id or scope.approval_id
         # Copy the arguments now, because the tool may change them.
         self._live_arguments, stated.arguments = stated.arguments, to_jsonable(stated.arguments)
-        if decide and runtime.enforcing:
+        if decide and runtime.enforces(stated.agent):
             given = self._approval_timeout
             wait = runtime.settings.approval_timeout if given is None else given
             self._enforcement = Enforcement(runtime, stated, wait)

@@ -23,7 +23,8 @@ class Enforcement:
         self._abandoned: threading.Event | None = None
         self._lock = threading.Lock()
         self._latest: GateAnswer | None = None
-        self.context = CallContext(call, runtime.policy_watch.current)
+        self._policies = runtime.policy_watch.current
+        self.context = CallContext(call, self._policies)
 
     @property
     def asked_gate(self) -> bool:
@@ -73,8 +74,8 @@ class Enforcement:
         return answer
 
     def _use_latest_policy(self) -> None:
-        if (policies := self._runtime.policy_watch.current) is not self.context.policies:
-            self.context = CallContext(self._call, policies)
+        if (policies := self._runtime.policy_watch.current) is not self._policies:
+            self._policies, self.context = policies, CallContext(self._call, policies)
 
     def _ask(self) -> GateAnswer:
         runtime = self._runtime

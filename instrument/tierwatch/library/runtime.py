@@ -19,6 +19,7 @@ from tierwatch.export.folders import spool_root
 from tierwatch.forking import SETUP_LOCK
 from tierwatch.library.policy_watch import PolicyWatch
 from tierwatch.library.processor import SpoolingProcessor
+from tierwatch.library.scope import current_scope
 from tierwatch.library.settings import Options, Settings, read_settings, seconds
 from tierwatch.library.tracing import Processor, Tracing
 from tierwatch.log import logger
@@ -29,7 +30,6 @@ from tierwatch.vocabulary import Mode
 class Runtime:
     def __init__(self, settings: Settings, processor: Processor, gate: GateClient) -> None:
         self.settings = settings
-        self.enforcing = settings.mode is Mode.ENFORCE
         self.gate = gate
         self.tracing = Tracing(processor)
         if settings.tracer_provider is not None:
@@ -39,6 +39,15 @@ class Runtime:
         self.policy_watch = PolicyWatch(settings)
         # The gate must know of recorded tokens before it judges a budget.
         self.has_unsent_usage = False
+
+    @property
+    def enforcing(self) -> bool:
+        """Whether the current agent enforces. The policy can change this at any time."""
+        return self.enforces(current_scope().agent)
+
+    def enforces(self, agent: str) -> bool:
+        policies, settings = self.policy_watch.current, self.settings
+        return settings.mode is Mode.ENFORCE or policies.demand_enforcing(agent or settings.agent)
 
 
 _runtime: Runtime | None = None
@@ -94,12 +103,13 @@ def current_policies() -> Policies:
     runtime = current_runtime()
     if runtime.enforcing:
         runtime.policy_watch.await_first_answer()
-    return runtime.policy_watch.current
+    return runtime.policy_watch.current.for_agent(current_scope().agent or runtime.settings.agent)
 
 
 @functools.lru_cache(maxsize=1)
 def _serverless_policies(_cache_key: object) -> Policies:
-    return PolicyWatch(read_settings({})).current
+    settings = read_settings({})
+    return PolicyWatch(settings).current.for_agent(settings.agent)
 
 
 def install(runtime: Runtime | None) -> Runtime | None:

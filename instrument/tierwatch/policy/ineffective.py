@@ -1,6 +1,6 @@
 """Finds settings that are well formed but could never take effect."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tierwatch.policy.document import Location
@@ -12,27 +12,46 @@ Finding = tuple[Location, str]
 
 
 def without_effect(policy: Policy) -> Iterator[Finding]:
-    yield from _ineffective_rules(policy)
+    yield from _ineffective_rules(("rules",), policy.rules)
+    yield from _ineffective_profiles(policy)
     yield from _ineffective_catalog(policy)
     yield from _ineffective_approvals(policy)
-    for section in ("rules", "sequences", "budgets"):
-        for index, item in enumerate(getattr(policy, section)):
-            for key in ("tool", "after", "environment"):
-                if any("," in pattern for pattern in getattr(item, key, None) or ()):
-                    yield (section, index, key), "write several names as a list, such as [a, b]"
+    for section in ("sequences", "budgets", "profiles"):
+        yield from _names_with_commas((section,), getattr(policy, section))
     for name, agent in policy.agents.items():
         yield from _ineffective_hosts(("agents", name), agent)
         for environment, limits in agent.environments.items():
             yield from _ineffective_hosts(("agents", name, "environments", environment), limits)
 
 
-def _ineffective_rules(policy: Policy) -> Iterator[Finding]:
+def _names_with_commas(location: Location, items: Iterable[object]) -> Iterator[Finding]:
+    for index, item in enumerate(items):
+        for key in ("tool", "after", "agent", "environment"):
+            if any("," in pattern for pattern in getattr(item, key, None) or ()):
+                yield (*location, index, key), "write several names as a list, such as [a, b]"
+
+
+def _ineffective_profiles(policy: Policy) -> Iterator[Finding]:
+    for index, profile in enumerate(policy.profiles):
+        yield from _ineffective_rules(("profiles", index, "rules"), profile.rules)
+        for earlier in policy.profiles[:index]:
+            if _covers(earlier.agent, profile.agent) and _covers(
+                earlier.environment, profile.environment
+            ):
+                problem = f"never applies, as {earlier.name} matches first: move it up"
+                yield ("profiles", index), problem
+                break
+
+
+def _ineffective_rules(location: Location, rules: tuple[TierRule, ...]) -> Iterator[Finding]:
+    yield from _names_with_commas(location, rules)
     unconditional: list[tuple[int, TierRule]] = []
-    for index, rule in enumerate(policy.rules):
+    for index, rule in enumerate(rules):
         for number, earlier in unconditional:
             keys = ("tool", "command", "environment")
             if all(_covers(getattr(earlier, key), getattr(rule, key)) for key in keys):
-                yield ("rules", index), f"never applies, as rule {number} matches first: move it up"
+                problem = f"never applies, as rule {number} matches first: move it up"
+                yield (*location, index), problem
                 break
         if not rule.when:
             unconditional.append((index + 1, rule))

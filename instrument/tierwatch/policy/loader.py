@@ -13,13 +13,14 @@ from tierwatch.policy.validation import complain, type_arguments, validate
 __all__ = ["PolicyError", "load_policy", "policy_files"]
 
 MANIFEST_VERSION = "aos_compliant"
-_SECTIONS = Policy.model_fields.keys() - {"timezone", "production"}
+_SECTIONS = Policy.model_fields.keys() - {"timezone", "production", "mode"}
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """Return the whole policy, or raise a PolicyError that lists every problem."""
     document = _assemble(Path(path), [])
     type_arguments(document, "rules", "when")
+    type_arguments(document, "profiles", "rules", "when")
     policy = validate(document, Policy)
     for location, problem in without_effect(policy) if policy else ():
         complain(document, location, problem)

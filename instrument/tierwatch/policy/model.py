@@ -9,7 +9,15 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from tierwatch.policy.alerting import Alerting
 from tierwatch.policy.fields import (
@@ -25,7 +33,7 @@ from tierwatch.policy.fields import (
     Window,
     each_name_once,
 )
-from tierwatch.vocabulary import ApprovalMode, Operation, Tier
+from tierwatch.vocabulary import ApprovalMode, Mode, Operation, Tier
 
 DEFAULT_MONTHS = 13
 # Drift compares last month with the six before it.
@@ -71,21 +79,24 @@ DEFAULT_TIERS = {
 }
 
 
+def _each_tier_once(tiers: Any) -> Any:
+    if isinstance(tiers, dict) and len({str(name).upper() for name in tiers}) < len(tiers):
+        raise ValueError("a tier is given twice")
+    return tiers
+
+
+Tiers = Annotated[dict[TierName, TierPolicy], BeforeValidator(_each_tier_once)]
+Unclassified = Annotated[Literal["ask", "deny", "allow"], AnyCase]
+
+
 class ToolPolicy(PolicySection):
-    default: Annotated[Literal["ask", "deny", "allow"], AnyCase] = "ask"
+    default: Unclassified = "ask"
     """For an unclassified call: `ask` a person, `deny` it, or `allow` it by its guessed tier."""
     accept_attested: bool = False
     """Accept a framework's own record of an answered prompt as approval for T4."""
     user_may_approve: bool = False
     """Let the person whom a run serves approve its calls. Otherwise that is self-approval."""
-    tiers: dict[TierName, TierPolicy] = DEFAULT_TIERS
-
-    @field_validator("tiers", mode="before")
-    @classmethod
-    def _each_once(cls, tiers: Any) -> Any:
-        if isinstance(tiers, dict) and len({str(name).upper() for name in tiers}) < len(tiers):
-            raise ValueError("a tier is given twice")
-        return tiers
+    tiers: Tiers = DEFAULT_TIERS
 
     @field_validator("tiers")
     @classmethod
@@ -154,6 +165,33 @@ class TierRule(PolicySection):
     def _selects_calls(self) -> Self:
         if self.tool is None and self.command is None:
             raise ValueError("a rule needs `tool` or `command`")
+        return self
+
+
+class ToolPolicyChanges(PolicySection):
+    """The keys of `tool_policy` that a profile replaces."""
+
+    default: Unclassified | None = None
+    accept_attested: bool | None = None
+    user_may_approve: bool | None = None
+    tiers: Tiers = {}
+
+
+class Profile(PolicySection):
+    """What differs for some agents or environments."""
+
+    name: str
+    agent: SomePatterns | None = None
+    environment: SomePatterns | None = None
+    mode: Annotated[Mode, AnyCase] | None = None
+    tool_policy: ToolPolicyChanges = ToolPolicyChanges()
+    rules: tuple[TierRule, ...] = ()
+    """These come before the policy's own rules."""
+
+    @model_validator(mode="after")
+    def _selects_callers(self) -> Self:
+        if self.agent is None and self.environment is None:
+            raise ValueError("a profile needs `agent` or `environment`")
         return self
 
 
@@ -249,10 +287,14 @@ class Redaction(PolicySection):
 class Policy(PolicySection):
     timezone: str = "UTC"
     """The zone in which days and months begin."""
+    mode: Annotated[Mode, AnyCase] = Mode.OBSERVE
+    """`enforce` makes agents enforce, whatever their own setting. `observe` leaves it to them."""
     tool_policy: ToolPolicy = ToolPolicy()
     catalog: tuple[CatalogEntry, ...] = ()
     rules: tuple[TierRule, ...] = ()
     """The first match wins."""
+    profiles: tuple[Profile, ...] = ()
+    """The mode, `tool_policy` and rules of some agents or environments. The first match wins."""
     production: Patterns = Field(
         default=("prod", "production", "prd", "live"), validate_default=True
     )
@@ -280,7 +322,7 @@ class Policy(PolicySection):
             raise ValueError(f"{name!r} is not a time zone such as UTC or Asia/Tokyo")
         return name
 
-    @field_validator("sequences", "budgets")
+    @field_validator("profiles", "sequences", "budgets")
     @classmethod
     def _names_differ(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         each_name_once(item.name for item in items)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from tierwatch.digests import text_digest
 from tierwatch.policy.globs import Globs, ToolGlobs
 from tierwatch.private_files import write_atomically
-from tierwatch.vocabulary import ApprovalMode, Decision, Operation, Outcome, Tier
+from tierwatch.vocabulary import ApprovalMode, Decision, Mode, Operation, Outcome, Tier
 
 if TYPE_CHECKING:
     from tierwatch.policy.model import Policy
@@ -27,6 +27,7 @@ _BUILDERS: dict[str, Any] = {
     "timedelta": lambda seconds: timedelta(seconds=seconds),
     "Tier": Tier,
     "ApprovalMode": ApprovalMode,
+    "Mode": Mode,
     "Operation": Operation,
     "Decision": Decision,
     "Outcome": Outcome,
@@ -101,7 +102,7 @@ def _tagged(value: Any) -> Any:
     kind = type(value).__name__
     if isinstance(value, timedelta):
         return {kind: value.total_seconds()}
-    if isinstance(value, Tier | ApprovalMode | Operation | Decision | Outcome):
+    if isinstance(value, Tier | ApprovalMode | Mode | Operation | Decision | Outcome):
         return {kind: value.value}
     if isinstance(value, tuple | list):
         return {

@@ -49,7 +49,7 @@ def _labelled(document: Document, location: Location, problem: str) -> str:
     labels, value = list[str](), document.value
     for depth, step in enumerate(location):
         value = value[step] if _holds(value, step) else None
-        if depth == 1 and isinstance(step, int):
+        if isinstance(step, int) and (depth == 1 or labels[-1:] == ["rules"]):
             section = labels.pop()
             name = (value.get("name") or value.get("server_id")) if isinstance(value, dict) else ""
             kind = _ITEM_NAMES.get(section, section.removesuffix("s"))
@@ -59,12 +59,22 @@ def _labelled(document: Document, location: Location, problem: str) -> str:
     return f"{' > '.join(labels)}: {problem}" if labels else problem
 
 
-def type_arguments(document: Document, section: str, key: str) -> None:
-    """Turn unquoted values under `key` into numbers or booleans, as arguments have no schema."""
-    items = document.value.get(section) if isinstance(document.value, dict) else None
-    for index, item in enumerate(items if isinstance(items, list) else ()):
-        if isinstance(item, dict) and isinstance(item.get(key), dict):
-            item[key] = _typed(document, (section, index, key), item[key])
+def type_arguments(document: Document, *keys: str) -> None:
+    """Turn unquoted values into numbers or booleans, as arguments have no schema.
+
+    The values are under the last key. Each earlier key holds a list: `"rules", "when"`.
+    """
+    _type_under(document, (), document.value, keys)
+
+
+def _type_under(document: Document, location: Location, holder: Any, keys: tuple[str, ...]) -> None:
+    key, inner = keys[0], keys[1:]
+    value = holder.get(key) if isinstance(holder, dict) else None
+    if inner and isinstance(value, list):
+        for index, item in enumerate(value):
+            _type_under(document, (*location, key, index), item, inner)
+    elif not inner and isinstance(value, dict):
+        holder[key] = _typed(document, (*location, key), value)
 
 
 def _typed(document: Document, location: Location, value: Any) -> Any:

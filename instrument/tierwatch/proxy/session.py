@@ -48,7 +48,7 @@ class Session:
     def __init__(self, upstream: Upstream, default_run: str) -> None:
         self._upstream = upstream
         self._default_run = default_run
-        self._enforcing = current_runtime().enforcing
+        self._runtime = current_runtime()
         self._requests: dict[RequestId, _Request] = {}
 
     @property
@@ -60,7 +60,7 @@ class Session:
         frame = messages.read_strictly(raw)
         ambiguity = frame.ambiguity or ambiguity
         if not frame.items:
-            if not (ambiguity and self._enforcing and raw.strip()):
+            if not (ambiguity and self._runtime.enforcing and raw.strip()):
                 return Forwarding(raw)
             error = messages.failure(None, messages.PARSE_ERROR, _unreadable(ambiguity))
             return Forwarding(to_client=messages.encode(error))
@@ -113,14 +113,16 @@ class Session:
             raise
         # A call that was allowed may have been cancelled while it waited for the others.
         return [
-            _Verdict(False) if self._enforcing and each.call and not each.call.is_open else each
+            _Verdict(False)
+            if self._runtime.enforcing and each.call and not each.call.is_open
+            else each
             for each in verdicts
         ]
 
     async def _judge(self, item: Any, ambiguity: str) -> _Verdict:
         method, request_id = method_of(item), id_of(item)
         if ambiguity := ambiguity or messages.ambiguity_of(item) or self._session_ambiguity(item):
-            if self._enforcing:
+            if self._runtime.enforcing:
                 return self._refuse_unreadable(item, ambiguity)
             logger().warning("a message may be recorded wrongly, because %s", ambiguity)
         if not method:

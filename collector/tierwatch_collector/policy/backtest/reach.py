@@ -39,7 +39,7 @@ def may_differ(tool_name: str, old: Policy, new: Policy, *, tiers_only: bool) ->
     def relevant_parts(policy: Policy) -> list[object]:
         own = [rules_for(tool_name, policy), catalog_tool(tool_name, policy)]
         limits = [] if tiers_only else [policy.tool_policy, policy.zones, policy.agents]
-        return [*own, policy.production, policy.personal_data, *limits]
+        return [*own, policy.production, policy.personal_data, policy.profiles, *limits]
 
     return relevant_parts(old) != relevant_parts(new)
 
@@ -47,7 +47,7 @@ def may_differ(tool_name: str, old: Policy, new: Policy, *, tiers_only: bool) ->
 def ignores_arguments(tool_name: str, policy: Policy, *, tiers_only: bool) -> bool:
     """Whether the policy treats all of the tool's calls alike, whatever their arguments."""
     stated = stated_for(tool_name, policy)
-    if stated is None or policy.personal_data:
+    if stated is None or policy.personal_data or policy.profiles:
         return False
     rules = rules_for(tool_name, policy)
     if any(rule.when or rule.command for rule in rules):

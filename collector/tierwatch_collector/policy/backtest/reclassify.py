@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from tierwatch.conventions.arguments import parse_json
 from tierwatch.policy.model import Policy
+from tierwatch.policy.profiles import policy_for
 from tierwatch.trail.format import POLICY_CHANGED
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall, ReportedCall
@@ -145,6 +146,7 @@ class Reclassifier:
         report = ReportedCall._make([None] * len(ReportedCall._fields))._replace(
             tool=tool,
             arguments=row["arguments"] or None,
+            agent=row["agent"],
             environment=row["environment"],
             risk_tier=row["claim"],
             repository=row["repository"] or None,
@@ -154,9 +156,10 @@ class Reclassifier:
             return classified
         if (old := self._earlier.get(version)) is None:
             return None
-        rules_differ = reach.rules_for(tool, old) != reach.rules_for(tool, new)
+        was, now = (policy_for(each, row["agent"], row["environment"]) for each in (old, new))
+        rules_differ = reach.rules_for(tool, was) != reach.rules_for(tool, now)
         if row["arguments"]:
-            if reach.tests_what_was_removed(tool, parse_json(row["arguments"]), old, new):
+            if reach.tests_what_was_removed(tool, parse_json(row["arguments"]), was, now):
                 return None
         elif classified.basis == "unknown" and rules_differ:
             return None

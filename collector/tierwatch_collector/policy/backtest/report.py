@@ -5,9 +5,11 @@ from typing import Any
 from tierwatch.api.backtest import Backtest, Change
 from tierwatch.classifier import Classification
 from tierwatch.conventions.arguments import parse_json
+from tierwatch.decision.checks.approvals import accepts_attested
 from tierwatch.decision.checks.limits import agent_refusals
 from tierwatch.plain_text import arguments_text
 from tierwatch.policy.model import Policy, policy_version
+from tierwatch.policy.profiles import policy_for
 from tierwatch.vocabulary import ApprovalMode, Basis, Decision, Operation, Tier, Verdict
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.classification import ClassifiedCall
@@ -81,6 +83,7 @@ def _stored_decision(stored: dict[str, Any]) -> Decision:
 def _decision(
     stored: dict[str, Any], classified: ClassifiedCall, policy: Policy
 ) -> tuple[Decision, str]:
+    policy = policy_for(policy, stored["agent"], stored["environment"])
     call = Classification(
         Tier(classified.risk_tier),
         classified.computed_target,
@@ -107,4 +110,4 @@ def _is_approved(stored: dict[str, Any], tier: Tier, mode: ApprovalMode, policy:
             ApprovalMode.PER_RUN,
         )
     attested = stored["attested"] and stored["approval_verdict"] != Verdict.REJECTED
-    return bool(attested) and (tier < Tier.T4 or policy.tool_policy.accept_attested)
+    return bool(attested) and accepts_attested(tier, policy)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tierwatch.decision.checks.call import CallFacts
 from tierwatch.decision.checks.places import READ_SCRIPTS, SCRIPT_DIGEST, placed
+from tierwatch.policy.profiles import policy_for
 from tierwatch.pseudonyms import same_name, same_person
 from tierwatch.vocabulary import ApprovalMode, Tier, Verdict
 
@@ -55,11 +56,16 @@ def judge_approval(
     latest = found[-1] if found else NOT_ASKED
     overruled = latest.verdict is Verdict.REJECTED or call.approval_mode == ApprovalMode.FORBIDDEN
     if call.attested and not overruled:
-        enough = call.risk_tier < Tier.T4 or policy.tool_policy.accept_attested
+        enough = accepts_attested(call.risk_tier, policy_for(policy, call.agent, call.environment))
         return Judgement(
             Verdict.ATTESTED, enough, reason="only the framework's prompt was answered"
         )
     return latest
+
+
+def accepts_attested(tier: Tier, policy: Policy) -> bool:
+    """Whether a yes at the host's or framework's own prompt is enough at this tier."""
+    return tier < Tier.T4 or policy.tool_policy.accept_attested
 
 
 def _candidates(approvals: Iterable[Approval], call: CallFacts) -> list[Approval]:
@@ -103,7 +109,7 @@ def _judge_by(
 
 def approves_self(approval: Approval, user: str, policy: Policy) -> bool:
     interested = [approval.requested_by, approval.agent]
-    if not policy.tool_policy.user_may_approve:
+    if not policy_for(policy, approval.agent, approval.environment).tool_policy.user_may_approve:
         interested += [approval.user, user]
     approver = [approval.decided_by, *approval.approver_aliases]
     return any(same_person(alias, name) for alias in approver for name in interested)
