@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from tierwatch.api.alerts import Alert, AlertState, Severity
 from tierwatch.api.health import ReceiverHealth
 from tierwatch.policy.alerting import Alerting, Receiver
+from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.engine.reconcile import StoredAlert
 from tierwatch_alerts.notify import queueing
@@ -34,7 +35,7 @@ _EVERY = 0.1
 _LONGEST_WAIT = timedelta(seconds=10)
 _NOTHING_SENT = {"pending": 0, "failing": 0, "last_sent_at": None, "last_error": ""}
 T = TypeVar("T")
-_Needed = Callable[[T, list[StoredDelivery], Alerting, datetime], Iterable[StoredDelivery]]
+_Needed = Callable[[T, list[StoredDelivery], Policy, datetime], Iterable[StoredDelivery]]
 
 
 class Dispatcher:
@@ -104,15 +105,15 @@ class Dispatcher:
         return ReceiverWorker(name, self._policies, self._sources)
 
     def _work(self, loops: Loops) -> None:
-        alerting = self._alerting
-        for name in alerting.receivers.keys() - self._workers.keys():
+        policy = self._policies.current.policy
+        for name in policy.alerting.receivers.keys() - self._workers.keys():
             self._workers[name] = worker = self._worker(name)
             loops.start(f"deliver to {name}", worker.work, every=0.25, wake=worker.wake)
-        self._follow_alerts(alerting)
-        self._follow_approvals(alerting)
+        self._follow_alerts(policy)
+        self._follow_approvals(policy)
         self._worked_at = monotonic()
 
-    def _follow_alerts(self, alerting: Alerting) -> None:
+    def _follow_alerts(self, policy: Policy) -> None:
         # The watermark is read first, so that the alerts are at least as new as the watermark.
         watermark = max(self._engine.watermark(), now() - _LONGEST_WAIT)
         if watermark < self._first_watermark:
@@ -120,36 +121,36 @@ class Dispatcher:
             return
         self._first_watermark = EPOCH
         store, upto = self._engine.store, self._engine.store.revision
-        if upto > self._read_upto and alerting.receivers:
+        if upto > self._read_upto and policy.alerting.receivers:
             changed = "updated_at > fromUnixTimestamp64Micro({after:Int64})"
             self._unqueued |= {a.id: a for a in store.select(changed, after=self._read_upto)}
         self._read_upto = upto
 
         ready = {id: a for id, a in self._unqueued.items() if a.notify_after <= watermark}
-        self._queue(ready, queueing.for_alert, alerting)
+        self._queue(ready, queueing.for_alert, policy)
         self._unqueued = {id: a for id, a in self._unqueued.items() if id not in ready}
         for alert in self._unqueued.values():
-            if alert.notify_after <= now() and routed_to(alert, alerting):
+            if alert.notify_after <= now() and routed_to(alert, policy):
                 self._engine.request_watermark(alert.notify_after)
         # The cursor moves last, so a crash may repeat this work but cannot skip it.
         waiting = (microseconds(alert.updated_at) - 1 for alert in self._unqueued.values())
         self._cursors.advance({"revision": min(waiting, default=upto)})
 
-    def _follow_approvals(self, alerting: Alerting) -> None:
+    def _follow_approvals(self, policy: Policy) -> None:
         changed = list(self._approvals.copy())
-        if any(route.approvals for route in alerting.routes):
+        if any(route.approvals for route in policy.alerting.routes):
             pending = {a.approval_id: a for a in changed if a.state == "pending"}
-            self._queue(pending, queueing.for_approval, alerting)
+            self._queue(pending, queueing.for_approval, policy)
         for _ in changed:
             self._approvals.popleft()
 
-    def _queue(self, subjects: Mapping[str, T], needed: _Needed[T], alerting: Alerting) -> None:
+    def _queue(self, subjects: Mapping[str, T], needed: _Needed[T], policy: Policy) -> None:
         if not subjects:
             return
         queued, time = defaultdict(list), now()
         for delivery in self.outbox.about(subjects):
             queued[delivery.subject].append(delivery)
-        deliveries = [d for k in subjects for d in needed(subjects[k], queued[k], alerting, time)]
+        deliveries = [d for k in subjects for d in needed(subjects[k], queued[k], policy, time)]
         try:
             self.outbox.save(deliveries)
         finally:

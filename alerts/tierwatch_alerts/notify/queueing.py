@@ -6,7 +6,7 @@ from datetime import datetime
 from tierwatch.api.alerts import Alert, AlertState
 from tierwatch.api.approvals import Approval
 from tierwatch.digests import digest
-from tierwatch.policy.alerting import Alerting
+from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine.reconcile import StoredAlert
 from tierwatch_alerts.notify.outbox import StoredDelivery
 from tierwatch_alerts.notify.receivers import routed_to
@@ -15,14 +15,14 @@ CLOSED = (AlertState.RESOLVED, AlertState.WITHDRAWN)
 
 
 def for_alert(
-    alert: StoredAlert, queued: Sequence[StoredDelivery], alerting: Alerting, now: datetime
+    alert: StoredAlert, queued: Sequence[StoredDelivery], policy: Policy, now: datetime
 ) -> Iterator[StoredDelivery]:
     """`queued` is all that the outbox has about the alert."""
     known = {(each.receiver, each.notice, each.event) for each in queued}
     to_notify: set[str] = set()
     if alert.state in (AlertState.OPEN, AlertState.ACKNOWLEDGED) and not alert.imported:
         to_notify = {
-            n for n in routed_to(alert, alerting) if (n, alert.notice, "firing") not in known
+            n for n in routed_to(alert, policy) if (n, alert.notice, "firing") not in known
         }
     where = [alert.environment, alert.repository]
     group_key = [alert.family, alert.agent, *where, alert.tool_name, alert.severity]
@@ -43,7 +43,7 @@ def for_alert(
             due_at=now,
         )
     for firing in queued:
-        receiver = alerting.receivers.get(firing.receiver)
+        receiver = policy.alerting.receivers.get(firing.receiver)
         if not receiver or (firing.receiver, firing.notice, "resolved") in known:
             continue
         # Alertmanager does not notify of a changed annotation, so a new notice replaces the old.
@@ -60,10 +60,10 @@ def for_alert(
 
 
 def for_approval(
-    approval: Approval, queued: Sequence[StoredDelivery], alerting: Alerting, now: datetime
+    approval: Approval, queued: Sequence[StoredDelivery], policy: Policy, now: datetime
 ) -> Iterator[StoredDelivery]:
     group_key = [approval.agent, approval.environment, approval.repository, approval.requested_tool]
-    for name in sorted(routed_to(approval, alerting) - {each.receiver for each in queued}):
+    for name in sorted(routed_to(approval, policy) - {each.receiver for each in queued}):
         yield StoredDelivery(
             receiver=name,
             event="approval",

@@ -2,7 +2,9 @@
 
 from tierwatch.api.alerts import Alert, Severity
 from tierwatch.api.approvals import Approval
-from tierwatch.policy.alerting import Alerting, Receiver, Route
+from tierwatch.policy.alerting import Receiver, Route
+from tierwatch.policy.model import Policy
+from tierwatch.policy.teams import owners
 from tierwatch_alerts.notify.alertmanager import Alertmanager
 from tierwatch_alerts.notify.apprise_targets import AppriseTarget
 from tierwatch_alerts.notify.notification import Notifier
@@ -21,11 +23,28 @@ def notifier_for(receiver: Receiver) -> Notifier:
             return AppriseTarget(url)
 
 
-def routed_to(subject: Alert | Approval, alerting: Alerting) -> set[str]:
-    if alerting.routes:
-        return {name for route in alerting.routes if _takes(route, subject) for name in route.to}
-    critical = isinstance(subject, Alert) and subject.severity is Severity.CRITICAL
-    return set(alerting.receivers) if critical else set()
+def routed_to(subject: Alert | Approval, policy: Policy) -> set[str]:
+    alerting, allowed = policy.alerting, _may_be_told(subject, policy)
+    if not alerting.routes:
+        critical = isinstance(subject, Alert) and subject.severity is Severity.CRITICAL
+        return allowed if critical else set()
+    names: set[str] = set()
+    for route in alerting.routes:
+        if _takes(route, subject):
+            first = alerting.named_in(route.to) & allowed
+            names |= first or alerting.named_in(route.otherwise or ()) & allowed
+    return names
+
+
+def _may_be_told(subject: Alert | Approval, policy: Policy) -> set[str]:
+    """A team's receiver hears only of that team's agents, whichever route names it."""
+    teams = owners(policy.teams, subject.agent).keys()
+    return {
+        name
+        for name, receiver in policy.alerting.receivers.items()
+        if (not receiver.team or not teams.isdisjoint(receiver.team))
+        and (isinstance(subject, Alert) or receiver.kind != "alertmanager")
+    }
 
 
 def _takes(route: Route, subject: Alert | Approval) -> bool:

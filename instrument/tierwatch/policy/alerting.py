@@ -35,6 +35,8 @@ BUILT_IN_RULES = (
     "silent_stop",
     "missing_evidence",
 )
+# In a route's `to`, this stands for the receivers of the teams that own the agent.
+OWNING_TEAM = "team"
 MAX_RULE_WINDOW = timedelta(days=31)
 
 
@@ -75,6 +77,8 @@ class Receiver(PolicySection):
     """Where the server finds the URL: `env:NAME` or `file:/absolute/path`."""
     secret: SecretSource | None = None
     """Where it finds a webhook's signing key."""
+    team: Annotated[tuple[Name, ...], one_or_more(str)] = ()
+    """The team, or teams, that it belongs to. No route sends it anything about other agents."""
 
     @model_validator(mode="after")
     def _signs_webhooks(self) -> Self:
@@ -89,6 +93,9 @@ class Route(PolicySection):
     """Every test that is given must hold."""
 
     to: Annotated[tuple[str, ...], Field(min_length=1), one_or_more(str)]
+    """Receivers' names. `team` stands for the receivers of the teams that own the agent."""
+    otherwise: Annotated[tuple[str, ...], one_or_more(str)] | None = None
+    """Who is told instead, if `to` has only receivers of teams that do not own the agent."""
     rule: SomePatterns | None = None
     min_severity: SeverityName = "critical"
     agent: SomePatterns | None = None
@@ -161,12 +168,39 @@ class Alerting(PolicySection):
     def rule(self, name: str) -> AlertRule | None:
         return next((rule for rule in self.rules if rule.name == name), None)
 
+    def named_in(self, names: tuple[str, ...]) -> set[str]:
+        """The receivers in a route's list, with those of every team in place of `team`."""
+        if OWNING_TEAM not in names or OWNING_TEAM in self.receivers:
+            return set(names)
+        of_teams = {name for name, receiver in self.receivers.items() if receiver.team}
+        return (set(names) - {OWNING_TEAM}) | of_teams
+
+    @model_validator(mode="after")
+    def _teams_are_reachable(self) -> Self:
+        has_teams = any(receiver.team for receiver in self.receivers.values())
+        if OWNING_TEAM in self.receivers:
+            if has_teams:
+                raise ValueError("`team` means the owning team in a route: rename that receiver")
+            return self
+        for route in self.routes:
+            if OWNING_TEAM in route.to and not has_teams:
+                raise ValueError("a route leads to `team`, but no receiver has a `team`")
+            if route.to == (OWNING_TEAM,) and route.otherwise is None:
+                raise ValueError(
+                    "a route to `team` needs `otherwise`: the receivers for an agent that no team "
+                    "owns, or whose team has no receiver. To tell nobody, write `otherwise: []`"
+                )
+        return self
+
     @model_validator(mode="after")
     def _routes_are_complete(self) -> Self:
         rules = [*BUILT_IN_RULES, *(rule.name for rule in self.rules)]
         each_name_once(rules)
+        routed: set[str] = set()
         for route in self.routes:
-            for name in route.to:
+            names = (*route.to, *(route.otherwise or ()))
+            routed |= self.named_in(names)
+            for name in sorted(self.named_in(names) & set(names)):
                 if name not in self.receivers:
                     raise _unknown("receiver", name, list(self.receivers))
                 if route.approvals and self.receivers[name].kind == "alertmanager":
@@ -174,7 +208,6 @@ class Alerting(PolicySection):
             for pattern in route.rule or ():
                 if not any(map(Globs([pattern]).match, rules)):
                     raise _unknown("rule", pattern, rules)
-        routed = {name for route in self.routes for name in route.to}
         if self.routes and (idle := sorted(self.receivers.keys() - routed)):
             raise ValueError(f"no route leads to the receiver {idle[0]}")
         return self

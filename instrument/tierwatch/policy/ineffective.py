@@ -16,6 +16,7 @@ def without_effect(policy: Policy) -> Iterator[Finding]:
     yield from _ineffective_profiles(policy)
     yield from _ineffective_catalog(policy)
     yield from _ineffective_approvals(policy)
+    yield from _ineffective_teams(policy)
     for section in ("sequences", "budgets", "profiles"):
         yield from _names_with_commas((section,), getattr(policy, section))
     for name, agent in policy.agents.items():
@@ -89,6 +90,17 @@ def _ineffective_approvals(policy: Policy) -> Iterator[Finding]:
         forbidden = policy.tool_policy.tiers[item.tier].approval is ApprovalMode.FORBIDDEN
         if forbidden and item.approval not in (None, ApprovalMode.FORBIDDEN):
             yield (*location, "approval"), f"{item.tier} is forbidden, so nobody can approve it"
+
+
+def _ineffective_teams(policy: Policy) -> Iterator[Finding]:
+    for name, team in policy.teams.items():
+        if any("," in pattern or ";" in pattern for pattern in team.agents):
+            yield ("teams", name, "agents"), "write several names as a list, such as [a, b]"
+    for name, receiver in policy.alerting.receivers.items():
+        for unknown in (each for each in receiver.team if each not in policy.teams):
+            known = ", ".join(policy.teams) or "none"
+            problem = f"there is no team `{unknown}` (the policy has: {known})"
+            yield ("alerting", "receivers", name, "team"), problem
 
 
 def _ineffective_hosts(location: Location, limits: Limits) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from tierwatch.policy.alerting import Alerting
+from tierwatch.policy.alerting import Alerting, Name
 from tierwatch.policy.fields import (
     AnyCase,
     Approval,
@@ -33,6 +33,7 @@ from tierwatch.policy.fields import (
     Window,
     each_name_once,
 )
+from tierwatch.policy.teams import Team
 from tierwatch.vocabulary import ApprovalMode, Mode, Operation, Tier
 
 DEFAULT_MONTHS = 13
@@ -303,6 +304,8 @@ class Policy(PolicySection):
     """Targets that hold personal data. Viewing one is T5."""
     agents: dict[str, Agent] = {}
     """Keys are agent names or patterns. The first match wins."""
+    teams: dict[Name, Team] = {}
+    """Who owns which agents. With any team, people see and decide only for their own teams."""
     zones: Zones | None = None
     sequences: tuple[Sequence, ...] = ()
     budgets: tuple[Budget, ...] = ()
