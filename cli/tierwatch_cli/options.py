@@ -1,6 +1,7 @@
 """Options that many commands share."""
 
-from pathlib import Path
+import os
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
 import typer
@@ -40,6 +41,13 @@ Data = Annotated[
 def policy_path(*given: Path | None) -> Path:
     """The first path that is given, or else `policy.yaml`."""
     return next(filter(None, given), Path("policy.yaml"))
+
+
+def whole_path(folder: Path | None) -> str:
+    """The folder may be another machine's, so it need not exist, and links are not followed."""
+    if folder is None or PureWindowsPath(folder).drive:
+        return str(folder or "")
+    return os.path.normpath(folder.absolute())
 
 
 def port_option(help: str) -> Any:

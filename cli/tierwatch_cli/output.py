@@ -11,7 +11,7 @@ from tierwatch.plain_text import printable
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-_TIER_STYLES = {"T3": "yellow", "T4": "bold red", "T5": "bold reverse red"}
+TIER_STYLES = {"T3": "yellow", "T4": "bold red", "T5": "bold reverse red"}
 
 
 def print_line(text: object = "") -> None:
@@ -59,7 +59,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     columns = (Column(Text(heading), overflow="fold") for heading in lines[0])
     table = Table(*columns, box=None, pad_edge=False)
     for line in lines[1:]:
-        table.add_row(*(Text(cell, _TIER_STYLES.get(cell, "")) for cell in line))
+        table.add_row(*(Text(cell, TIER_STYLES.get(cell, "")) for cell in line))
     Console().print(table)
 
 

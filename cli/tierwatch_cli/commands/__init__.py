@@ -3,6 +3,7 @@
 # name: ("module:attribute", its line in `tierwatch --help`). The attribute is a function with
 # Typer's annotations, or a `typer.Typer` that has subcommands.
 COMMANDS = {
+    "scan": ("scan:scan", "Show what Claude Code and Codex have done on this machine."),
     "demo": ("demo:demo", "Run everything on made-up data."),
     "serve": ("serve:serve", "Run the collector, the alert rules and the dashboard."),
     "dashboard": ("dashboard:dashboard", "Print the link that signs you in to the dashboard."),
@@ -11,7 +12,7 @@ COMMANDS = {
     "alerts": ("alerts:app", "List alerts, and acknowledge, silence or resolve one."),
     "approvals": ("approvals:app", "List requests for approval, and answer one."),
     "classify": ("classify:classify", "Say what tier a call gets, and why."),
-    "import": ("import_:import_files", "Send recorded spans or calls to a server."),
+    "import": ("import_:import_files", "Send recorded spans, calls or transcripts to a server."),
     "notify": ("notify:app", "Send a test notification."),
     "rules": ("rules:app", "Try your own alert rules on history."),
     "review": ("review:app", "Read, export or sign a month's tier review."),

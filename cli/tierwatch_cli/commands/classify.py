@@ -16,8 +16,8 @@ from tierwatch.scripts.workspace import WorkspaceScripts
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.importing.calls import ImportedCall, parse_arguments, read_calls
 from tierwatch_cli.importing.files import decoded, read_content, records_in
-from tierwatch_cli.options import Json, PolicyFile
-from tierwatch_cli.output import print_fields, print_json, print_table
+from tierwatch_cli.options import Json, PolicyFile, whole_path
+from tierwatch_cli.output import print_error, print_fields, print_json, print_table
 
 
 def classify(
@@ -33,9 +33,7 @@ def classify(
     environment: Annotated[str, typer.Option(help="The environment, for rules and limits.")] = "",
     workspace: Annotated[
         Path | None,
-        typer.Option(
-            exists=True, file_okay=False, help="The agent's project, whose scripts are read."
-        ),
+        typer.Option(file_okay=False, help="The agent's project, whose scripts are read."),
     ] = None,
     policy_file: PolicyFile = None,
     as_json: Json = False,
@@ -45,11 +43,14 @@ def classify(
         raise BadInput('give either a command, as in `tierwatch classify "git status"`, or --file')
     policy = load_policy(policy_file) if policy_file else Policy()
     redactor = Redactor(policy.redaction)
-    calls = _from_file(file) if file else _one(command, tool)
-    root = str(workspace.resolve()) if workspace else ""
+    root = whole_path(workspace)
+    if not file and workspace and not workspace.is_dir():
+        print_error(f"{workspace} is not a folder here, so no scripts are read")
+    calls = _from_file(file, root) if file else _one(command, tool)
 
     def explain(call: ImportedCall) -> dict[str, Any]:
         where = call.environment or environment
+        project = call.workspace or root
         scripts = WorkspaceScripts(root)
         own = policy_for(policy, call.agent or agent, where)
         found = Classifier(own).classify(
@@ -57,8 +58,9 @@ def classify(
             call.arguments,
             annotations=call.annotations,
             environment=where,
-            workspace=root,
-            scripts=scripts,
+            workspace=project,
+            # A file of calls must not choose which of this machine's folders are read.
+            scripts=scripts if root and project == root else None,
         )
         found = without_script_secrets(found, scripts.found, redactor)
         decision, refusal = decide_alone(found, own, call.agent or agent, where)
@@ -84,8 +86,8 @@ def classify(
         _print_one(explain(calls[0]))
 
 
-def _from_file(path: Path) -> list[ImportedCall]:
-    return read_calls(path, records_in(path, decoded(path, read_content(path))))
+def _from_file(path: Path, workspace: str) -> list[ImportedCall]:
+    return read_calls(path, records_in(path, decoded(path, read_content(path))), workspace)
 
 
 def _one(command: str | None, tool: str | None) -> list[ImportedCall]:

@@ -19,9 +19,9 @@ from tierwatch.conventions import attributes
 from tierwatch.redaction import MASK, Redactor, omitted
 from tierwatch_cli.errors import BadInput, Failed, explain
 from tierwatch_cli.importing.files import parse_json
-from tierwatch_cli.importing.plan import Defaults, Plan, plan_import
+from tierwatch_cli.importing.plan import Defaults, Plan, plan_imports
 from tierwatch_cli.importing.times import DateOrder
-from tierwatch_cli.options import DEFAULT_URL, Json, Token, Url, connect
+from tierwatch_cli.options import DEFAULT_URL, Json, Token, Url, connect, whole_path
 from tierwatch_cli.output import count, print_error, print_json, print_line
 
 _TRY_AGAIN = (429, 502, 503, 504)
@@ -30,7 +30,8 @@ _WAITS = (1, 2, 4, 8, 16)
 
 def import_files(
     files: Annotated[
-        list[Path], typer.Argument(help="OTLP protobuf or JSON, or calls as JSON lines or CSV.")
+        list[Path],
+        typer.Argument(help="OTLP, calls as JSON lines or CSV, or transcripts and their folders."),
     ],
     history: Annotated[
         bool, typer.Option("--history", help="Page nobody about these. Needs an admin's token.")
@@ -39,6 +40,9 @@ def import_files(
         bool, typer.Option("--dry-run", help="Print the spans, redacted, and send nothing.")
     ] = False,
     agent: Annotated[str, typer.Option(help="The agent of calls that name none.")] = "",
+    workspace: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The project of calls that name none.")
+    ] = None,
     timezone: Annotated[
         str | None, typer.Option(help="The zone of times that name none, if not UTC.")
     ] = None,
@@ -49,12 +53,14 @@ def import_files(
     token: Token = None,
     as_json: Json = False,
 ) -> None:
-    """Send recorded spans or calls to a server. Importing a file again changes nothing."""
+    """Send recorded spans, calls or transcripts to a server. A second import changes nothing."""
     if timezone is not None and timezone not in available_timezones():
         raise BadInput(f"{timezone!r} is not a time zone such as UTC or Asia/Tokyo")
     server = connect(url, token)
-    defaults = Defaults(agent, ZoneInfo(timezone) if timezone else None, date_order)
-    plans = [plan_import(path, defaults) for path in files]
+    defaults = Defaults(
+        agent, ZoneInfo(timezone) if timezone else None, date_order, whole_path(workspace)
+    )
+    plans = plan_imports(files, defaults)
 
     rejected = 0
     for plan in plans:

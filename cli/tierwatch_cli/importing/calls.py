@@ -1,5 +1,6 @@
 """Turns records into calls. Every record is checked before any is used."""
 
+import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tierwatch.classifier import canonical_tool_name
+from tierwatch.classifier.tools import look_up
+from tierwatch.hooks.events import with_folder
 from tierwatch.vocabulary import Outcome, Tier
 from tierwatch_cli.errors import BadInput
 from tierwatch_cli.importing.columns import field_named
@@ -18,6 +21,7 @@ _MOST_PROBLEMS = 20
 _NOTHING = {"", "-", "\\N", "NA", "NaN", "nan", "N/A", "n/a", "#N/A"}
 _NOTHING |= {"null", "Null", "NULL", "none", "None", "NONE"}
 _LOOKS_LIKE_JSON = re.compile(r"""\s*(?:[{\[]\s*["'“\\}\]{]|\{\w+:)""")
+_IS_ROOTED = re.compile(r"[/~\\]|[A-Za-z]:")
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0"), False
 )
@@ -37,6 +41,7 @@ class ImportedCall:
     agent: str = ""
     environment: str = ""
     line: int = 0
+    workspace: str = ""
     # The other fields of its record, which only an import reads.
     fields: dict[str, Any] = field(default_factory=dict)
 
@@ -44,11 +49,12 @@ class ImportedCall:
 Item = TypeVar("Item", Record, ImportedCall)
 
 
-def read_calls(path: Path, records: list[Record]) -> list[ImportedCall]:
+def read_calls(path: Path, records: list[Record], workspace: str = "") -> list[ImportedCall]:
+    """`workspace` is for the calls that name none."""
     calls: list[ImportedCall] = []
 
     def read(record: Record) -> None:
-        calls.extend(_call(record.line, fields) for fields in _flattened(record.value))
+        calls.extend(_call(record.line, fields, workspace) for fields in _flattened(record.value))
 
     try_each(path, records, read)
     return calls
@@ -84,12 +90,12 @@ def _flattened(value: Any) -> Iterator[dict[str, Any]]:
         yield fields
         return
     shared = ("agent", "run", "user", "environment", "time", "date", "server", "trace_id")
-    run = {name: fields[name] for name in shared if name in fields}
+    run = {name: fields[name] for name in (*shared, "workspace", "cwd") if name in fields}
     for call in fields["calls"]:
         yield from (run | own for own in _flattened(call))
 
 
-def _call(line: int, fields: dict[str, Any]) -> ImportedCall:
+def _call(line: int, fields: dict[str, Any], workspace: str) -> ImportedCall:
     if not (tool := text_of(fields, "tool")):
         raise ValueError("`tool` is missing")
     parsed = {}
@@ -106,7 +112,22 @@ def _call(line: int, fields: dict[str, Any]) -> ImportedCall:
         raise ValueError("annotations: expected an object")
     tool = canonical_tool_name(tool, text_of(fields, "server"))
     agent, environment = text_of(fields, "agent"), text_of(fields, "environment")
-    return ImportedCall(tool, arguments, annotations, agent, environment, line, fields)
+    cwd = text_of(fields, "cwd")
+    workspace = text_of(fields, "workspace") or workspace or (cwd if _IS_ROOTED.match(cwd) else "")
+    if workspace and not _IS_ROOTED.match(workspace):
+        raise ValueError(f"workspace: {workspace!r} is not a whole path, such as /home/kim/site")
+    arguments = _in_folder(tool, arguments, cwd, workspace) if cwd else arguments
+    return ImportedCall(tool, arguments, annotations, agent, environment, line, workspace, fields)
+
+
+def _in_folder(tool: str, arguments: Any, cwd: str, workspace: str) -> Any:
+    """Add the call's folder as the hook does. A `cwd` among the arguments stays as it is."""
+    if isinstance(arguments, str | list) and look_up("", tool).kind == "shell":
+        arguments = {"command": arguments}
+    if isinstance(arguments, dict) and "cwd" in arguments:
+        return arguments
+    folder = cwd if _IS_ROOTED.match(cwd) else posixpath.join(workspace, cwd)
+    return with_folder(tool, arguments, folder, workspace)
 
 
 def _with_command(command: Any, arguments: Any) -> dict[str, Any]:

@@ -27,6 +27,8 @@ _OTHER_NAMES = {
     "risk_tier": ("tier",),
     "target": (),
     "repository": (attributes.REPOSITORY,),
+    "workspace": ("project_dir", attributes.WORKSPACE),
+    "cwd": ("working_directory",),
     "call_id": ("tool_call_id", "tool_use_id", attributes.TOOL_CALL_ID),
     "trace_id": (),
     "span_id": (),

@@ -17,7 +17,10 @@ from tierwatch_cli.importing.times import (
     date_order_shown,
     decimal_mark_shown,
 )
+from tierwatch_cli.importing.transcripts import transcript_requests
 from tierwatch_cli.output import count
+from tierwatch_cli.transcripts.files import is_transcript
+from tierwatch_cli.transcripts.history import History
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,37 @@ class Defaults:
     agent: str = ""
     zone: tzinfo | None = None
     date_order: DateOrder | None = None
+    workspace: str = ""
 
 
 @dataclass(frozen=True)
 class Plan:
-    path: Path
+    # The file, or words for a set of transcripts.
+    path: Path | str
     requests: list[Request]
     notes: list[str] = field(default_factory=list)
 
     @property
     def spans(self) -> int:
         return sum(request.spans for request in self.requests)
+
+
+def plan_imports(paths: list[Path], defaults: Defaults) -> list[Plan]:
+    """Transcripts share one plan, because one of them may repeat the calls of another."""
+    transcripts = [path for path in paths if path.is_dir() or is_transcript(path)]
+    plans = [plan_import(path, defaults) for path in paths if path not in transcripts]
+    return [*plans, _transcripts(transcripts, defaults.agent)] if transcripts else plans
+
+
+def _transcripts(paths: list[Path], agent: str) -> Plan:
+    history, name = History(paths), paths[0] if len(paths) == 1 else "the transcripts"
+    try:
+        requests = list(joined(transcript_requests(history, agent)))
+    except ValueError as error:
+        raise BadInput(f"{name}: {error}") from error
+    if not history.transcripts:
+        raise BadInput(f"{name}: holds no transcripts of Claude Code or Codex")
+    return Plan(name, requests, history.notes)
 
 
 def plan_import(path: Path, defaults: Defaults) -> Plan:
@@ -57,7 +80,7 @@ def _of_any_kind(path: Path, content: bytes, defaults: Defaults) -> Plan:
 
 
 def _calls(path: Path, records: list[Record], defaults: Defaults) -> Plan:
-    calls = read_calls(path, records)
+    calls = read_calls(path, records, defaults.workspace)
     dates = (call.fields.get("date") or call.fields.get("time") for call in calls)
     decimal_mark = decimal_mark_shown(call.fields.get("duration_ms") for call in calls)
     times = TimeReader(defaults.zone or UTC, defaults.date_order or date_order_shown(dates))

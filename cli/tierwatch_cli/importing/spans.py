@@ -60,8 +60,8 @@ class SpanMaker:
             f"execute_tool {call.tool}",
             trace_id=int(_given_id(call.fields, "trace_id", 32) or trace_id, 16),
             span_id=int(span_id or own_id[:16], 16),
-            start_ns=_nanoseconds(start),
-            end_ns=_nanoseconds(start + duration),
+            start_ns=nanoseconds(start),
+            end_ns=nanoseconds(start + duration),
             attributes=attributes,
             error=str(call.fields.get("error", "")) if failed else None,
         )
@@ -88,6 +88,7 @@ def _attributes(call: ImportedCall, agent: str) -> dict[str, Any]:
         names.AGENT: agent,
         names.AGENT_RUN_ID: text_of(call.fields, "run"),
         names.ENVIRONMENT: call.environment,
+        names.WORKSPACE: call.workspace,
         names.USER: text_of(call.fields, "user"),
         names.APPROVAL_ID: text_of(call.fields, "approval_id"),
         names.TARGET: text_of(call.fields, "target"),
@@ -105,5 +106,5 @@ def _given_id(fields: dict[str, Any], name: str, digits: int) -> str | None:
     return text if re.fullmatch(rf"(?!0+$)[0-9a-fA-F]{{{digits}}}", text) else None
 
 
-def _nanoseconds(time: datetime) -> int:
+def nanoseconds(time: datetime) -> int:
     return (time - EPOCH) // _MICROSECOND * 1000

@@ -23,9 +23,12 @@ class Source(StrEnum):
     PRE_HOOK = "pre_hook"
     # The collector writes this span when the gate answers. No sender may claim to be the gate.
     GATE = "gate"
-    # The collector makes this span from an event in a coding agent's own log.
+    # The collector makes this span from an event in a coding agent's own log, and `tierwatch
+    # import` makes it from a transcript.
     HOST_LOG = "host_log"
 
 
 # The scope of a `HOST_LOG` span that was made from a tool's result, and not from a decision.
 LOGGED_RESULT_SCOPE = "tool_result"
+# The scope of a span that was made from a coding agent's transcript.
+TRANSCRIPT_SCOPE = "transcript"

@@ -1,7 +1,7 @@
 """What a host writes to the hook's standard input."""
 
 import json
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
 from tierwatch.classifier import canonical_tool_name
@@ -34,14 +34,20 @@ class HookEvent(NamedTuple):
         return digest([self.session, self.tool, command])
 
     def arguments(self, cwd: str, root: Path) -> Any:
-        """The input, with a `cwd` if its relative paths do not start at the project's root."""
-        if not isinstance(self.input, dict) or self.tool.startswith("mcp."):
-            return self.input
-        stated = self.input.get("workdir")
-        folder = Path(cwd, stated) if isinstance(stated, str) else Path(cwd)
-        if folder == root and "cwd" not in self.input:
-            return self.input
-        return self.input | {"cwd": str(folder)}
+        return with_folder(self.tool, self.input, cwd, str(root))
+
+
+def with_folder(tool: str, given: Any, cwd: str, root: str) -> Any:
+    """A tool's input, with a `cwd` if its relative paths do not start at the project's root."""
+    if not isinstance(given, dict) or tool.startswith("mcp."):
+        return given
+    stated = given.get("workdir")
+    if not cwd or (cwd == root and stated is None and "cwd" not in given):
+        return given
+    # A transcript may come from another kind of machine.
+    path = PureWindowsPath if cwd[1:2] == ":" else PurePosixPath
+    folder = path(cwd, stated if isinstance(stated, str) else "")
+    return given if folder == path(root) and "cwd" not in given else given | {"cwd": str(folder)}
 
 
 def read_event(data: bytes) -> HookEvent | None:

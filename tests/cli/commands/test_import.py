@@ -85,3 +85,19 @@ def test_a_busy_server_is_tried_again(calls):
         result = tierwatch("import", calls("ls"), "--url", f"http://127.0.0.1:{busy.server_port}")
         busy.shutdown()
     assert (result.status, statuses) == (0, [])
+
+
+def test_calls_are_judged_in_their_workspace_and_folder(server, agent, tmp_path):
+    (path := tmp_path / "calls.csv").write_text(
+        "Tool,Arguments,Workspace,CWD\n"
+        "bash,touch /srv/site/a,,\n"
+        "bash,touch /srv/site/b,/srv/shop,\n"
+        "bash,touch ../c,/srv/shop,/srv/shop/src\n"
+        "bash,touch ../d,,src\n"
+        "bash,touch e,,/srv/other\n"
+    )
+    options, expected = ("--workspace", "/srv/site"), ["T2", "T3", "T2", "T2", "T3"]
+    classified = tierwatch("classify", "--file", path, "--json", *options).lines
+    assert [call["risk_tier"] for call in classified] == expected
+    assert tierwatch("import", path, "--agent", agent, "--url", server.url, *options).status == 0
+    assert sorted(call["risk_tier"] for call in server.calls(agent=agent)) == sorted(expected)

@@ -3,7 +3,7 @@
 The hook and the log put all calls with one session and one call id in one trace. A model may give
 that id to many calls, so the events are told apart by their time and by what they say. For example,
 the hook reports `ls` and then `rm -r build`, both as `call_1`. A logged result for `call_1` with
-the command `rm -r build` joins the second call.
+the command `rm -r build` joins the second call. So does a call in an imported transcript.
 """
 
 import re
@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tierwatch.conventions.arguments import parse_json
-from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, Source
+from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, TRANSCRIPT_SCOPE, Source
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.calls.duplicates.matching import same_tool
 from tierwatch_collector.common.columns import Columns, Mask, Rows, among, records
@@ -54,11 +54,17 @@ class _Call:
         self.spans.append(span)
         self.commands |= {_command(span)} - {""}
 
+    def logged_like(self, event: _Span) -> list[_Span]:
+        """The log and the transcript each tell of a call once, whatever the other says."""
+        is_transcript = event.scope == TRANSCRIPT_SCOPE
+        return [each for each in self.logged if (each.scope == TRANSCRIPT_SCOPE) == is_transcript]
+
     def may_have(self, event: _Span, command: str) -> bool:
-        if any(each.is_result for each in self.logged):
+        logged = self.logged_like(event)
+        if any(each.is_result for each in logged):
             return False
         # Only a failure can follow a refusal: Codex logs a call that its user turned down as one.
-        refused = any(each.outcome == Outcome.BLOCKED for each in self.logged)
+        refused = any(each.outcome == Outcome.BLOCKED for each in logged)
         if refused and (event.outcome == Outcome.OK or not event.is_result):
             return False
         if command and self.commands:
@@ -78,7 +84,7 @@ class _Call:
             or any(event.arguments == each.arguments != "" for each in self.spans),
             any(same_tool(event.tool_name, each.tool_name) for each in self.spans),
             event.outcome == Outcome.BLOCKED or not refused,
-            event.is_result or not self.logged,
+            event.is_result or not self.logged_like(event),
         )
 
 

@@ -77,6 +77,12 @@ def _patterns(calls: Columns) -> tuple[_Pattern, ...]:
             may_be_original=among(source, DECISION_SOURCES) & filled(digest),
             match=_arrived_before_link,
         ),
+        _Pattern(
+            key=[digest],
+            may_be_duplicate=among(source, [Source.HOST_LOG]) & ~filled(call_id),
+            may_be_original=filled(call_id) & filled(digest),
+            match=_read_from_script,
+        ),
     )
 
 
@@ -182,6 +188,11 @@ def _arrived_before_link(others: Calls, decisions: Calls) -> Iterator[StoredCall
         return call.source == Source.FRAMEWORK or decision.admitted
 
     yield from _pair_off(others, decisions.copy(), agree)[0]
+
+
+def _read_from_script(without_id: Calls, with_id: Calls) -> Iterator[StoredCall]:
+    """A Codex transcript may show a call only in a script's text, without the id that it got."""
+    yield from _pair_off(without_id, with_id.copy(), _overlap)[0]
 
 
 def _pair_off(

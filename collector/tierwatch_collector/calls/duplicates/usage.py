@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from tierwatch.conventions.sources import TRANSCRIPT_SCOPE
 from tierwatch_collector.calls.forest import follow, nearest
 from tierwatch_collector.common.columns import Columns, Mask, Rows, among
 
@@ -22,4 +23,28 @@ def counted_usage(spans: Columns, trace: Rows, parent: Rows, has_usage: Mask) ->
         for row in np.flatnonzero(counted & ~is_ours & np.isin(trace, trace[is_ours])):
             unpaired[key := tuple(keys[row].tolist())] -= 1
             counted[row] = unpaired[key] < 0
-    return counted
+    return counted & ~_repeated_by_transcripts(spans, trace, counted)
+
+
+def _repeated_by_transcripts(spans: Columns, trace: Rows, counted: Mask) -> Mask:
+    """Responses in a transcript that the host's log, or a later import, reports too.
+
+    A transcript may have only a part of a response's output, so the input is what is compared.
+    """
+    repeated = np.zeros_like(counted)
+    is_transcript = counted & among(spans["scope"], [TRANSCRIPT_SCOPE])
+    if not is_transcript.any():
+        return repeated
+    keys = np.column_stack([trace, spans["input_tokens"]])
+    logged = Counter(map(tuple, keys[counted & ~is_transcript].tolist()))
+    rows = np.flatnonzero(is_transcript)
+    rows = rows[np.argsort(-np.asarray(spans["output_tokens"], np.int64)[rows], kind="stable")]
+    seen = set()
+    for row, span_id in zip(rows, spans["span_id"].take(rows).to_pylist(), strict=True):
+        if (trace[row], span_id) in seen:
+            repeated[row] = True
+        else:
+            seen.add((trace[row], span_id))
+            logged[key := tuple(keys[row].tolist())] -= 1
+            repeated[row] = logged[key] >= 0
+    return repeated

@@ -1,0 +1,1 @@
+"""What `tierwatch scan` finds in coding agents' transcripts, and how it shows that."""
