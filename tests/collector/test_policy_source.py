@@ -5,11 +5,14 @@ import os
 
 import pytest
 
+from tests.stored_data.make import FOLDER
 from tests.support.store import Store, empty, new_database
 from tierwatch.library.settings import _policy
 from tierwatch.policy import snapshot
 from tierwatch.policy.loader import PolicyError, load_policy
 from tierwatch.policy.model import Policy
+from tierwatch.trail.format import POLICY_CHANGED
+from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.ingest import policy_source
 from tierwatch_collector.ingest.policy_source import PolicySource
 
@@ -138,3 +141,12 @@ def test_a_first_start_with_an_empty_file_is_refused(file, database):
     file.write_text("")
     with pytest.raises(PolicyError):
         PolicySource(file, database)
+
+
+def test_a_policy_that_the_first_release_stored_still_denies_unclassified_calls(database):
+    lines = map(json.loads, (FOLDER / "0.1.0/trail.jsonl").read_text().splitlines())
+    entries = (line["entry"] for line in lines if "entry" in line)
+    stored = next(entry for entry in entries if entry["kind"] == POLICY_CHANGED)
+    body = json.loads(stored["body"])
+    Ledger(database).append(Entry(POLICY_CHANGED, stored["subject"], "server", body))
+    assert PolicySource(None, database).current.policy.tool_policy.default == "deny"

@@ -26,3 +26,11 @@ def test_the_user_in_the_callers_trace_outranks_the_login(start_proxy, collector
     proxy.ask(call(0, "look", _meta=meta))
     proxy.end()
     assert [each["user"] for each in collector.calls(agent=agent)] == ["dana"]
+
+
+def test_an_unknown_tool_can_be_approved_for_the_run(start_proxy, server, agent):
+    proxy = start_proxy("--url", server.url, "--mode", "enforce", "--", *SCRIPTED)
+    server.approve(re.search(r"apr_\w+", str(proxy.ask(call(0, "frobnicate", {"id": "1"}))))[0])
+    assert "apr_" not in str(proxy.ask(call(1, "frobnicate", {"id": "2"})))
+    assert "apr_" in str(proxy.ask(call(2, "zork")))
+    proxy.end()
