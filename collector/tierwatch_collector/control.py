@@ -33,10 +33,12 @@ class Control:
         database: Database,
         policies: PolicySource,
         whole_arguments: MutableMapping[str, bytes] | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         self.database = database
         self.policies = policies
-        self.ledger = Ledger(database)
+        # The ledger remembers its last hash, so all who append must share one object.
+        self.ledger = ledger or Ledger(database)
         self._policy_record = PolicyRecord(policies, self.ledger)
         self._policy_record.update()
         self.approvals = ApprovalStore(self.ledger, whole_arguments)

@@ -2,13 +2,15 @@
 
 import pytest
 
+from tierwatch.api.tokens import TokenGrant
 from tierwatch_collector.auth.caller import Caller, Role
 
 KIM = Caller.for_person("kim.lee@example.com", Role.APPROVER, "klee", frozenset({"sre"}))
 
 
 def token(name, role=Role.APPROVER, people_sign_in=True, **bound):
-    return Caller.for_token(name, role, people_sign_in=people_sign_in, **bound)
+    grant = TokenGrant(name=name, role=role, **bound)
+    return Caller.for_token(grant, people_sign_in=people_sign_in)
 
 
 def test_the_policy_names_a_person_by_address_or_group_and_never_by_login():

@@ -1,95 +1,167 @@
-"""Damage to the file of tokens revives none, takes down no other, and shows."""
+"""Tokens live in the ledger, can expire, and outrank what their holders say."""
 
-import hashlib
-import json
-from concurrent.futures import ThreadPoolExecutor
+import socket
+from datetime import timedelta
 
 import pytest
 
+from tests.collector.test_token_file import KIM, REVOKED, SAM
 from tests.support.cli import tierwatch
-from tests.support.server import eventually, status_of
-from tierwatch_collector.auth.caller import Role
+from tests.support.in_process import InProcessServer
+from tests.support.server import JUSTIFICATION, eventually, status_of
+from tests.support.spans import bash_span
+from tests.support.store import new_database
+from tierwatch.api.tokens import NewToken
+from tierwatch.api.transport import ApiError
+from tierwatch_collector.audit.ledger import Ledger
+from tierwatch_collector.auth.token_file import TokenFile
 from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.common.errors import Unauthenticated
+
+TOKENS = "/api/v1/tokens"
 
 
-def created(name, token):
-    digest = hashlib.sha256(token.encode()).hexdigest()
-    return json.dumps({"name": name, "role": "admin", "sha256": digest, "time": "2026-01-01"})
+def create(server, name, role, **fields):
+    return server.post(TOKENS, {"name": name, "role": role} | fields, server.token("root", "admin"))
 
 
-# Release 0.1.0 wrote these lines, and left a revoked token's hash in the file.
-KIM, SAM = created("kim", "tw_kim"), created("sam", "tw_sam")
-REVOKED = json.dumps({"name": "kim", "revoked": True, "time": "2026-01-02"})
+def listed(server, path=TOKENS, **filters):
+    return server.get(path, server.token("root", "admin"), **filters)["items"]
 
 
-def opened(folder, content):
-    (folder / "tokens.jsonl").write_bytes(content.encode() if isinstance(content, str) else content)
-    return Tokens(folder)
+def works(server, secret):
+    return status_of(server.get, "/api/v1/policy", secret) == 200
+
+
+def shell(server, *words):
+    return tierwatch("token", *words, "--data", server.data)
+
+
+def test_an_admins_changes_are_in_the_ledger_under_their_name(start_server, tmp_path):
+    server = start_server()
+    made = create(server, "kim", "approver")
+    assert works(server, made["token"])
+    for _ in range(2):
+        server.post(f"{TOKENS}/{made['id']}/revoke", token=server.token("root", "admin"))
+    assert not works(server, made["token"])
+    assert [token["name"] for token in listed(server)] == ["root"]
+
+    trail = tmp_path / "trail.jsonl"
+    assert tierwatch("verify", "--export", trail, "--url", server.url).status == 0
+    about = [line for line in trail.read_text().splitlines() if f'"{made["id"]}"' in line]
+    assert [("token.created" in line, '"root"' in line) for line in about] == [
+        (True, True),
+        (False, True),
+    ]
+    assert made["token"] not in trail.read_text() + (server.data / "tokens.jsonl").read_text()
+
+
+def test_the_command_and_the_api_see_the_same_tokens_with_the_server_up_or_down(start_server):
+    server = start_server()
+    by_api = create(server, "kim", "viewer")["token"]
+    by_shell = shell(server, "create", "sam", "--role", "viewer").out.strip()
+    assert [token["name"] for token in listed(server)] == ["sam", "kim", "root"]
+
+    server.stop()
+    assert shell(server, "revoke", "kim").status == 0
+    while_down = shell(server, "create", "ana", "--role", "viewer").out.strip()
+    server.start()
+    assert [works(server, each) for each in (by_api, by_shell, while_down)] == [False, True, True]
+
+    # The store alone is enough, and the file is written again from it.
+    create(server, "last", "viewer")
+    (server.data / "tokens.jsonl").unlink()
+    assert [works(server, each) for each in (by_api, by_shell, while_down)] == [False, True, True]
+    eventually(lambda: len(shell(server, "list", "--json").lines) == 4)
+
+
+def test_the_first_releases_tokens_move_into_the_store(tmp_path):
+    with InProcessServer(tmp_path) as server:
+        server.stop()
+        (server.data / "tokens.jsonl").write_text(f"{KIM}\n{SAM}\n{REVOKED}\n")
+        server.start()
+        create(server, "last", "viewer")
+        # An old copy of the file, from before the revocation, brings nothing back.
+        (server.data / "tokens.jsonl").write_text(f"{KIM}\n")
+        assert (works(server, "tw_kim"), works(server, "tw_sam")) == (False, True)
+
+
+def test_another_process_needs_no_file_and_hears_of_a_revocation(tmp_path):
+    with new_database() as database:
+        control = Tokens(TokenFile(tmp_path / "control"), Ledger(database))
+        made = control.create(NewToken(name="bot", role="agent"), "root")
+        ingest = Tokens(TokenFile(tmp_path / "ingest"), Ledger(database))
+        assert ingest.authenticate(made.token).name == "bot"
+        control.file.revoke("bot")
+        control.synchronise()
+        ingest.reload()
+        with pytest.raises(Unauthenticated):
+            ingest.authenticate(made.token)
+
+
+def test_a_token_expires_and_a_quiet_machine_shows(start_server):
+    server = start_server()
+    options = "--role", "agent", "--agent", "codex", "--user", "kim", "--expires", "90d"
+    secret = shell(server, "create", "laptop", *options).out.strip()
+    assert listed(server)[-1]["last_used_at"] is None
+    server.send(bash_span("git status"), token=secret)
+    (machine,) = listed(server, f"{TOKENS}/machines")
+    seen = machine["name"], machine["agent"], machine["user"], machine["stopped"]
+    assert seen == (socket.gethostname(), "codex", "kim", False)
+
+    server.stop()
+    server.start()
+    server.advance(timedelta(days=5))
+    assert [machine["stopped"] for machine in listed(server, f"{TOKENS}/machines")] == [True]
+    assert listed(server)[-1]["last_used_at"] == machine["last_seen_at"]
+
+    server.advance(timedelta(days=86))
+    with pytest.raises(ApiError, match="the token expired on"):
+        server.send(bash_span("git status"), token=secret)
+    assert listed(server)[-1]["expired"]
+
+
+def test_what_a_token_says_outranks_spans_the_gate_and_requests(server, agent, run):
+    bound = {"agent": agent, "user": "kim", "environment": "production"}
+    secret = create(server, f"laptop-{agent}", "agent", **bound)["token"]
+    claims = {"user.id": "sam", "deployment.environment.name": "dev"}
+    server.send(bash_span("git status", agent="other", run=run, more=claims), token=secret)
+    asked = {"agent": agent, "agent_run_id": run, "user": "sam", "environment": "dev"}
+    call = {"tool_name": "bash", "arguments": {"command": "npm publish"}}
+    ids = {"trace_id": "a" * 32, "span_id": "b" * 16}
+    held = server.post("/api/v1/gate/check", ids | call | asked, secret)["approval_id"]
+    filed = server.post(
+        "/api/v1/approvals",
+        JUSTIFICATION | asked | {"requested_tool": "bash", "arguments": {"command": "fly deploy"}},
+        secret,
+    )
+
+    records = [*server.calls(agent=agent), server.get(f"/api/v1/approvals/{held}"), filed]
+    assert [{name: record[name] for name in bound} for record in records] == [bound] * 4
+    assert status_of(server.approve, held, "kim") == 403
+    assert bound.items() <= server.get("/api/v1/policy", secret).items()
 
 
 @pytest.mark.parametrize(
-    ("content", "is_damaged"),
+    "fault",
     [
-        (f"{KIM}\n{SAM}\n{REVOKED}", False),
-        (f"{KIM}\n{REVOKED}\n{SAM}", False),
-        (f"{KIM}\n{SAM}{REVOKED}\n", False),
-        (f"\ufeff{SAM}\r\n\r\n{KIM}\r\n{REVOKED}\r\n", False),
-        (f"{KIM}\n{SAM}\n{REVOKED}\n{KIM}\n", False),
-        (f"{KIM}\n{SAM}\n{REVOKED[:20]}", True),
-        (f"{KIM}\n{SAM}\n{SAM[:40]}{REVOKED}\n", True),
-        (f"{KIM}\n{SAM}\n{REVOKED.replace('revoked', 'revokee')}\n", True),
-        (f"{KIM}\n{SAM}\n{REVOKED}\n\0\0\0\n[]\n7\n", True),
-        (f"{KIM.replace('admin', 'root')}\n{SAM}\n", True),
+        {"name": " kim"},
+        {"role": "root"},
+        {"agent": "bot"},
+        {"expires": "90d"},
+        {"expires_at": "2001-01-01T00:00:00Z"},
+        {"expires_at": "2199-01-01T00:00:00"},
     ],
 )
-def test_an_odd_file_keeps_its_meaning_and_can_be_added_to(tmp_path, content, is_damaged):
-    tokens = opened(tmp_path, content)
-    assert ([h.name for h in tokens.holders()], bool(tokens.damage())) == (["sam"], is_damaged)
-    assert tokens.holder_of(tokens.create("ana", Role.VIEWER)).name == "ana"
-    assert [holder.name for holder in tokens.holders()] == ["sam", "ana"]
+def test_a_token_that_is_not_what_was_meant_is_not_made(server, fault):
+    request = {"name": "kim", "role": "viewer"} | fault
+    assert status_of(server.post, TOKENS, request, server.token("root", "admin")) == 422
 
 
-@pytest.mark.parametrize("by_this_release", [True, False])
-def test_no_cut_or_flipped_bit_revives_a_token_or_costs_another(tmp_path, by_this_release):
-    if by_this_release:
-        opened(tmp_path, f"{SAM}\n{KIM}\n").revoke("kim")
-    else:
-        opened(tmp_path, f"{SAM}\n{KIM}\n{REVOKED}\n").check()
-    whole = (tmp_path / "tokens.jsonl").read_bytes()
-    for at in range(len(SAM) + 1, len(whole)):
-        flipped = (whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :] for bit in (1, 32, 128))
-        for content in (whole[:at], *flipped):
-            tokens = opened(tmp_path, content)
-            assert tokens.holder_of("tw_kim") is None, content
-            assert tokens.holder_of("tw_sam").name == "sam", content
-
-
-def test_writers_at_the_same_time_lose_nothing(tmp_path):
-    def create_two_and_revoke_one(number):
-        tokens = Tokens(tmp_path)
-        tokens.create(f"leaver-{number}", Role.VIEWER)
-        tokens.create(f"stayer-{number}", Role.VIEWER)
-        tokens.revoke(f"leaver-{number}")
-
-    with ThreadPoolExecutor(8) as threads:
-        list(threads.map(create_two_and_revoke_one, range(16)))
-    assert {h.name for h in Tokens(tmp_path).holders()} == {f"stayer-{n}" for n in range(16)}
-
-
-def test_a_torn_line_costs_no_token_and_shows(start_server):
-    server = start_server()
-    token, path = server.token("kim", "viewer"), server.data / "tokens.jsonl"
-    path.write_text(path.read_text() + SAM[:40])
-    later = server.token("ana", "viewer")
-    assert [server.get("/api/v1/status", t)["token_name"] for t in (token, later)] == ["kim", "ana"]
-
-    said = "line 2 of tokens.jsonl is damaged"
-    eventually(lambda: said in server.log_file.read_text())
-    listing = tierwatch("token", "list", "--data", server.data)
-    assert (listing.status, listing.err.count(said), "ana" in listing.out) == (1, 1, True)
-    assert said in tierwatch("doctor", "--url", server.url).out
-
-    path.unlink()
-    path.mkdir()
-    assert status_of(server.get, "/api/v1/status", token) == 503
-    assert "tokens.jsonl cannot be read" in tierwatch("doctor", "--url", server.url).out
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--expires", "soon"], "is not a duration"), (["--agent", "bot"], "the role agent")],
+)
+def test_the_command_names_what_is_wrong(tmp_path, options, cause):
+    refused = tierwatch("token", "create", "kim", "--role", "viewer", *options, "--data", tmp_path)
+    assert (refused.status, cause in refused.err, refused.out) == (2, True, "")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.server import eventually
 from tests.support.spans import bash_span
-from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.auth.token_file import TokenFile
 
 WAITING_AGENT = """
 import sys, tierwatch
@@ -92,6 +92,6 @@ def test_signing_in_outlasts_a_reload_but_not_signing_out_or_revocation(site, vi
     eventually(lambda: not visitor.page.evaluate("sessionStorage.getItem('tierwatch.token')"))
 
     visitor.sign_in(site.token("leaver", "approver"))
-    Tokens(site.data).revoke("leaver")
+    TokenFile(site.data).revoke("leaver")
     expect(visitor.page.get_by_text("was revoked")).to_be_visible()
     expect(visitor.page.get_by_label("Your token")).to_be_visible()

@@ -25,6 +25,10 @@ EXCEPTIONS = {
     "POST /api/v1/runs/search": ROLES - {"agent"},
     "GET /api/v1/approvals/{approval_id}": ROLES,
     "GET /api/v1/policy": ROLES,
+    "GET /api/v1/tokens": {"admin"},
+    "GET /api/v1/tokens/machines": {"admin"},
+    "POST /api/v1/tokens": {"admin"},
+    "POST /api/v1/tokens/{token_id}/revoke": {"admin"},
     "GET /api/v1/doctor": ROLES,
     "GET /api/v1/doctor/blind-spots": ROLES,
     "GET /api/v1/doctor/traces/{trace_id}": ROLES,
@@ -64,7 +68,7 @@ def test_loopback_with_no_token_may_do_only_what_an_agent_needs(server):
 
 def test_the_owners_token_may_do_all_but_decide(server):
     for route in routes(server):
-        is_decision = allowed(route) == {"approver", "admin"}
+        is_decision = allowed(route) <= {"approver", "admin"}
         assert (status(server, route, server.owner_token) == 401) == is_decision, route
 
 
@@ -78,6 +82,7 @@ def test_the_reference_names_every_route_with_its_roles(guarded):
         "request": ROLES - {"viewer", "auditor"},
         "read": ROLES - {"agent"},
         "decide": {"approver", "admin"},
+        "admin": {"admin"},
     }
     assert {route: meanings.get(word) for route, word in documented.items()} == {
         route: None if route in PUBLIC else allowed(route) for route in routes(guarded)

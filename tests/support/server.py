@@ -14,9 +14,9 @@ import pytest
 
 from tests.support.clickhouse import OUTSIDE, outside_database
 from tests.support.spans import export
+from tierwatch.api.tokens import NewToken
 from tierwatch.api.transport import ApiError, Transport, TransportError
-from tierwatch_collector.auth.caller import Role
-from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.auth.token_file import TokenFile
 
 PROTOBUF = "application/x-protobuf"
 # Enough for the default `require` list of every tier.
@@ -90,7 +90,7 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.dashboard_url = f"http://127.0.0.1:{self.dashboard_port}"
         self._by_dashboard[self.dashboard_url] = self
-        self.token = cache(lambda name, role: Tokens(self.data).create(name, Role(role)))
+        self.token = cache(self._new_token)
         self._environment = os.environ | (environment or {})
         if OUTSIDE and not embedded and "TIERWATCH_CLICKHOUSE" not in self._environment:
             self._environment["TIERWATCH_CLICKHOUSE"] = outside_database()
@@ -102,6 +102,9 @@ class Server:
         if policy is not None:
             self.policy_file.write_text(policy)
             self._command += ["--policy", str(self.policy_file)]
+
+    def _new_token(self, name, role, **bound):
+        return TokenFile(self.data).create(NewToken(name=name, role=role, **bound))
 
     def start(self):
         return self.launch().wait_until_ready()

@@ -14,7 +14,7 @@ from tierwatch_cli.output import count, print_line
 from tierwatch_cli.private_files import private_file
 from tierwatch_cli.server.data_folder import FolderInUse, claimed
 from tierwatch_cli.store_access import ask_server, require_owner, working
-from tierwatch_collector.auth.tokens import TOKENS_FILE
+from tierwatch_collector.auth.token_file import TOKENS_FILE
 from tierwatch_collector.recovery.backups import (
     STORE_FOLDER,
     read_manifest,

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
+from tierwatch.api.tokens import NewToken
 from tierwatch.api.transport import Unreachable
 from tierwatch_cli.api import client
 from tierwatch_cli.commands.serve import print_addresses
@@ -21,8 +22,7 @@ from tierwatch_cli.demo.staging import (
 from tierwatch_cli.options import connect, port_option
 from tierwatch_cli.server.running import run_server
 from tierwatch_cli.server.settings import ServerSettings
-from tierwatch_collector.auth.caller import Role
-from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.auth.token_file import TokenFile
 
 
 def demo(
@@ -64,9 +64,9 @@ def _is_serving(settings: ServerSettings) -> bool:
 
 
 def _stage(settings: ServerSettings, cleanup: ExitStack) -> None:
-    tokens = Tokens(settings.data)
-    url, reviewer_token = settings.url(settings.port), tokens.create("demo-reviewer", Role.APPROVER)
-    load_history(connect(url, tokens.create("demo-loader", Role.ADMIN), 300))
+    url, tokens = settings.url(settings.port), TokenFile(settings.data)
+    reviewer_token = tokens.create(NewToken(name="demo-reviewer", role="approver"))
+    load_history(connect(url, tokens.create(NewToken(name="demo-loader", role="admin")), 300))
     print("Running the live agents. Their tools are fakes.", flush=True)
     start_live_agents(settings, reviewer_token, cleanup)
     reviewer = client(url, reviewer_token)
@@ -75,6 +75,6 @@ def _stage(settings: ServerSettings, cleanup: ExitStack) -> None:
     resolve_old_mishaps(reviewer)
     print()
     print_addresses(settings)
-    print(f"Approver token     {tokens.create('demo-visitor', Role.APPROVER)}")
+    print(f"Approver token     {tokens.create(NewToken(name='demo-visitor', role='approver'))}")
     print("\nOpen the dashboard, and paste that token to answer release-bot. Ctrl-C stops it all.")
     sys.stdout.flush()

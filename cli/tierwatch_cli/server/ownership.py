@@ -12,7 +12,7 @@ from dataclasses import replace
 from tierwatch.api.owner import OwnedServer, published
 from tierwatch_cli.private_files import private_file
 from tierwatch_cli.server.settings import ServerSettings
-from tierwatch_collector.auth.tokens import new_token
+from tierwatch_collector.auth.token_file import new_secret
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def owner_token(settings: ServerSettings) -> str:
     with suppress(FileNotFoundError):
         if re.fullmatch(rb"tw_[\w-]{43}", kept := path.read_bytes().strip()):
             return kept.decode()
-    token = new_token()
+    token = new_secret()
     with private_file(path) as draft:
         draft.write_text(token)
     return token

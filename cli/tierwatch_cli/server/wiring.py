@@ -38,10 +38,14 @@ from tierwatch_collector.api.otlp import otlp_routes
 from tierwatch_collector.api.policy import policy_routes
 from tierwatch_collector.api.runs import run_routes
 from tierwatch_collector.api.status import status_routes
+from tierwatch_collector.api.tokens import token_routes
 from tierwatch_collector.api.trail import trail_routes
 from tierwatch_collector.approvals.whole_arguments import PrivateFiles
 from tierwatch_collector.audit.export import TrailExport
+from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.auth.access import Access
+from tierwatch_collector.auth.token_file import TokenFile
+from tierwatch_collector.auth.token_uses import TokenUses
 from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common.loops import Loops
 from tierwatch_collector.control import Control
@@ -72,13 +76,16 @@ class Parts:
 def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     database, lease = open_database(settings, cleanup)
     policies = PolicySource(settings.policy, database)
-    tokens = Tokens(settings.data)
-    access = Access(tokens, owner_token(settings) if settings.trusts_loopback else None)
+    ledger = Ledger(database)
+    tokens, token_uses = Tokens(TokenFile(settings.data), ledger), TokenUses(database)
+    access = Access(tokens, token_uses, owner_token(settings) if settings.trusts_loopback else None)
     writer = SpanWriter(database)
     loops = Loops()
+    cleanup.callback(token_uses.save_if_possible)
     cleanup.callback(loops.stop)
     loops.start("policy", policies.refresh, every=0.25)
-    loops.start("tokens", tokens.check, every=1)
+    loops.start("tokens", tokens.synchronise if settings.controls else tokens.reload, every=1)
+    loops.start("token uses", token_uses.save, every=60)
 
     registry = CollectorRegistry()
     registry.register(REGISTRY)
@@ -86,7 +93,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     feed = None
     if settings.controls:
         data = settings.data
-        control = Control(database, policies, PrivateFiles(data / "waiting"))
+        control = Control(database, policies, PrivateFiles(data / "waiting"), ledger)
         writer.listeners += [control.call_builder.traces.remember, control.gate.on_spans_stored]
         control.start(loops)
         rebuild = partial(requests.rebuild, control.rebuilder)
@@ -96,7 +103,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
             back_up = partial(requests.back_up, database, control.paused)
             loops.start("backup", partial(requests.answer, data, "backup", back_up), every=0.5)
         feed = control.call_builder
-        routers += _collector_routes(control, settings, tokens)
+        routers += _collector_routes(control, settings, tokens, token_uses)
         routers += _alert_routes(control, settings, loops, registry)
 
     ingester = None
@@ -110,7 +117,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
 
 
 def _collector_routes(
-    control: Control, settings: ServerSettings, tokens: Tokens
+    control: Control, settings: ServerSettings, tokens: Tokens, token_uses: TokenUses
 ) -> list[APIRouter]:
     database, policies, ledger = control.database, control.policies, control.ledger
     return [
@@ -122,8 +129,9 @@ def _collector_routes(
         approval_routes(control.approvals, control.definitions, policies),
         definition_routes(control.definitions, policies),
         status_routes(
-            database, policies, control.damage, tokens, settings.data, demo=settings.demo
+            database, policies, control.damage, tokens.file, settings.data, demo=settings.demo
         ),
+        token_routes(tokens, token_uses),
         policy_routes(database, ledger, policies),
         trail_routes(TrailExport(database, ledger, control.audit_writer, control.call_builder)),
     ]

@@ -47,6 +47,7 @@ def approval_routes(
     def request_approval(request: ApprovalRequest, caller: Requester) -> Approval:
         if caller.agent not in ("", request.agent):
             raise Forbidden(f"the token of {caller.agent} cannot speak for another agent")
+        request = request.model_copy(update=caller.bindings)
         compiled = policies.current
         whole = whole_arguments(request, compiled)
         requested_by = caller.name or compiled.redaction.label(request.agent)

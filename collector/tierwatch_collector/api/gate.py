@@ -2,6 +2,7 @@
 
 from asyncio import wrap_future
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from fastapi import APIRouter
 
@@ -22,6 +23,7 @@ def gate_routes(gate: Gate, policies: PolicySource) -> APIRouter:
 
     @router.post("/gate/check")
     async def check(request: GateRequest, caller: Reporter) -> GateAnswer:
+        request = replace(request, **caller.bindings)
         return await wrap_future(threads.submit(gate.check, request, caller.agent))
 
     @router.post("/gate/finish")
@@ -37,6 +39,7 @@ def gate_routes(gate: Gate, policies: PolicySource) -> APIRouter:
             policy=compiled.policy,
             error=policies.error,
             agent=caller.agent,
+            **caller.bindings,
         )
 
     return router

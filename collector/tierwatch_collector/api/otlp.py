@@ -39,7 +39,8 @@ def otlp_routes(ingester: Ingester, access: Access) -> APIRouter:
             caller = access.check(request.headers, permission)
             with ingester.memory_limiter.share() as hold:
                 body = await _protobuf_body(request, signal.request_type, hold)
-                response = await signal.export(body, ingester, Sender(caller.agent, history))
+                sender = Sender(caller.agent, history, **caller.bindings)
+                response = await signal.export(body, ingester, sender)
         except Refused as error:
             return _refusal(request, error)
         except ClientDisconnect:

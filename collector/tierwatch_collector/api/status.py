@@ -13,7 +13,7 @@ from tierwatch.api.status import Status
 from tierwatch_collector.api.callers import Follower, needs, reads_calls
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.auth.caller import Caller
-from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.auth.token_file import TokenFile
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.recovery.damage_watch import DamageWatch
@@ -44,7 +44,7 @@ def status_routes(
     database: Database,
     policies: PolicySource,
     damage: DamageWatch,
-    tokens: Tokens,
+    token_file: TokenFile,
     data_folder: Path,
     *,
     demo: bool,
@@ -60,7 +60,7 @@ def status_routes(
             token_name=caller.name,
             token_role=caller.role or "",
             data_folder=str(data_folder.absolute()),
-            token_damage=tokens.damage(),
+            token_damage=token_file.damage(),
             store_problems=damage.problems(),
         )
 

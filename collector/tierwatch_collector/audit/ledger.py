@@ -93,6 +93,10 @@ class Ledger:
             yield from map(_entry, rows)
             after = rows[-1]["position"]
 
+    def count(self, *kinds: str) -> int:
+        sql = "SELECT count() AS found FROM ledger WHERE kind IN {kinds:Array(String)}"
+        return int(self._database.row(sql, kinds=list(kinds))["found"])
+
     def about(self, subject: str) -> list[Entry]:
         """The entries about this subject, oldest first."""
         rows = self._database.rows(

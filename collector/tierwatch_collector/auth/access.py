@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from enum import Enum, auto
 
 from tierwatch.api.base import PROXY_HEADERS
+from tierwatch.api.transport import MACHINE_HEADER
 from tierwatch_collector.auth.caller import Caller, Role
+from tierwatch_collector.auth.token_uses import TokenUses
 from tierwatch_collector.auth.tokens import Tokens
-from tierwatch_collector.common.errors import Forbidden, Unauthenticated, Unavailable
+from tierwatch_collector.common.errors import Forbidden, Unauthenticated
 
 
 class Local(Enum):
@@ -35,10 +37,10 @@ class Permission(Enum):
 
 
 class Access:
-    def __init__(self, tokens: Tokens, owner_token: str | None) -> None:
+    def __init__(self, tokens: Tokens, uses: TokenUses, owner_token: str | None) -> None:
         """If `owner_token` is None, every request needs a named token."""
         self.trusts_loopback = owner_token is not None
-        self._tokens, self._owner_token = tokens, owner_token
+        self._tokens, self._uses, self._owner_token = tokens, uses, owner_token
 
     def identify(self, headers: Mapping[str, str]) -> Caller:
         """`headers` has its names in lower case."""
@@ -48,21 +50,16 @@ class Access:
             token = token.strip() if scheme.lower() == "bearer" and token.isascii() else ""
             is_owner = bool(token) and secrets.compare_digest(token, self._owner_token or "")
             if not is_owner:
-                return self._named(token)
+                return self._named(token, headers.get(MACHINE_HEADER, ""))
         # A proxy on this host would make every remote caller a local one.
         if not self.trusts_loopback or not PROXY_HEADERS.isdisjoint(headers):
             raise Unauthenticated("this server needs a token: see `tierwatch token create`")
         return Caller(is_owner=is_owner)
 
-    def _named(self, token: str) -> Caller:
-        try:
-            holder = self._tokens.holder_of(token)
-        except OSError as error:
-            # Senders retry this answer, and would drop their spans on a 401 or a 500.
-            raise Unavailable(f"the server cannot read its tokens: {error.strerror}") from error
-        if holder is None:
-            raise Unauthenticated("the token is not known here, or was revoked")
-        return Caller.for_token(holder.name, holder.role, people_sign_in=False)
+    def _named(self, secret: str, machine: str) -> Caller:
+        token = self._tokens.authenticate(secret)
+        self._uses.record(token.id, machine)
+        return Caller.for_token(token, people_sign_in=False)
 
     def check(self, headers: Mapping[str, str], permission: Permission) -> Caller:
         action, roles, local = permission.value

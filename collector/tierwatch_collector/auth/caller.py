@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
+
+from tierwatch.api.tokens import TokenGrant
 
 GROUP_PREFIX = "group:"
 _TOKEN_PREFIX = "token:"
@@ -27,27 +30,34 @@ class Caller:
     email: str = ""
     login: str = ""
     groups: frozenset[str] = frozenset()
-    # Only a token has these two: the only agent and the only user that it may speak for.
+    # Only a token has these three: the only agent, user and environment that it may speak for.
     agent: str = ""
     user: str = ""
+    environment: str = ""
 
     @classmethod
     def for_person(cls, email: str, role: Role, login: str, groups: frozenset[str]) -> "Caller":
         return cls(email, role, email=email, login=login, groups=groups)
 
     @classmethod
-    def for_token(
-        cls, name: str, role: Role, *, agent: str = "", user: str = "", people_sign_in: bool
-    ) -> "Caller":
+    def for_token(cls, token: TokenGrant, *, people_sign_in: bool) -> "Caller":
         """A token whose name looks like a group's or a person's is known as `token:NAME`."""
+        name, role = token.name, Role(token.role)
         is_reserved = name.casefold().startswith((GROUP_PREFIX, _TOKEN_PREFIX))
         is_ambiguous = is_reserved or (people_sign_in and "@" in name)
         return cls(
             _TOKEN_PREFIX + name if is_ambiguous else name,
             role,
-            agent=(agent or name) if role is Role.AGENT else "",
-            user=user,
+            agent=(token.agent or name) if role is Role.AGENT else "",
+            user=token.user,
+            environment=token.environment,
         )
+
+    @property
+    def bindings(self) -> dict[str, Any]:
+        """The user and environment of an agent's token. They replace what its requests say."""
+        bound = {"user": self.user, "environment": self.environment}
+        return {name: value for name, value in bound.items() if value and self.agent}
 
     def is_named(self, entry: str) -> bool:
         """Whether an entry in one of the policy's lists of names means this caller."""

@@ -57,6 +57,9 @@ def normalise(
     columns |= _identity_columns(attributes, resource, redaction)
     token_agent = pa.array([sender.agent for sender in senders]).take(decoded.request)
     columns["agent"] = first_filled(token_agent, columns["agent"])
+    for name, redact in (("user", redaction.identity), ("environment", redaction.label)):
+        if any(bound := [redact(getattr(sender, name)) for sender in senders]):
+            columns[name] = first_filled(pa.array(bound).take(decoded.request), columns[name])
     columns["service"] = resource["service"]
     columns |= _usage_columns(attributes, columns["time"], compiled)
     call_id = _from_metadata(attributes, "lc_tool_call_id", redaction.identity)

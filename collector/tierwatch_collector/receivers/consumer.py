@@ -14,6 +14,9 @@ class Sender:
     # The agent whose token came with the request. The spans belong to it, whatever they say.
     agent: str = ""
     imported: bool = False
+    # The token's user and environment, if it is bound to them. They too outrank the spans.
+    user: str = ""
+    environment: str = ""
 
 
 class Consumer(Protocol):

@@ -23,8 +23,9 @@ def grpc_server(consumer: Consumer, access: Access) -> grpc.aio.Server:
         async def export(body: bytes, context: grpc.aio.ServicerContext) -> bytes:
             try:
                 caller = access.check(dict(context.invocation_metadata() or ()), Permission.REPORT)
+                sender = Sender(caller.agent, imported=False, **caller.bindings)
                 with consumer.memory_limiter.share() as hold:
-                    response = await signal.export(hold(body), consumer, Sender(caller.agent))
+                    response = await signal.export(hold(body), consumer, sender)
             except Refused as error:
                 metrics.EXPORTS_REFUSED.labels(error.status).inc()
                 await context.abort(

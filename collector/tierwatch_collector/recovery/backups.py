@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tierwatch_collector.auth.tokens import TOKENS_FILE
+from tierwatch_collector.auth.token_file import TOKENS_FILE
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.migrate import migrate

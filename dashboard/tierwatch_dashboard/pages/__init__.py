@@ -10,6 +10,7 @@ from tierwatch_dashboard.pages import (
     overview,
     review,
     run,
+    tokens,
     tools,
 )
 
@@ -24,5 +25,6 @@ PAGES = (
     ("tools", "Tools and catalog", "build", tools.draw),
     ("budgets", "Budgets", "savings", budgets.draw),
     ("review", "Monthly review", "fact_check", review.draw),
+    ("tokens", "Tokens", "key", tokens.draw),
     ("health", "Health", "monitor_heart", health.draw),
 )

@@ -27,6 +27,7 @@ from tierwatch.api.health import Health
 from tierwatch.api.runs import RecordedRun, RunSearch
 from tierwatch.api.status import ActivePolicy, Status
 from tierwatch.api.suggestions import Suggestions
+from tierwatch.api.tokens import CreatedToken, ListedToken, Machine, NewToken
 from tierwatch.api.transport import Transport
 
 M = TypeVar("M", bound=BaseModel)
@@ -131,6 +132,18 @@ class Client:
 
     def reject(self, approval_id: str, rejection: Rejection) -> Approval:
         return self.post(Approval, f"approvals/{_segment(approval_id)}/reject", rejection)
+
+    def tokens(self) -> Page[ListedToken]:
+        return self.get(Page[ListedToken], "tokens")
+
+    def create_token(self, request: NewToken) -> CreatedToken:
+        return self.post(CreatedToken, "tokens", request)
+
+    def revoke_token(self, token_id: str) -> None:
+        self.transport.json("POST", f"/api/v1/tokens/{_segment(token_id)}/revoke")
+
+    def machines(self, **filters: Any) -> Page[Machine]:
+        return self.get(Page[Machine], "tokens/machines", **filters)
 
 
 def every(fetch: Callable[..., Page[M]], most: int, /, **filters: Any) -> Iterator[M]:

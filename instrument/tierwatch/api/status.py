@@ -13,6 +13,10 @@ class ActivePolicy(Model):
     """What is wrong with the policy file, if an older version had to stay in force."""
     agent: str = ""
     """With an agent's token, the name under which the server judges all of its calls."""
+    user: str = ""
+    """The user that an agent's token is bound to."""
+    environment: str = ""
+    """The environment that an agent's token is bound to."""
 
 
 class Status(Model):

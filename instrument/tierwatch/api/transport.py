@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 import time
 from collections.abc import Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 if TYPE_CHECKING:
     from http.client import HTTPConnection, HTTPResponse
 
 DEFAULT_URL = "http://127.0.0.1:4318"
+# With this, the server can tell an admin which machines have stopped reporting.
+MACHINE_HEADER = "tierwatch-machine"
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 
@@ -63,7 +66,8 @@ class Transport:
         self._secure = parts.scheme == "https"
         self._address = parts.hostname, parts.port or (443 if self._secure else 80)
         self._prefix = parts.path.rstrip("/")
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        signed = {"Authorization": f"Bearer {token}", MACHINE_HEADER: quote(socket.gethostname())}
+        self._headers = signed if token else {}
         self._as_owner = as_owner and not token
         self._idle: list[HTTPConnection] = []
         self._pid = os.getpid()

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from tierwatch.api.tokens import NewToken
 from tierwatch.policy.model import Zones
 from tierwatch.sandbox.layout import SandboxError
 from tierwatch.sandbox.planning import Confinement, plan
 from tierwatch.sandbox.recording import run_recorded
 from tierwatch.sandbox.running import run_confined
-from tierwatch_collector.auth.caller import Role
-from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.auth.token_file import TokenFile
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 
@@ -161,7 +161,7 @@ def test_credentials_are_hidden(workspace, tmp_path, monkeypatch):
     plain = ["home/.gitconfig", "workspace/.env.example", "workspace/src/credentials/load.py"]
     write(tmp_path, dict.fromkeys(secrets + plain, "made up"))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "elsewhere/cluster"))
-    Tokens(workspace / "out/data").create("kim", Role.APPROVER)
+    TokenFile(workspace / "out/data").create(NewToken(name="kim", role="approver"))
     allowed = [f"grep -q made ../{name}" for name in plain]
     refused = [f"grep -q made ../{name}" for name in secrets]
     refused += ["cat out/data/tokens.jsonl", "echo >> out/data/tokens.jsonl", "mv out/data out/x"]
