@@ -10,7 +10,7 @@ test: .venv/installed
 	$(PYTEST) --numprocesses 2 --quick
 
 # Also the tests that need a browser, agent frameworks, coding agents or many processes.
-test-all: .venv/installed .venv/codex-installed
+test-all: .venv/installed .venv/npm-installed
 	$(PYTEST) --numprocesses 4
 
 # `make soak PARTS=kills` runs one of kills, spool and steady.
@@ -31,8 +31,9 @@ bench: .venv/installed
 	done; exit $$status
 
 # Claude Code comes with the claude-agent-sdk wheel. docs/coding-agents.md names both versions.
-.venv/codex-installed: Makefile | .venv/installed
-	npm install --prefix .venv --no-audit --no-fund --save-exact @openai/codex@0.177.4
+# oidc-provider is the identity provider that the tests of sign-in use.
+.venv/npm-installed: Makefile | .venv/installed
+	npm install --prefix .venv --no-audit --no-fund --save-exact @openai/codex@0.177.4 oidc-provider@9.16.1
 	touch $@
 
 .venv/installed: EXTRAS = server,dev

@@ -1,7 +1,7 @@
 """Reports the pipeline's health to people, to Prometheus, and to a dead-man switch."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -32,6 +32,8 @@ class Watchdog(Collector):
     damage: DamageWatch
     engine: Engine
     dispatcher: Dispatcher
+    # These need attention, but keep no alert from arriving, so the heartbeat goes on.
+    other_problems: Callable[[], list[str]] = list
     _next_beat: float = 0
     _beaten_at: datetime | None = None
     _heartbeat_error: str = ""
@@ -46,6 +48,7 @@ class Watchdog(Collector):
             )
         if self._heartbeat_error and self.policies.current.policy.alerting.heartbeat:
             health.problems.append(f"The heartbeat is failing: {self._heartbeat_error}.")
+        health.problems += self.other_problems()
         return health
 
     def beat(self) -> None:

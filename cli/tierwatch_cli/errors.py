@@ -43,7 +43,10 @@ def explain(error: Exception) -> Failed:
         case HookError():  # `hook install` or `remove` could not read the host's settings.
             return BadInput(f"{error}. Nothing was changed.")
         case ApiError(status=401 | 403):
-            return Failed(f"{error}. The token is taken from --token or TIERWATCH_TOKEN.")
+            return Failed(
+                f"{error}. The token is taken from --token or TIERWATCH_TOKEN, or else from "
+                "`tierwatch login`, which only reads unless it is given --decide."
+            )
         case Unreachable():
             return Failed(f"{error}. Start `tierwatch serve`, or give its address with --url.")
         case TransportError():

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from tierwatch.api.logins import saved_login
 from tierwatch.api.transport import DEFAULT_URL as DEFAULT_URL
 from tierwatch.api.transport import Transport
 from tierwatch.vocabulary import Mode
@@ -55,7 +56,8 @@ def port_option(help: str) -> Any:
 
 
 def connect(url: str, token: str | None, timeout: float = 60.0) -> Transport:
+    """If `token` is None, it uses the session from `tierwatch login`, if there is one."""
     try:
-        return Transport(url, token, timeout)
+        return Transport(url, saved_login(url).session if token is None else token, timeout)
     except ValueError as error:
         raise BadInput(str(error)) from error

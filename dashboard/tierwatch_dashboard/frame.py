@@ -11,18 +11,14 @@ from tierwatch_dashboard.markup import chip, joined, link, muted, notice, row, s
 from tierwatch_dashboard.pages import PAGES
 from tierwatch_dashboard.session import FAST, api, explain, showing_errors, visitors_token
 from tierwatch_dashboard.sign_in import (
-    browser_has_answered,
     connect_browser,
+    forget_credential,
     show_sign_in,
-    sign_out,
+    show_welcome,
 )
 from tierwatch_dashboard.theme import ASSETS, stylesheet
 
 _QUIET = timedelta(minutes=15)
-_HOW_TO_SIGN_IN = (
-    "Sign in with your token, in the side bar, to see this dashboard. "
-    "If you run this server, open the link that “tierwatch dashboard” prints."
-)
 
 
 def show_app() -> None:
@@ -43,11 +39,13 @@ def show_app() -> None:
             for each, symbol in icons:
                 st.page_link(each, icon=symbol, width="stretch")
         st.space("xsmall")
-        show_sign_in()
+        show_sign_in(page.url_path)
         connect_browser()
     if st.session_state["condition"] in ("empty", "filled"):
         with showing_errors():
             page.run()
+    elif st.session_state["condition"] == "locked":
+        show_welcome(page.url_path)
 
 
 def show_page_error(_: Exception) -> bool:
@@ -77,11 +75,8 @@ def _show_refusal(error: TransportError) -> str:
         show(notice(f"{explain(error)} This page keeps trying.", "bad"))
         return "down"
     if visitors_token():
-        sign_out()
-        st.session_state["failure.sign_in"] = explain(error)
+        forget_credential(explain(error))
         st.rerun()
-    if browser_has_answered():
-        show(notice(_HOW_TO_SIGN_IN))
     return "locked"
 
 

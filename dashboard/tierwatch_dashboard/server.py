@@ -14,6 +14,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from tierwatch.api.base import PROXY_HEADERS
 from tierwatch_dashboard.frame import show_app, show_page_error
+from tierwatch_dashboard.single_sign_on import ROUTES
 from tierwatch_dashboard.theme import STREAMLIT_THEME
 
 _OPTIONS = {
@@ -44,7 +45,7 @@ def serve(host: str, port: int, *, api_needs_tokens: bool) -> None:
     load_config_options(_OPTIONS | STREAMLIT_THEME | {"server.address": host, "server.port": port})
     names = {address, "localhost", "127.0.0.1", "::1"} if tokenless else None
     config = uvicorn.Config(
-        _guarded(st.App(show_app, on_script_error=show_page_error), names),
+        _guarded(st.App(show_app, routes=ROUTES, on_script_error=show_page_error), names),
         log_level="error",
         server_header=False,
         proxy_headers=False,

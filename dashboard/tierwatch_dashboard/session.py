@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from tierwatch.api.client import Client
 from tierwatch.api.status import Status
 from tierwatch.api.transport import ApiError, Transport, TransportError, Unreachable
+from tierwatch_dashboard.cookies import SESSION, cookie_name, public_url
 from tierwatch_dashboard.markup import notice, show
 
 P = ParamSpec("P")
@@ -20,15 +21,26 @@ P = ParamSpec("P")
 FAST, SLOW = 5, 30
 
 
-@lru_cache(maxsize=100)
+@lru_cache(maxsize=1_000)
 def client_for(token: str | None) -> Client:
     # This process runs as the server's owner, but a visitor must not get the owner's rights.
     return Client(Transport(os.environ["TIERWATCH_ENDPOINT"], token, timeout=30, as_owner=False))
 
 
+def visitors_session() -> str:
+    """The session from single sign-on. The dashboard only passes it on, and the API checks it."""
+    if st.session_state.get("session_ended") or not public_url():
+        return ""
+    return sendable(st.context.cookies.get(cookie_name(SESSION)))
+
+
 def visitors_token() -> str | None:
-    """A token that was typed in this tab wins over the token from a sign-in link."""
-    return st.session_state.get("typed") or st.session_state.get("linked")
+    """A typed token wins over a session, and both win over the token from the owner's link."""
+    return st.session_state.get("typed") or visitors_session() or st.session_state.get("linked")
+
+
+def sendable(token: object) -> str:
+    return token if isinstance(token, str) and token.isascii() and token.isprintable() else ""
 
 
 def api() -> Client:

@@ -85,11 +85,11 @@ def test_signing_in_outlasts_a_reload_but_not_signing_out_or_revocation(site, vi
     expect(visitor.page.get_by_text("not known here")).to_be_visible()
 
     visitor.sign_in(site.token("returning", "viewer"))
-    eventually(lambda: visitor.page.evaluate("sessionStorage.getItem('tierwatch.token')"))
+    eventually(lambda: visitor.page.evaluate("localStorage.getItem('tierwatch.typed-token')"))
     visitor.page.reload()
     visitor.page.get_by_role("button", name="Sign out").click()
     expect(visitor.page.get_by_label("Your token")).to_be_visible()
-    eventually(lambda: not visitor.page.evaluate("sessionStorage.getItem('tierwatch.token')"))
+    eventually(lambda: not visitor.page.evaluate("localStorage.getItem('tierwatch.typed-token')"))
 
     visitor.sign_in(site.token("leaver", "approver"))
     TokenFile(site.data).revoke("leaver")

@@ -13,6 +13,7 @@ from tierwatch.policy.loader import load_policy
 from tierwatch.policy.model import Policy
 from tierwatch.policy.schema import policy_schema
 from tierwatch_cli.importing.plan import Defaults, plan_import
+from tierwatch_collector.sign_in.settings import load_sign_in
 
 SCHEMA = json.loads(policy_schema())
 
@@ -23,11 +24,14 @@ def test_the_published_schema_is_current():
 
 
 @pytest.mark.parametrize("block", blocks("yaml"), ids=str)
-def test_each_yaml_block_is_a_policy_or_its_tests_or_cases(block, tmp_path):
+def test_each_yaml_block_is_a_policy_or_its_tests_or_cases(block, tmp_path, monkeypatch):
     (file := tmp_path / "block.yaml").write_text(block.text)
     content = yaml.safe_load(block.text)
     if isinstance(content, list):
         assert load_cases(file)
+    elif "issuer" in content:
+        monkeypatch.setenv("OIDC_CLIENT_SECRET", "any")
+        assert load_sign_in(file).roles
     elif "tests" in content:
         assert list(check_expectations(file, Policy()))
     else:

@@ -11,7 +11,14 @@ from tests.support.browser import wait_for_dashboard
 from tests.support.cli import tierwatch
 
 ROLES = {"agent", "viewer", "auditor", "approver", "admin"}
-PUBLIC = {"GET /healthz", "GET /readyz", "GET /runbooks/{rule}"}
+PUBLIC = {
+    "GET /healthz",
+    "GET /readyz",
+    "GET /runbooks/{rule}",
+    "POST /api/v1/sign-in/start",
+    "POST /api/v1/sign-in/finish",
+    "POST /api/v1/sign-out",
+}
 # Every other GET is for those who read, and every other method for those who decide.
 EXCEPTIONS = {
     "POST /v1/traces": {"agent", "admin"},
@@ -67,7 +74,7 @@ def test_loopback_with_no_token_may_do_only_what_an_agent_needs(server):
 
 
 def test_the_owners_token_may_do_all_but_decide(server):
-    for route in routes(server):
+    for route in routes(server) - PUBLIC:
         is_decision = allowed(route) <= {"approver", "admin"}
         assert (status(server, route, server.owner_token) == 401) == is_decision, route
 

@@ -32,6 +32,7 @@ from tierwatch_cli.server.settings import ServerSettings
 from tierwatch_cli.server.wiring import wire
 from tierwatch_collector.common import clock
 from tierwatch_collector.recovery.backups import STORE_FOLDER
+from tierwatch_collector.sign_in.settings import load_sign_in
 
 # How often the server looks at its policy file.
 _POLICY_PAUSE_SECONDS = 0.25
@@ -48,7 +49,7 @@ def _event_loop():
 class InProcessServer(Server):
     """Use it in a `with` block, within which it can be stopped and started again."""
 
-    def __init__(self, folder, policy=None, at=None, require_tokens=False):
+    def __init__(self, folder, policy=None, at=None, require_tokens=False, sign_in=None):
         """Its clock starts at the time `at`, and runs on from there."""
         super().__init__(folder, policy, embedded=True)
         self.clock = clock.Clock(ahead=at - datetime.now(UTC) if at else timedelta())
@@ -62,6 +63,7 @@ class InProcessServer(Server):
             dashboard_port=None,
             clickhouse=outside_database() if OUTSIDE else None,
             require_tokens=require_tokens,
+            sign_in=sign_in and load_sign_in(sign_in),
             embedded_database=embedded.new_name(),
         )
         self._running = ExitStack()

@@ -210,6 +210,14 @@ class Server:
     def _rules_are_done(self):
         return not self.get("/api/v1/rules", hurry=True)["behind"]
 
+    def ledger_entries(self, token=None):
+        entries, cursor = [], None
+        while True:
+            page = self.get("/api/v1/trail", token, cursor=cursor)
+            entries += [line["entry"] for line in page["items"] if "entry" in line]
+            if not (cursor := page["next_cursor"]):
+                return entries
+
     def summary(self, **filters):
         return self.get("/api/v1/summary", **filters)
 

@@ -1,28 +1,23 @@
 """Sends HTTP requests to receivers, and keeps their URLs and keys out of logs and errors."""
 
 import logging
-import os
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
 import httpx
 
 from tierwatch_alerts.notify.notification import DeliveryError
+from tierwatch_collector.common.secret_sources import secret_at
 
 TIMEOUT_SECONDS = 10
 
 
 def read_secret(source: str) -> str:
     """The value behind `env:NAME` or `file:PATH`. A file is read each time, for rotation."""
-    kind, _, name = source.partition(":")
     try:
-        value = os.environ.get(name, "") if kind == "env" else Path(name).read_text("utf-8-sig")
-    except (OSError, ValueError):
-        raise DeliveryError(f"the server cannot read the file {name} as text") from None
-    if not value.strip():
-        raise DeliveryError(f"{source} is empty or not set on the server")
-    return value.strip()
+        return secret_at(source)
+    except ValueError as error:
+        raise DeliveryError(str(error)) from None
 
 
 def silence_loggers(*loggers: str) -> None:

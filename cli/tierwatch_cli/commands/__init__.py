@@ -7,6 +7,8 @@ COMMANDS = {
     "demo": ("demo:demo", "Run everything on made-up data."),
     "serve": ("serve:serve", "Run the collector, the alert rules and the dashboard."),
     "dashboard": ("dashboard:dashboard", "Print the link that signs you in to the dashboard."),
+    "login": ("login:login", "Sign in with your company account."),
+    "logout": ("login:logout", "Sign out."),
     "token": ("token:app", "Create, list and revoke named tokens."),
     "calls": ("calls:calls", "List tool calls."),
     "alerts": ("alerts:app", "List alerts, and acknowledge, silence or resolve one."),

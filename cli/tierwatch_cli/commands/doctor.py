@@ -19,7 +19,7 @@ def doctor(
 
     Run it as the agent's user, in its project and with its variables.
     """
-    transport = connect(collector_url(url), token, timeout=10)
+    transport = connect(collector_url(url), token or "", timeout=10)
     checks = ServerChecks(transport, token)
     findings = list(checks.findings())
     root = Path(variable("WORKSPACE") or find_root(Path.cwd())).absolute()

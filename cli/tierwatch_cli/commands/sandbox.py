@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tierwatch.api.logins import logins_folder
 from tierwatch.api.owner import owner_tokens_folder
 from tierwatch.decision.checks.limits import agent_policy
 from tierwatch.decision.login import login_name
@@ -57,7 +58,13 @@ def sandbox(
         zones=active.zones or Zones(),
         workspace=real(current_runtime().settings.workspace),
         policy_files=policy_files(policy) if policy else (),
-        hidden=[data, owner_tokens_folder(), spool_root(url, token).parent, *(hide or ())],
+        hidden=[
+            data,
+            owner_tokens_folder(),
+            logins_folder(),
+            spool_root(url, token).parent,
+            *(hide or ()),
+        ],
         kept_variables=keep_env or (),
         share_network=share_network,
     )

@@ -1,5 +1,6 @@
 """`tierwatch serve`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ from tierwatch_cli.options import DEFAULT_DATA, Data, PolicyFile, port_option
 from tierwatch_cli.server.ownership import make_output_private, sign_in_link
 from tierwatch_cli.server.running import run_server
 from tierwatch_cli.server.settings import ServerRole, ServerSettings
+from tierwatch_collector.sign_in.settings import load_sign_in
 
 
 def serve(
@@ -25,6 +27,14 @@ def serve(
             help="Need a named token for everything: for a shared host, or behind a proxy.",
         ),
     ] = False,
+    sign_in: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="TIERWATCH_SIGN_IN",
+            metavar="FILE",
+            help="Names an OpenID Connect provider, and the role of each of its groups.",
+        ),
+    ] = None,
     port: Annotated[int, port_option("OTLP over HTTP, and the API.")] = ServerSettings.port,
     grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = ServerSettings.grpc_port,
     dashboard_port: Annotated[int, port_option("The dashboard.")] = 8501,
@@ -57,6 +67,7 @@ def serve(
         clickhouse,
         role,
         require_tokens,
+        load_sign_in(sign_in) if sign_in else None,
     )
     run_server(settings, lambda: print_addresses(settings))
 
@@ -66,8 +77,8 @@ def print_addresses(settings: ServerSettings) -> None:
     if settings.ingests:
         lines.append(f"OTLP/gRPC          {settings.address(settings.grpc_port)}")
     if settings.controls and settings.dashboard_port is not None:
-        link = settings.url(settings.dashboard_port)
-        if settings.trusts_loopback:
+        link = settings.dashboard_url
+        if settings.trusts_loopback and not settings.sign_in:
             hint = f"{link} (`tierwatch dashboard` prints a link that signs you in)"
             link = sign_in_link(settings) if make_output_private() else hint
         lines.append(f"Dashboard          {link}")

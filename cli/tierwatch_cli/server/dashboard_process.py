@@ -24,6 +24,9 @@ def start_dashboard(
     withheld = ("TIERWATCH_TOKEN", "TIERWATCH_CLICKHOUSE")
     environment = {name: value for name, value in os.environ.items() if name not in withheld}
     environment["TIERWATCH_REQUIRE_TOKENS"] = "1" if settings.require_tokens else ""
+    environment["TIERWATCH_SIGN_IN_URL"] = settings.dashboard_url if settings.sign_in else ""
+    if settings.sign_in:
+        environment.pop(settings.sign_in.client_secret.removeprefix("env:"), None)
     process = cleanup.enter_context(
         subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
     )

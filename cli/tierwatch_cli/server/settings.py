@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from tierwatch_collector.auth.access import is_loopback
+from tierwatch_collector.sign_in.settings import SignInSettings
 from tierwatch_collector.store.address import DEFAULT_DATABASE
 
 
@@ -26,6 +27,7 @@ class ServerSettings:
     clickhouse: str | None = field(default=None, repr=False)
     role: ServerRole = ServerRole.ALL
     require_tokens: bool = False
+    sign_in: SignInSettings | None = None
     demo: bool = False
     # A process can open only one embedded store, so servers that share a process differ in this.
     embedded_database: str = DEFAULT_DATABASE
@@ -41,6 +43,13 @@ class ServerSettings:
     @property
     def trusts_loopback(self) -> bool:
         return is_loopback(self.host) and not self.require_tokens
+
+    @property
+    def dashboard_url(self) -> str:
+        """Where people find the dashboard. It is empty if there is none."""
+        if self.sign_in:
+            return self.sign_in.dashboard_url
+        return self.url(self.dashboard_port) if self.dashboard_port else ""
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"

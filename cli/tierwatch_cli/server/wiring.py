@@ -37,6 +37,7 @@ from tierwatch_collector.api.gate import gate_routes
 from tierwatch_collector.api.otlp import otlp_routes
 from tierwatch_collector.api.policy import policy_routes
 from tierwatch_collector.api.runs import run_routes
+from tierwatch_collector.api.sign_in import sign_in_routes
 from tierwatch_collector.api.status import status_routes
 from tierwatch_collector.api.tokens import token_routes
 from tierwatch_collector.api.trail import trail_routes
@@ -55,6 +56,7 @@ from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.interface import backtest
 from tierwatch_collector.recovery import requests
 from tierwatch_collector.recovery.backups import drop_copies
+from tierwatch_collector.sign_in.service import SignIn
 from tierwatch_collector.store.lease import Lease
 
 
@@ -103,8 +105,14 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
             back_up = partial(requests.back_up, database, control.paused)
             loops.start("backup", partial(requests.answer, data, "backup", back_up), every=0.5)
         feed = control.call_builder
+        sign_in = None
+        if settings.sign_in:
+            sign_in = SignIn(settings.sign_in, control.ledger, PrivateFiles(data / "sessions"))
+            sign_in.start(loops)
+            access.people = sign_in.sessions
+        routers.append(sign_in_routes(sign_in))
         routers += _collector_routes(control, settings, tokens, token_uses)
-        routers += _alert_routes(control, settings, loops, registry)
+        routers += _alert_routes(control, settings, loops, registry, sign_in)
 
     ingester = None
     if settings.ingests:
@@ -138,17 +146,22 @@ def _collector_routes(
 
 
 def _alert_routes(
-    control: Control, settings: ServerSettings, loops: Loops, registry: CollectorRegistry
+    control: Control,
+    settings: ServerSettings,
+    loops: Loops,
+    registry: CollectorRegistry,
+    sign_in: SignIn | None,
 ) -> list[APIRouter]:
     database, policies, ledger = control.database, control.policies, control.ledger
     engine = build_engine(control, RULES)
     control.definitions.listeners.append(engine.on_definitions_changed)
     engine.start(loops)
-    dashboard = settings.url(settings.dashboard_port) if settings.dashboard_port else ""
-    addresses = Addresses(policies, settings.url(settings.port), dashboard)
+    addresses = Addresses(policies, settings.url(settings.port), settings.dashboard_url)
     dispatcher = Dispatcher(engine, database, policies, control.approvals, addresses)
     dispatcher.start(loops)
     watchdog = Watchdog(database, policies, control.damage, engine, dispatcher)
+    if sign_in:
+        watchdog.other_problems = sign_in.problems
     registry.register(watchdog)
     loops.start("heartbeat", watchdog.beat, every=0.5)
     decisions = DecisionStore(ledger, policies)

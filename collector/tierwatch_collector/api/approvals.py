@@ -107,5 +107,7 @@ def _may_decide(caller: Caller) -> bool:
 
 
 def _check_relay(caller: Caller, decided_by: str) -> None:
-    if decided_by not in ("", caller.name) and caller.role is not Role.ADMIN:
+    # A person who signed in always decides in their own name.
+    may_relay = caller.role is Role.ADMIN and not caller.email
+    if decided_by not in ("", caller.name) and not may_relay:
         raise Forbidden("only an admin's token can record a decision in another person's name")

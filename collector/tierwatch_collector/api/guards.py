@@ -17,6 +17,9 @@ from tierwatch_collector.receivers.limits import (
     MAX_BODY_BYTES,
 )
 
+# A caller of these has no credential yet, or has a session that may no longer work.
+_OPEN_PATHS = "/api/v1/sign-in/start", "/api/v1/sign-in/finish", "/api/v1/sign-out"
+_MAX_OPEN_BYTES = 16 << 10
 _FOREIGN = "on loopback, Host and Origin must be local. Behind a proxy, use --require-tokens"
 
 
@@ -54,6 +57,8 @@ def limited_bodies(app: ASGIApp) -> ASGIApp:
             message = await receive()
             if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
                 raise TooLarge(f"the body is over {MAX_BODY_BYTES >> 20} MiB")
+            if size > _MAX_OPEN_BYTES and scope["path"] in _OPEN_PATHS:
+                raise TooLarge(f"the body is over {_MAX_OPEN_BYTES >> 10} KiB")
             return message
 
         await app(scope, counted, send)
@@ -69,7 +74,8 @@ def checked_json(app: ASGIApp, access: Access) -> ASGIApp:
             return await app(scope, receive, send)
         request = Request(scope, receive)
         try:
-            access.identify(request.headers)
+            if scope["path"] not in _OPEN_PATHS:
+                access.identify(request.headers)
             body = await request.body()
             check_json(body, most_values=MAX_API_JSON_VALUES, deepest=MAX_API_JSON_DEPTH)
         except Refused as error:

@@ -4,8 +4,10 @@ import ipaddress
 import secrets
 from collections.abc import Mapping
 from enum import Enum, auto
+from typing import Protocol
 
 from tierwatch.api.base import PROXY_HEADERS
+from tierwatch.api.sign_in import SESSION_PREFIX
 from tierwatch.api.transport import MACHINE_HEADER
 from tierwatch_collector.auth.caller import Caller, Role
 from tierwatch_collector.auth.token_uses import TokenUses
@@ -36,18 +38,29 @@ class Permission(Enum):
     ADMINISTER = "do this", (Role.ADMIN,), Local.NOBODY
 
 
+class People(Protocol):
+    """Those who signed in with the identity provider. Each method raises if it finds nobody."""
+
+    def holder_of(self, token: str) -> Caller: ...
+
+    def person(self, email: str) -> Caller: ...
+
+
 class Access:
     def __init__(self, tokens: Tokens, uses: TokenUses, owner_token: str | None) -> None:
-        """If `owner_token` is None, every request needs a named token."""
+        """If `owner_token` is None, every request needs a named token or a session."""
         self.trusts_loopback = owner_token is not None
+        # The `control` process sets this, if it has an identity provider.
+        self.people: People | None = None
         self._tokens, self._uses, self._owner_token = tokens, uses, owner_token
 
     def identify(self, headers: Mapping[str, str]) -> Caller:
         """`headers` has its names in lower case."""
         is_owner = False
-        if authorization := headers.get("authorization"):
-            scheme, _, token = authorization.partition(" ")
-            token = token.strip() if scheme.lower() == "bearer" and token.isascii() else ""
+        if headers.get("authorization"):
+            token = bearer_token(headers)
+            if self.people and token.startswith(SESSION_PREFIX):
+                return self.people.holder_of(token)
             is_owner = bool(token) and secrets.compare_digest(token, self._owner_token or "")
             if not is_owner:
                 return self._named(token, headers.get(MACHINE_HEADER, ""))
@@ -59,7 +72,7 @@ class Access:
     def _named(self, secret: str, machine: str) -> Caller:
         token = self._tokens.authenticate(secret)
         self._uses.record(token.id, machine)
-        return Caller.for_token(token, people_sign_in=False)
+        return Caller.for_token(token, people_sign_in=self.people is not None)
 
     def check(self, headers: Mapping[str, str], permission: Permission) -> Caller:
         action, roles, local = permission.value
@@ -67,10 +80,20 @@ class Access:
         is_let_in = local is Local.ANYONE or (local is Local.OWNER and caller.is_owner)
         if caller.role in roles or (caller.role is None and is_let_in):
             return caller
+        if caller.email:
+            raise Forbidden(
+                f"{caller.name} is signed in as {caller.role}; to {action}, "
+                f"you need the role {' or '.join(role for role in roles if role != Role.AGENT)}"
+            )
         needed = f"a token with the role {' or '.join(roles)}"
         if caller.role is None:
             raise Unauthenticated(f"to {action}, send {needed}: see `tierwatch token create`")
         raise Forbidden(f"{caller.name} has the role {caller.role}; to {action}, use {needed}")
+
+
+def bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" and token.isascii() else ""
 
 
 def is_loopback(host: str) -> bool:

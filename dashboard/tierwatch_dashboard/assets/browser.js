@@ -1,9 +1,9 @@
 // The parts of the dashboard that must run in the browser. Each is set up once per tab.
-const TOKEN = "tierwatch.token";
 
 // Tokens are not kept in a cookie, which would be sent to every other port of this host.
-const STORES = { typed: sessionStorage, linked: localStorage };
+const KEYS = { typed: "tierwatch.typed-token", linked: "tierwatch.token" };
 const known = {};
+const tabs = new BroadcastChannel("tierwatch");
 
 export default function ({ data, setTriggerValue }) {
   if (!window.tierwatchReady) {
@@ -14,23 +14,31 @@ export default function ({ data, setTriggerValue }) {
   const offer = () => setTriggerValue("tokens", { ...keptTokens(), fresh: takeTokenFromAddress() });
   // A link can be pasted into an open tab, and another tab can sign in or out.
   window.onhashchange = () => location.hash.startsWith("#token=") && offer();
-  window.onstorage = ({ key }) => key === TOKEN && offer();
+  window.onstorage = ({ key }) => Object.values(KEYS).includes(key) && offer();
   if (data.linked === null) offer();
   else keepTokens(data);
+  shareSession(data.hasSession);
+}
+
+// Streamlit reads cookies only as a page loads, so a signed-out tab reloads when another signs in.
+function shareSession(hasSession) {
+  if (hasSession && !known.hasSession) tabs.postMessage("signed in");
+  known.hasSession = hasSession;
+  tabs.onmessage = () => hasSession || known.typed || location.reload();
 }
 
 function keptTokens() {
-  for (const [kind, store] of Object.entries(STORES)) known[kind] = store.getItem(TOKEN) ?? "";
+  for (const [kind, key] of Object.entries(KEYS)) known[kind] = localStorage.getItem(key) ?? "";
   return known;
 }
 
 // Only a change is written, so that an old tab does not undo what another tab did.
 function keepTokens(tokens) {
-  for (const [kind, store] of Object.entries(STORES)) {
+  for (const [kind, key] of Object.entries(KEYS)) {
     if (tokens[kind] === known[kind]) continue;
     known[kind] = tokens[kind];
-    if (tokens[kind]) store.setItem(TOKEN, tokens[kind]);
-    else store.removeItem(TOKEN);
+    if (tokens[kind]) localStorage.setItem(key, tokens[kind]);
+    else localStorage.removeItem(key);
   }
 }
 
@@ -44,7 +52,7 @@ function takeTokenFromAddress() {
 // A link only changes the browser's history. Streamlit reacts to that without a page load.
 function followLinksInPlace() {
   document.addEventListener("click", (event) => {
-    const link = event.target.closest(".tw a[href]");
+    const link = event.target.closest(".tw a[href]:not(.sign-in)");
     const elsewhere = event.ctrlKey || event.metaKey || event.shiftKey;
     if (!link || link.target || elsewhere || link.origin !== location.origin) return;
     event.preventDefault();

@@ -48,6 +48,10 @@ class Client:
     def status(self) -> Status:
         return self.get(Status, "status")
 
+    def sign_out(self) -> None:
+        """Ends the session that this client has as its token."""
+        self.transport.request("POST", "/api/v1/sign-out")
+
     def health(self) -> Health:
         return self.get(Health, "health")
 

@@ -38,7 +38,7 @@ class Codex(RealHost):
     program = Path(sys.prefix, "node_modules/.bin/codex")
 
     def __init__(self, folder, server):
-        assert self.program.exists(), "Codex is not installed: run `make .venv/codex-installed`"
+        assert self.program.exists(), "Codex is not installed: run `make .venv/npm-installed`"
         super().__init__(folder, server, OpenAIModel())
         self.config = self.home / ".codex/config.toml"
         self.config.parent.mkdir()

@@ -1,0 +1,1 @@
+"""Signing people in with OpenID Connect, and their sessions."""

@@ -1,0 +1,28 @@
+"""The parts of sign-in, put together."""
+
+from collections.abc import MutableMapping
+
+from tierwatch_collector.audit.ledger import Ledger
+from tierwatch_collector.common.loops import Loops
+from tierwatch_collector.sign_in.attempts import Attempts
+from tierwatch_collector.sign_in.provider import Provider
+from tierwatch_collector.sign_in.sessions import Sessions
+from tierwatch_collector.sign_in.settings import SignInSettings
+
+
+class SignIn:
+    def __init__(
+        self, settings: SignInSettings, ledger: Ledger, files: MutableMapping[str, bytes]
+    ) -> None:
+        self.settings = settings
+        self._provider = Provider(settings)
+        self.sessions = Sessions(settings, self._provider, ledger, files)
+        self.attempts = Attempts(self._provider, self.sessions)
+
+    def start(self, loops: Loops) -> None:
+        loops.start("provider", self._provider.probe, every=1)
+        loops.start("sessions", self.sessions.recheck, every=5)
+
+    def problems(self) -> list[str]:
+        problem = self._provider.problem
+        return [f"Sign-in does not work, though tokens do: {problem}."] if problem else []
