@@ -7,7 +7,9 @@ from tests.support.spans import bash_span
 
 
 def test_an_admin_creates_a_token_sees_its_machine_and_revokes_it(site, visit, agent):
-    visitor = visit(site.dashboard_url, f"tokens#token={site.token('root', 'admin')}")
+    visitor = visit(
+        site.dashboard_url, f"tokens#token={site.token('root', 'admin')}", stranger=True
+    )
     page = visitor.page
     page.get_by_role("button", name="New token").click()
     page.get_by_label("Name", exact=True).fill(agent)
