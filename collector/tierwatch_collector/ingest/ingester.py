@@ -13,6 +13,7 @@ from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Refused, Unavailable
 from tierwatch_collector.ingest import losses
 from tierwatch_collector.ingest.batcher import MAX_WAITING_BYTES, Batcher, Export
+from tierwatch_collector.ingest.copies import without_copies
 from tierwatch_collector.ingest.normalise import normalise
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.ingest.writer import SpanWriter
@@ -87,7 +88,7 @@ class Ingester:
     def _store(self, group: list[Export], prepared: Callable[[], None]) -> list[int]:
         bodies, senders = [each.body for each in group], [each.sender for each in group]
         try:
-            decoded = decode(bodies)
+            decoded = without_copies(decode(bodies), senders)
             compiled = self._policies.current
             spans = normalise(decoded, senders, now(), compiled) if len(decoded.spans) else None
         finally:

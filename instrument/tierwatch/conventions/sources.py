@@ -28,6 +28,8 @@ class Source(StrEnum):
     HOST_LOG = "host_log"
 
 
+# The scope of the copies that the library gives to the application's own tracer provider.
+MIRROR_SCOPE = "tierwatch.mirror"
 # The scope of a `HOST_LOG` span that was made from a tool's result, and not from a decision.
 LOGGED_RESULT_SCOPE = "tool_result"
 # The scope of a span that was made from a coding agent's transcript.

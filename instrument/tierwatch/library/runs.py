@@ -78,6 +78,7 @@ class Run:
         if error is not None:
             attributes[names.ERROR_TYPE] = type(error).__name__
             message = error_message(error, assessor, self._span.context.trace_id)
+        self._span.copy_if_missed()
         self._span.end(attributes, message)
 
 
@@ -123,7 +124,11 @@ def record_usage(
         names.PROVIDER: text(provider),
     }
     attributes |= {name: value for name, value in optional.items() if value}
-    span = OpenSpan(runtime.tracing, f"chat {model}", parent)
+    tracing = runtime.tracing
+    if runtime.settings.tracer_provider is None:
+        # The application's back end would add these tokens to those of its own instrumenter.
+        tracing = tracing._replace(mirrors=None)
+    span = OpenSpan(tracing, f"chat {model}", parent)
     span.start(attributes)
     span.end(attributes)
     runtime.has_unsent_usage = True

@@ -20,6 +20,7 @@ from tierwatch.forking import SETUP_LOCK
 from tierwatch.library.policy_watch import PolicyWatch
 from tierwatch.library.processor import SpoolingProcessor
 from tierwatch.library.scope import current_scope
+from tierwatch.library.providers import MirrorFinder
 from tierwatch.library.settings import Options, Settings, read_settings, seconds
 from tierwatch.library.tracing import Processor, Tracing
 from tierwatch.log import logger
@@ -31,12 +32,9 @@ class Runtime:
     def __init__(self, settings: Settings, processor: Processor, gate: GateClient) -> None:
         self.settings = settings
         self.gate = gate
-        self.tracing = Tracing(processor)
-        if settings.tracer_provider is not None:
-            from tierwatch.library.mirror import Mirror  # Only this needs the SDK's tracing.
-
-            self.tracing = Tracing(processor, Mirror(settings.tracer_provider))
-        self.policy_watch = PolicyWatch(settings)
+        self.policy_watch = watch = PolicyWatch(settings)
+        mirrors = MirrorFinder(settings.tracer_provider, lambda: watch.current)
+        self.tracing = Tracing(processor, mirrors)
         # The gate must know of recorded tokens before it judges a budget.
         self.has_unsent_usage = False
 
@@ -68,7 +66,7 @@ def configure(**options: Unpack[Options]) -> None:
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         logger().warning(
             "OTEL_SDK_DISABLED is set. tierwatch still records and decides its own calls, but "
-            "spans of other instrumentation, and copies for a tracer_provider, are off."
+            "spans of other instrumentation, and copies for your tracer provider, are off."
         )
     with SETUP_LOCK:
         processor = SpoolingProcessor(_exporter_for(transport, root), resource)

@@ -7,17 +7,15 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
+from opentelemetry.trace import TracerProvider
 
 from tierwatch.conventions import attributes
 from tierwatch.export.delivery import collector_url
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Mode, Tier
-
-if TYPE_CHECKING:
-    from opentelemetry.sdk.trace import TracerProvider
 
 
 class Options(TypedDict, total=False):
@@ -56,8 +54,7 @@ def read_settings(options: Options) -> Settings:
         return os.environ.get(f"TIERWATCH_{name.upper()}", "").strip() if value is None else value
 
     provider = options.get("tracer_provider")
-    # Resource.create() needs a thread pool, which refuses work once the main thread has ended.
-    resource = OTELResourceDetector().detect() if provider is None else _resource_of(provider)
+    resource = _resource_of(provider)
     return Settings(
         agent=str(setting("agent") or _default_agent(resource)),
         endpoint=collector_url(setting("endpoint")),
@@ -110,11 +107,12 @@ def _policy(source: Any) -> Policy | None:
 
 
 def _resource_of(provider: object) -> Resource:
-    from opentelemetry.sdk.trace import TracerProvider
-
-    if not isinstance(provider, TracerProvider):
-        raise TypeError("tracer_provider must be an opentelemetry.sdk.trace.TracerProvider")
-    return provider.resource
+    if provider is not None and not isinstance(provider, TracerProvider):
+        raise TypeError("tracer_provider must be an opentelemetry.trace.TracerProvider")
+    if isinstance(resource := getattr(provider, "resource", None), Resource):
+        return resource
+    # Resource.create() needs a thread pool, which refuses work once the main thread has ended.
+    return OTELResourceDetector().detect()
 
 
 def _default_agent(resource: Resource) -> str:

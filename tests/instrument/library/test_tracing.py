@@ -21,7 +21,7 @@ def request(tracer, command="git status"):
         return outer.get_span_context()
 
 
-def test_joins_the_applications_trace_without_entering_its_back_end(spans):
+def test_joins_the_trace_of_a_provider_that_it_does_not_know(spans):
     _, tracer, theirs = application()
     outer = request(tracer)
     (ours,) = spans

@@ -7,5 +7,6 @@
 - `unlinked`: two calls of one run are the same, but have no parent link. One is `superseded`.
 - `usage`: two spans state the tokens of one model call. Only one is `innermost`.
 
+The copies that the library gives to an application are never stored: see `ingest/copies.py`.
 When spans are merged, `calls/precedence.py` says which of them each value comes from.
 """
