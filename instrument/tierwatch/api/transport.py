@@ -134,11 +134,18 @@ class Transport:
         server = owned_server(self.url) if self._as_owner else None
         return Transport(server.url, server.token) if server else None
 
+    def _new_connection(self) -> HTTPConnection:
+        if self._secure:
+            from tierwatch.api.https_proxy import https_connection
+
+            return https_connection(*self._address)
+        from http.client import HTTPConnection
+
+        return HTTPConnection(*self._address)
+
     def _exchange(
         self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float
     ) -> tuple[HTTPResponse, bytes]:
-        from http import client
-
         if self._pid != os.getpid():
             self.close()  # This closes only the child's copies of the parent's sockets.
             self._pid = os.getpid()
@@ -146,8 +153,7 @@ class Transport:
             try:
                 connection = self._idle.pop()
             except IndexError:
-                kind = client.HTTPSConnection if self._secure else client.HTTPConnection
-                connection = kind(*self._address)
+                connection = self._new_connection()
             connection.timeout = timeout
             if reused := connection.sock is not None:
                 connection.sock.settimeout(timeout)

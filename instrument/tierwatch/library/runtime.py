@@ -19,8 +19,8 @@ from tierwatch.export.folders import spool_root
 from tierwatch.forking import SETUP_LOCK
 from tierwatch.library.policy_watch import PolicyWatch
 from tierwatch.library.processor import SpoolingProcessor
-from tierwatch.library.scope import current_scope
 from tierwatch.library.providers import MirrorFinder
+from tierwatch.library.scope import current_scope
 from tierwatch.library.settings import Options, Settings, read_settings, seconds
 from tierwatch.library.tracing import Processor, Tracing
 from tierwatch.log import logger
@@ -61,6 +61,8 @@ def configure(**options: Unpack[Options]) -> None:
     """
     settings = read_settings(options)
     transport = Transport(settings.endpoint, settings.token)
+    if transport.url.startswith("https:"):
+        import tierwatch.api.https_proxy  # noqa: F401 - Our threads must not be first to import it.
     root = spool_root(transport.url, settings.token)
     resource = describe_resource(settings)
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
