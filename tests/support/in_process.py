@@ -49,7 +49,7 @@ def _event_loop():
 class InProcessServer(Server):
     """Use it in a `with` block, within which it can be stopped and started again."""
 
-    def __init__(self, folder, policy=None, at=None, require_tokens=False, sign_in=None):
+    def __init__(self, folder, policy=None, at=None, sign_in=None, **settings):
         """Its clock starts at the time `at`, and runs on from there."""
         super().__init__(folder, policy, embedded=True)
         self.clock = clock.Clock(ahead=at - datetime.now(UTC) if at else timedelta())
@@ -62,9 +62,9 @@ class InProcessServer(Server):
             grpc_port=self.grpc_port,
             dashboard_port=None,
             clickhouse=outside_database() if OUTSIDE else None,
-            require_tokens=require_tokens,
             sign_in=sign_in and load_sign_in(sign_in),
             embedded_database=embedded.new_name(),
+            **settings,
         )
         self._running = ExitStack()
         self.data.mkdir(mode=0o700)

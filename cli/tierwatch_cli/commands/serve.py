@@ -10,6 +10,7 @@ from tierwatch_cli.options import DEFAULT_DATA, Data, PolicyFile, port_option
 from tierwatch_cli.server.ownership import make_output_private, sign_in_link
 from tierwatch_cli.server.running import run_server
 from tierwatch_cli.server.settings import ServerRole, ServerSettings
+from tierwatch_collector.receivers.limits import MAX_BODY_MIB, MIN_BODY_MIB
 from tierwatch_collector.sign_in.settings import load_sign_in
 
 
@@ -51,6 +52,15 @@ def serve(
     role: Annotated[
         ServerRole, typer.Option(help="Many may ingest. Only one may control.")
     ] = ServerRole.ALL,
+    max_body_mib: Annotated[
+        int,
+        typer.Option(
+            envvar="TIERWATCH_MAX_BODY_MIB",
+            min=MIN_BODY_MIB,
+            max=MAX_BODY_MIB,
+            help="The largest request, also once decompressed.",
+        ),
+    ] = ServerSettings.max_body_mib,
 ) -> None:
     """Run the collector, the gate, the alert rules and the dashboard."""
     if role is not ServerRole.ALL and not clickhouse:
@@ -68,6 +78,7 @@ def serve(
         role,
         require_tokens,
         load_sign_in(sign_in) if sign_in else None,
+        max_body_mib=max_body_mib,
     )
     run_server(settings, lambda: print_addresses(settings))
 

@@ -93,7 +93,7 @@ async def serve(
     grpc = None
     if parts.ingester is not None:
         _listen(settings, settings.grpc_port, "--grpc-port").close()
-        grpc = grpc_server(parts.ingester, parts.access)
+        grpc = grpc_server(parts.ingester, parts.access, settings.max_body_mib)
         grpc.add_insecure_port(settings.address(settings.grpc_port))
         await grpc.start()
     config = uvicorn.Config(

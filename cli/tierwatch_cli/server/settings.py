@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from tierwatch_collector.auth.access import is_loopback
+from tierwatch_collector.receivers.limits import DEFAULT_BODY_MIB
 from tierwatch_collector.sign_in.settings import SignInSettings
 from tierwatch_collector.store.address import DEFAULT_DATABASE
 
@@ -28,6 +29,7 @@ class ServerSettings:
     role: ServerRole = ServerRole.ALL
     require_tokens: bool = False
     sign_in: SignInSettings | None = None
+    max_body_mib: int = DEFAULT_BODY_MIB
     demo: bool = False
     # A process can open only one embedded store, so servers that share a process differ in this.
     embedded_database: str = DEFAULT_DATABASE

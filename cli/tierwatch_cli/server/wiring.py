@@ -118,9 +118,13 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     if settings.ingests:
         ingester = Ingester(database, writer, policies)
         cleanup.callback(ingester.close)
-        routers.insert(0, otlp_routes(ingester, access))
+        routers.insert(0, otlp_routes(ingester, access, settings.max_body_mib))
     return Parts(
-        create_app(database, access, feed, routers, registry), access, loops, ingester, lease
+        create_app(database, access, feed, routers, registry, settings.max_body_mib),
+        access,
+        loops,
+        ingester,
+        lease,
     )
 
 

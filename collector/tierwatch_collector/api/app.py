@@ -7,9 +7,11 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from starlette.exceptions import HTTPException
 
 from tierwatch_collector.api.callers import needs
-from tierwatch_collector.api.guards import checked_json, limited_bodies, only_local_names, refusal
+from tierwatch_collector.api.guards import checked_json, limited_bodies, only_local_names
+from tierwatch_collector.api.replies import error_reply, refusal
 from tierwatch_collector.auth.access import Access, Permission
 from tierwatch_collector.common.errors import Invalid, Refused, Unavailable
 from tierwatch_collector.store.call_feed import CallFeed
@@ -24,6 +26,7 @@ def create_app(
     feed: CallFeed | None,
     routers: Iterable[APIRouter],
     registry: CollectorRegistry,
+    max_body_mib: int,
 ) -> FastAPI:
     """`feed` is None in a process that only ingests, which has no routes that read calls."""
     app = FastAPI(
@@ -38,7 +41,7 @@ def create_app(
     app.state.access, app.state.feed = access, feed
     # The last to be added is the first to see a request.
     app.add_middleware(checked_json, access)
-    app.add_middleware(limited_bodies)
+    app.add_middleware(limited_bodies, max_body_mib)
     if access.trusts_loopback:
         app.add_middleware(only_local_names)
     for router in routers:
@@ -60,8 +63,17 @@ def create_app(
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(Refused)
-    async def refused(_: Request, error: Refused) -> Response:
-        return refusal(error)
+    async def refused(request: Request, error: Refused) -> Response:
+        return refusal(request, error)
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        return error_reply(request, error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(Exception)
+    async def failed(request: Request, _: Exception) -> Response:
+        # Starlette raises the error again after this answer, so it is still logged.
+        return error_reply(request, 500, "the server failed: see its log")
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -4,17 +4,16 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tierwatch_collector.api.json_limits import check_json
+from tierwatch_collector.api.replies import refusal
 from tierwatch_collector.auth.access import Access, is_loopback
 from tierwatch_collector.common.errors import Forbidden, Refused, TooLarge
 from tierwatch_collector.receivers.limits import (
     MAX_API_JSON_DEPTH,
     MAX_API_JSON_VALUES,
-    MAX_BODY_BYTES,
 )
 
 # A caller of these has no credential yet, or has a session that may no longer work.
@@ -23,18 +22,14 @@ _MAX_OPEN_BYTES = 16 << 10
 _FOREIGN = "on loopback, Host and Origin must be local. Behind a proxy, use --require-tokens"
 
 
-def refusal(error: Refused) -> JSONResponse:
-    detail = str(error).encode(errors="replace").decode()
-    return JSONResponse({"detail": detail}, error.status, error.headers)
-
-
 def only_local_names(app: ASGIApp) -> ASGIApp:
     """Loopback takes calls with no token, so no other site's web page may reach it."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(raw=scope.get("headers", []))
         urls = [f"//{host}" for host in headers.getlist("host")] + headers.getlist("origin")
-        answer = app if all(map(_is_local, urls)) else refusal(Forbidden(_FOREIGN))
+        is_local = all(map(_is_local, urls))
+        answer = app if is_local else refusal(HTTPConnection(scope), Forbidden(_FOREIGN))
         await answer(scope, receive, send)
 
     return guarded
@@ -48,15 +43,15 @@ def _is_local(url: str) -> bool:
         return False
 
 
-def limited_bodies(app: ASGIApp) -> ASGIApp:
+def limited_bodies(app: ASGIApp, max_body_mib: int) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         size = 0
 
         async def counted() -> Message:
             nonlocal size
             message = await receive()
-            if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
-                raise TooLarge(f"the body is over {MAX_BODY_BYTES >> 20} MiB")
+            if (size := size + len(message.get("body", b""))) > max_body_mib << 20:
+                raise TooLarge(f"the body is over {max_body_mib} MiB")
             if size > _MAX_OPEN_BYTES and scope["path"] in _OPEN_PATHS:
                 raise TooLarge(f"the body is over {_MAX_OPEN_BYTES >> 10} KiB")
             return message
@@ -79,7 +74,7 @@ def checked_json(app: ASGIApp, access: Access) -> ASGIApp:
             body = await request.body()
             check_json(body, most_values=MAX_API_JSON_VALUES, deepest=MAX_API_JSON_DEPTH)
         except Refused as error:
-            return await refusal(error)(scope, receive, send)
+            return await refusal(request, error)(scope, receive, send)
         except ClientDisconnect:
             return None
         unread: list[Message] = [{"type": "http.request", "body": body}]

@@ -1,7 +1,11 @@
 """How much one request may hold. docs/security.md states each of these."""
 
-# This also applies after decompression.
-MAX_BODY_BYTES = 20 * 2**20
+# `--max-body-mib` sets the limit on a body, which also applies after decompression.
+DEFAULT_BODY_MIB = 20
+# `tierwatch import` sends requests of this size.
+MIN_BODY_MIB = 4
+# A body and its decompressed form must both fit in the memory for waiting exports.
+MAX_BODY_MIB = 60
 # This applies to each kind: spans, events, links, log records, scopes and resources.
 MAX_RECORDS = 100_000
 # This counts attributes, and the items of the lists and maps inside them.
