@@ -40,6 +40,7 @@ class Watchdog(Collector):
 
     def health(self) -> Health:
         health = self._pipeline_health()
+        health.problems += self.dispatcher.slack.problems()
         if error := self.policies.error:
             # An error in the policy can be long, and `tierwatch policy check` shows all of it.
             cause = error.partition("\n")[0].rstrip(".")

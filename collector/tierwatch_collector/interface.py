@@ -12,6 +12,7 @@ from tierwatch_collector.audit.chain_check import ChainWatch
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.audit.retention import Horizon, Retention, horizon
 from tierwatch_collector.auth.access import Permission
+from tierwatch_collector.auth.caller import Caller
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.calls.trust_domains import run_domains
 from tierwatch_collector.ingest.policy_source import PolicySource
@@ -44,6 +45,8 @@ __all__ = [  # noqa: RUF022
     "spending",
     # The ledger and what it records.
     "Entry", "Ledger", "ApprovalStore", "THIS_CALL_ONLY", "expiry_time", "tool_definitions",
+    # Who decides on an approval.
+    "Caller",
     # Whether the stored data is whole.
     "ChainWatch", "DamageWatch", "Horizon", "Retention", "horizon",
     # The policy in force, and what another policy would do to stored calls.

@@ -6,7 +6,7 @@ the library reports by then that it blocked the call, the alert is withdrawn and
 """
 
 import secrets
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -19,15 +19,19 @@ from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.engine.reconcile import StoredAlert
 from tierwatch_alerts.notify import queueing
 from tierwatch_alerts.notify.composing import Sources
+from tierwatch_alerts.notify.follow_up import RequestFollower, for_approval
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.notification import AlertNotice, DeliveryError, Notification
+from tierwatch_alerts.notify.notifiers import notifier_for
 from tierwatch_alerts.notify.outbox import Outbox, StoredDelivery
 from tierwatch_alerts.notify.receiver_worker import ReceiverWorker
-from tierwatch_alerts.notify.receivers import notifier_for, routed_to
+from tierwatch_alerts.notify.receivers import routed_to
+from tierwatch_alerts.notify.slack.answers import Answers
+from tierwatch_alerts.notify.slack.connection import SlackConnection
 from tierwatch_collector.common.clock import EPOCH, microseconds, monotonic, now
 from tierwatch_collector.common.errors import NotFound
 from tierwatch_collector.common.loops import Loops
-from tierwatch_collector.interface import ApprovalStore, Cursors, Database, PolicySource
+from tierwatch_collector.interface import ApprovalStore, Caller, Cursors, Database, PolicySource
 
 # The loop can run this often because it makes no query while nothing has changed.
 _EVERY = 0.1
@@ -46,6 +50,7 @@ class Dispatcher:
         policies: PolicySource,
         approvals: ApprovalStore,
         addresses: Addresses,
+        decider: Callable[[str], Caller],
     ) -> None:
         self.outbox = Outbox(database)
         self._engine = engine
@@ -59,10 +64,11 @@ class Dispatcher:
         self._worked_at = monotonic()
         # Spans from before a restart may disprove an alert, so the rules must see them first.
         self._first_watermark = now()
-        self._approvals = deque(a for a in approvals.newest_first() if a.state == "pending")
-        approvals.listeners.append(self._approvals.append)
+        self._requests = RequestFollower(approvals, self.outbox)
+        self.slack = SlackConnection(policies, Answers(policies, self._sources, decider))
 
     def start(self, loops: Loops) -> None:
+        self.slack.start(loops)
         loops.start("dispatch", lambda: self._work(loops), _EVERY, self._engine.watermark_moved)
 
     @property
@@ -95,7 +101,7 @@ class Dispatcher:
             updated_at=now(),
         )
         notice = AlertNotice(alert, "opened", queueing.labels_of(alert, 1))
-        return self._worker(name).attempt(receiver, Notification("test", alert.id, [notice]))
+        return self._worker(name).attempt(receiver, Notification("test", alert.id, [notice])).error
 
     @property
     def _alerting(self) -> Alerting:
@@ -110,7 +116,7 @@ class Dispatcher:
             self._workers[name] = worker = self._worker(name)
             loops.start(f"deliver to {name}", worker.work, every=0.25, wake=worker.wake)
         self._follow_alerts(policy)
-        self._follow_approvals(policy)
+        self._requests.follow(policy, lambda due: self._queue(due, for_approval, policy))
         self._worked_at = monotonic()
 
     def _follow_alerts(self, policy: Policy) -> None:
@@ -136,14 +142,6 @@ class Dispatcher:
         waiting = (microseconds(alert.updated_at) - 1 for alert in self._unqueued.values())
         self._cursors.advance({"revision": min(waiting, default=upto)})
 
-    def _follow_approvals(self, policy: Policy) -> None:
-        changed = list(self._approvals.copy())
-        if any(route.approvals for route in policy.alerting.routes):
-            pending = {a.approval_id: a for a in changed if a.state == "pending"}
-            self._queue(pending, queueing.for_approval, policy)
-        for _ in changed:
-            self._approvals.popleft()
-
     def _queue(self, subjects: Mapping[str, T], needed: _Needed[T], policy: Policy) -> None:
         if not subjects:
             return
@@ -163,7 +161,7 @@ class Dispatcher:
         error = counts["last_error"] or (worker.resend_error if worker else "")
         try:
             # This reports a missing URL or key now, before an alert needs it.
-            notifier_for(receiver)
+            notifier_for(receiver, self._alerting)
         except DeliveryError as missing:
             error = str(missing)
         return ReceiverHealth(name=name, kind=receiver.kind, error=error, **counts)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-from tierwatch.api.alerts import Alert
+from tierwatch.api.alerts import Alert, DeliveryEvent
 from tierwatch.api.approvals import Approval
 
 
@@ -23,11 +23,17 @@ class AlertNotice(NamedTuple):
 class ApprovalNotice(NamedTuple):
     approval: Approval
     link: str
+    # The reason to notify of a request that waits: `requested`, `escalated` or `reminder`.
+    news: str
+    # Whether its page shows an approver more of the arguments than `approval` has.
+    is_abridged: bool
+    # What the notifier returned when it first sent this request.
+    message: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Notification:
-    event: Literal["firing", "resolved", "approval", "test"]
+    event: DeliveryEvent | Literal["test"]
     # The key is the same on every attempt, even after a restart.
     dedup_key: str
     alerts: Sequence[AlertNotice] = ()
@@ -35,5 +41,5 @@ class Notification:
 
 
 class Notifier(Protocol):
-    def send(self, notification: Notification) -> None:
-        """Deliver it, or raise DeliveryError."""
+    def send(self, notification: Notification) -> Mapping[str, str] | None:
+        """Deliver it, or raise DeliveryError. A chat returns how to find its message again."""

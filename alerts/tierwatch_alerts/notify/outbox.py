@@ -24,6 +24,7 @@ class StoredDelivery(Delivery):
     # Deliveries with the same group key may share a notification.
     group_key: str
     fingerprints: list[str] = []
+    # What the receiver knows the notice by: Alertmanager's labels, or the place of a chat message.
     labels: dict[str, str] = {}
 
     def but(self, **changes: Any) -> Self:
@@ -80,6 +81,16 @@ class Outbox:
             """,
             receiver=receiver,
         )
+
+    def unclosed_requests(self) -> set[str]:
+        """The approvals for which a receiver was asked, and has no `closed` delivery yet."""
+        rows = self._database.rows(
+            """
+            SELECT DISTINCT subject FROM delivery_revisions WHERE event IN ('approval', 'closed')
+            GROUP BY subject, receiver HAVING countIf(event = 'closed') = 0
+            """
+        )
+        return {row["subject"] for row in rows}
 
     def recent(self, receiver: str, since: datetime) -> dict[str, RecentDeliveries]:
         rows = self._database.rows(

@@ -1,10 +1,9 @@
-"""The deliveries that a changed alert or approval needs. Queueing twice adds nothing."""
+"""The deliveries that a changed alert needs. Queueing twice adds nothing."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from tierwatch.api.alerts import Alert, AlertState
-from tierwatch.api.approvals import Approval
 from tierwatch.digests import digest
 from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine.reconcile import StoredAlert
@@ -57,21 +56,6 @@ def for_alert(
                 queued_at=now,
                 due_at=now,
             )
-
-
-def for_approval(
-    approval: Approval, queued: Sequence[StoredDelivery], policy: Policy, now: datetime
-) -> Iterator[StoredDelivery]:
-    group_key = [approval.agent, approval.environment, approval.repository, approval.requested_tool]
-    for name in sorted(routed_to(approval, policy) - {each.receiver for each in queued}):
-        yield StoredDelivery(
-            receiver=name,
-            event="approval",
-            subject=approval.approval_id,
-            group_key=digest(group_key),
-            queued_at=now,
-            due_at=now,
-        )
 
 
 def labels_of(alert: Alert, notice: int) -> dict[str, str]:

@@ -6,7 +6,8 @@ and go out as one notification. If that fails, they are retried under the same k
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from prometheus_client import Counter
 
@@ -15,8 +16,8 @@ from tierwatch.policy.alerting import Alerting, Receiver
 from tierwatch_alerts.notify import pacing
 from tierwatch_alerts.notify.composing import Composer, Sources
 from tierwatch_alerts.notify.notification import DeliveryError, Notification
+from tierwatch_alerts.notify.notifiers import notifier_for
 from tierwatch_alerts.notify.outbox import StoredDelivery, grouped
-from tierwatch_alerts.notify.receivers import notifier_for
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, monotonic, now
 from tierwatch_collector.interface import PolicySource
 
@@ -26,6 +27,13 @@ SENT = Counter("tierwatch_notifications_sent", "Notifications that a receiver to
 FAILURES = Counter("tierwatch_delivery_failures", "Attempts to notify that failed.", ["receiver"])
 # A round of sending ends after this time, to make way for new alerts or a shutdown.
 _ROUND_SECONDS = 0.5
+
+
+class Attempt(NamedTuple):
+    # Empty if the receiver accepted the notification.
+    error: str
+    # How to find the message again, if the receiver is a chat.
+    message: Mapping[str, str] | None
 
 
 class ReceiverWorker:
@@ -61,10 +69,10 @@ class ReceiverWorker:
                 self._resend(receiver)
         self.worked_at = monotonic()
 
-    def attempt(self, receiver: Receiver, notification: Notification) -> str:
-        """Returns the error, or '' if the receiver accepted the notification."""
+    def attempt(self, receiver: Receiver, notification: Notification) -> Attempt:
+        alerting, message = self._policies.current.policy.alerting, None
         try:
-            notifier_for(receiver).send(notification)
+            message = notifier_for(receiver, alerting).send(notification)
         except Exception as failure:
             # Only a DeliveryError's text is known to hold no secret.
             error = str(failure) if isinstance(failure, DeliveryError) else type(failure).__name__
@@ -75,7 +83,7 @@ class ReceiverWorker:
             error = ""
             self._sent.inc()
         self._last_error = error
-        return error
+        return Attempt(error, message)
 
     def _deliver(self, receiver: Receiver, alerting: Alerting) -> None:
         # If the last results cannot be saved, as on a full disk, this raises and no page repeats.
@@ -132,8 +140,7 @@ class ReceiverWorker:
                 else:
                     yield delivery.but(state="cancelled")
             if wanted:
-                error = self.attempt(receiver, composer.compose(wanted))
-                yield from _after_attempt(wanted, error)
+                yield from _after_attempt(wanted, self.attempt(receiver, composer.compose(wanted)))
             if monotonic() > until:
                 return
 
@@ -143,12 +150,13 @@ class ReceiverWorker:
         composer = Composer(self._sources, receiver, firing)
         # An alert may have closed while the receiver was not in the policy. It is not resent.
         firing = list(filter(composer.is_wanted, firing))
-        self.resend_error = self.attempt(receiver, composer.compose(firing)) if firing else ""
+        self.resend_error = self.attempt(receiver, composer.compose(firing)).error if firing else ""
         self._resent_at = now()
 
 
-def _after_attempt(batch: Sequence[StoredDelivery], error: str) -> Iterator[StoredDelivery]:
-    attempts = batch[0].attempts + 1
+def _after_attempt(batch: Sequence[StoredDelivery], attempt: Attempt) -> Iterator[StoredDelivery]:
+    attempts, error = batch[0].attempts + 1, attempt.error
     retry = {"due_at": now() + pacing.backoff(attempts)}
     outcome = retry if error else {"state": "sent", "sent_at": now()}
-    return (each.but(attempts=attempts, error=error, **outcome) for each in batch)
+    message = {"labels": dict(attempt.message)} if attempt.message else {}
+    return (each.but(attempts=attempts, error=error, **outcome, **message) for each in batch)

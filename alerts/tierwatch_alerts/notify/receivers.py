@@ -1,36 +1,24 @@
-"""Routes alerts and approvals to receivers, and picks the notifier for each kind of receiver."""
+"""Routes alerts and approvals to receivers."""
+
+from datetime import timedelta
 
 from tierwatch.api.alerts import Alert, Severity
 from tierwatch.api.approvals import Approval
-from tierwatch.policy.alerting import Receiver, Route
+from tierwatch.policy.alerting import Route
 from tierwatch.policy.model import Policy
 from tierwatch.policy.teams import owners
-from tierwatch_alerts.notify.alertmanager import Alertmanager
-from tierwatch_alerts.notify.apprise_targets import AppriseTarget
-from tierwatch_alerts.notify.notification import Notifier
-from tierwatch_alerts.notify.transport import read_secret
-from tierwatch_alerts.notify.webhook import Webhook
 
 
-def notifier_for(receiver: Receiver) -> Notifier:
-    url = read_secret(receiver.url)
-    match receiver.kind:
-        case "webhook":
-            return Webhook(url, read_secret(receiver.secret or ""))
-        case "alertmanager":
-            return Alertmanager(url)
-        case "apprise":
-            return AppriseTarget(url)
-
-
-def routed_to(subject: Alert | Approval, policy: Policy) -> set[str]:
+def routed_to(
+    subject: Alert | Approval, policy: Policy, waited: timedelta = timedelta()
+) -> set[str]:
     alerting, allowed = policy.alerting, _may_be_told(subject, policy)
     if not alerting.routes:
         critical = isinstance(subject, Alert) and subject.severity is Severity.CRITICAL
         return allowed if critical else set()
     names: set[str] = set()
     for route in alerting.routes:
-        if _takes(route, subject):
+        if _takes(route, subject) and waited >= (route.after or timedelta()):
             first = alerting.named_in(route.to) & allowed
             names |= first or alerting.named_in(route.otherwise or ()) & allowed
     return names

@@ -38,7 +38,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str] | None = None) -> Non
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
         raise DeliveryError("its URL is not an http or https address") from None
     except httpx.HTTPError as error:
-        raise DeliveryError(f"it could not be reached ({_cause(error)})") from None
+        raise DeliveryError(f"it could not be reached ({root_cause(error)})") from None
 
 
 @cache
@@ -47,7 +47,7 @@ def _client() -> httpx.Client:
     return httpx.Client(timeout=TIMEOUT_SECONDS, headers={"User-Agent": "tierwatch"})
 
 
-def _cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     """The root error's type, such as ConnectionRefusedError. Its text may name the host."""
     while inner := error.__cause__ or error.__context__:
         error = inner

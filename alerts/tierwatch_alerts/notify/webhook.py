@@ -53,7 +53,7 @@ def _payload(notification: Notification) -> dict[str, object]:
             for notice in notification.alerts[:MAX_ITEMS]
         ],
         "approvals": [
-            notice.approval.model_dump(mode="json") | {"link": notice.link}
+            notice.approval.model_dump(mode="json") | {"link": notice.link, "news": notice.news}
             for notice in notification.approvals[:MAX_ITEMS]
         ],
     }

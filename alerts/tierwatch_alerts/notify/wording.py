@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 
 from tierwatch.api.alerts import Alert, AlertState
 from tierwatch.api.approvals import Approval
@@ -10,6 +11,11 @@ from tierwatch_alerts.notify.notification import AlertNotice, ApprovalNotice, No
 
 MAX_VALUE = 400
 _LISTED = 5
+_WAITING = {
+    "requested": "Approval needed",
+    "reminder": "Approval still needed",
+    "escalated": "Approval needed, escalated",
+}
 # Slack, Teams, Discord and mail clients escape text differently, and some not at all. So a
 # character that could start markup, a mention, a link or a formula is replaced by its full-width
 # form.
@@ -39,14 +45,31 @@ def link(notification: Notification) -> str:
 
 def title(notification: Notification) -> str:
     if notification.approvals:
-        approval = notification.approvals[0].approval
-        wish = inert(f"{approval.agent} wants to run {approval.requested_tool}")
-        return f"Approval needed: {wish}{_where(approval)}{_and_more(len(notification.approvals))}"
+        first, more = notification.approvals[0], _and_more(len(notification.approvals))
+        return f"{request_heading(first)}: {wish(first.approval)}{more}"
     alert, news, _ = notification.alerts[0]
     status = f"{alert.severity.capitalize()}{'' if news == 'opened' else f', {news}'}"
     if notification.event != "firing":
         status = "Test" if notification.event == "test" else alert.state.capitalize()
     return f"{status}: {inert(alert.summary)}{_where(alert)}{_and_more(len(notification.alerts))}"
+
+
+def request_heading(notice: ApprovalNotice) -> str:
+    approval = notice.approval
+    if approval.state == "pending":
+        return _WAITING[notice.news]
+    if approval.decided_by:
+        return "Rejected" if approval.state == "rejected" else "Approved"
+    return "Voided" if approval.voided_because else "Expired with no answer"
+
+
+def wish(approval: Approval) -> str:
+    wants = "wants" if approval.state == "pending" else "asked"
+    return inert(f"{approval.agent} {wants} to run {approval.requested_tool}") + _where(approval)
+
+
+def time_text(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S %Z}"
 
 
 def body(notification: Notification) -> str:
@@ -72,7 +95,7 @@ def describe(alert: Alert) -> str:
         "Command": command_text(alert.command),
         "Why": alert.reason,
         "Calls": f"{alert.call_count:,}" if alert.call_count else "",
-        "Last seen": f"{alert.last_seen:%Y-%m-%d %H:%M:%S %Z}",
+        "Last seen": time_text(alert.last_seen),
         "State": "" if alert.state is AlertState.OPEN else f"{alert.state} {_by(alert)}",
     }
     return _lines(facts, {name.capitalize(): url for name, url in alert.links})
@@ -109,9 +132,9 @@ def _approval(notice: ApprovalNotice) -> str:
         "Command": arguments_text(approval.arguments),
         "A yes covers": approval.scope,
         "Reason": approval.reason,
-        "Expires": f"{approval.expires_at:%Y-%m-%d %H:%M:%S %Z}",
+        "Expires": time_text(approval.expires_at),
     }
-    return _lines(facts, {"Decide": notice.link})
+    return _lines(facts, {"Decide" if approval.state == "pending" else "Open": notice.link})
 
 
 def _lines(facts: Mapping[str, str], links: Mapping[str, str]) -> str:

@@ -112,7 +112,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
             access.people = sign_in.sessions
         routers.append(sign_in_routes(sign_in))
         routers += _collector_routes(control, settings, tokens, token_uses)
-        routers += _alert_routes(control, settings, loops, registry, sign_in)
+        routers += _alert_routes(control, settings, loops, registry, access, sign_in)
 
     ingester = None
     if settings.ingests:
@@ -154,6 +154,7 @@ def _alert_routes(
     settings: ServerSettings,
     loops: Loops,
     registry: CollectorRegistry,
+    access: Access,
     sign_in: SignIn | None,
 ) -> list[APIRouter]:
     database, policies, ledger = control.database, control.policies, control.ledger
@@ -161,7 +162,9 @@ def _alert_routes(
     control.definitions.listeners.append(engine.on_definitions_changed)
     engine.start(loops)
     addresses = Addresses(policies, settings.url(settings.port), settings.dashboard_url)
-    dispatcher = Dispatcher(engine, database, policies, control.approvals, addresses)
+    dispatcher = Dispatcher(
+        engine, database, policies, control.approvals, addresses, access.decider
+    )
     dispatcher.start(loops)
     watchdog = Watchdog(database, policies, control.damage, engine, dispatcher)
     if sign_in:

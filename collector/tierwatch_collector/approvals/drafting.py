@@ -8,6 +8,8 @@ from typing import Any
 
 from tierwatch.api.approvals import Approval, ApprovalRequest, Justification
 from tierwatch.classifier import canonical_tool_name
+from tierwatch.classifier.catalog import catalog_entries
+from tierwatch.classifier.names import split_tool_name
 from tierwatch.decision.checks.claims import weigh_claim
 from tierwatch.decision.checks.limits import approval_mode
 from tierwatch.decision.checks.places import (
@@ -22,6 +24,7 @@ from tierwatch.digests import arguments_digest, digest
 from tierwatch.durations import parse_duration
 from tierwatch.policy.model import Policy
 from tierwatch.policy.profiles import policy_for
+from tierwatch.policy.teams import owners
 from tierwatch.vocabulary import ApprovalMode
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Invalid
@@ -103,8 +106,27 @@ def draft(
     )
     if not approval.definition_digest:
         approval.definition_digest = known_definition(approval.agent, approval.requested_tool)
+    approval = approval.model_copy(update=_prefilled(approval, compiled))
     approval.missing = missing_fields(approval, policy)
     return approval
+
+
+def _prefilled(approval: Approval, compiled: CompiledPolicy) -> dict[str, Any]:
+    """What the policy says for the fields that the request left empty."""
+    policy = policy_for(compiled.policy, approval.agent, approval.environment)
+    prefill = policy.tool_policy.prefill
+    server, _ = split_tool_name(approval.requested_tool)
+    teams = owners(policy.teams, approval.agent)
+    business_owners = [
+        approval.business_owner,
+        *(entry.owner for entry in catalog_entries(policy, server)),
+        *(team.business_owner for team in teams.values()),
+        prefill.business_owner,
+        *teams,
+    ]
+    answers = {name: getattr(prefill, name, "") for name in missing_fields(approval, policy)}
+    answers["business_owner"] = next(filter(None, business_owners), "")
+    return redacted(Justification(**answers), compiled)
 
 
 def redacted(justification: Justification, compiled: CompiledPolicy) -> dict[str, Any]:

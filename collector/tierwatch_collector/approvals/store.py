@@ -93,6 +93,10 @@ class ApprovalStore:
         cited = self._by_id.get(call.approval_id)
         return judge_approval(call, policy, cited=cited, of_run=of_run, used=used)
 
+    def awaiting(self, approval_id: str, caller: Caller, compiled: CompiledPolicy) -> Approval:
+        """The request, if it still waits and the caller may answer it."""
+        return self._pending(approval_id)
+
     def file(self, approval: Approval, whole_arguments: bytes = b"") -> Approval:
         body = approval.model_dump(mode="json")
         with self._lock:

@@ -12,6 +12,7 @@ from tierwatch.api.transport import MACHINE_HEADER
 from tierwatch_collector.auth.caller import Caller, Role
 from tierwatch_collector.auth.token_uses import TokenUses
 from tierwatch_collector.auth.tokens import Tokens
+from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Forbidden, Unauthenticated
 
 
@@ -73,6 +74,25 @@ class Access:
         token = self._tokens.authenticate(secret)
         self._uses.record(token.id, machine)
         return Caller.for_token(token, people_sign_in=self.people is not None)
+
+    def decider(self, name: str) -> Caller:
+        """The caller of this name, for a decision in a chat that has proved who they are."""
+        _, roles, _ = Permission.DECIDE.value
+        callers = (
+            [self.people.person(name)] if self.people and "@" in name else self._tokens_of(name)
+        )
+        if not callers:
+            raise Unauthenticated(f"tierwatch does not know {name}: ask an admin for a token")
+        if caller := next((each for each in callers if each.role in roles), None):
+            return caller
+        raise Forbidden(f"{name} has the role {callers[0].role}, which cannot decide")
+
+    def _tokens_of(self, name: str) -> list[Caller]:
+        return [
+            Caller.for_token(token, people_sign_in=self.people is not None)
+            for token in self._tokens.unrevoked()
+            if token.name == name and (token.expires_at is None or now() < token.expires_at)
+        ]
 
     def check(self, headers: Mapping[str, str], permission: Permission) -> Caller:
         action, roles, local = permission.value

@@ -25,11 +25,12 @@ class Loops:
         work: Callable[[], object],
         every: float,
         wake: threading.Event | None = None,
+        finish: Callable[[], object] = lambda: None,
     ) -> None:
-        """Setting `wake` ends a pause early."""
+        """Setting `wake` ends a pause early. `finish` runs once, after the last `work`."""
         self._pauses.append((every, wake := wake or threading.Event()))
         # The context holds the server's clock.
-        arguments = (self._repeat, name, work, every, wake)
+        arguments = (self._repeat, name, work, every, wake, finish)
         thread = threading.Thread(target=copy_context().run, args=arguments, name=name)
         self._threads.append(thread)
         thread.start()
@@ -47,7 +48,12 @@ class Loops:
             thread.join()
 
     def _repeat(
-        self, name: str, work: Callable[[], object], every: float, wake: threading.Event
+        self,
+        name: str,
+        work: Callable[[], object],
+        every: float,
+        wake: threading.Event,
+        finish: Callable[[], object],
     ) -> None:
         failing = False
         while not self._stopping.is_set():
@@ -66,3 +72,4 @@ class Loops:
                 metrics.LOOP_SUCCEEDED.labels(name).set_to_current_time()
             wake.wait(every if failing else every - (time.monotonic() - began))
             wake.clear()
+        finish()

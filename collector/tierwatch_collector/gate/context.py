@@ -8,8 +8,6 @@ from typing import Self
 from tierwatch.api.approvals import ApprovalRequest
 from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.classifier import Classification
-from tierwatch.classifier.catalog import catalog_entries
-from tierwatch.classifier.names import split_tool_name
 from tierwatch.conventions.sources import Source
 from tierwatch.decision.checks.call import CallFacts, GateCall
 from tierwatch.decision.checks.carried import carried_paths, carried_values
@@ -129,10 +127,8 @@ class GateContext:
         )
 
     def approval_request(self) -> ApprovalRequest:
-        """Fills in a request from the call and the policy. The approver supplies the rest."""
+        """Fills in a request from the call. The policy and the approver supply the rest."""
         request, call = self.request, self.call
-        server, _ = split_tool_name(call.tool_name)
-        owners = (entry.owner for entry in catalog_entries(self.compiled.policy, server))
         return HeldCallRequest.model_construct(
             agent=request.agent,
             agent_run_id=request.agent_run_id,
@@ -149,7 +145,6 @@ class GateContext:
             definition_digest=request.definition_digest,
             reason=self.classified.reason,
             payload_summary=f"{call.tool_name} {self.classified.arguments}"[:500],
-            business_owner=next(owners, ""),
             expiry=THIS_CALL_ONLY if call.approval_mode is ApprovalMode.PER_CALL else "24h",
         )
 

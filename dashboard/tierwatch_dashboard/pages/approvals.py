@@ -5,7 +5,14 @@ from typing import get_args
 import streamlit as st
 from markupsafe import Markup
 
-from tierwatch.api.approvals import Approval, ApprovalState, Consent, Rejection
+from tierwatch.api.approvals import (
+    FIELD_LABELS,
+    NO_REASON,
+    Approval,
+    ApprovalState,
+    Consent,
+    Rejection,
+)
 from tierwatch.plain_text import argument_fields
 from tierwatch_dashboard.components import filters
 from tierwatch_dashboard.components.call_views import preview
@@ -32,15 +39,6 @@ from tierwatch_dashboard.markup import (
 from tierwatch_dashboard.session import FAST, act, api, live, may_decide, show_failure
 
 _TONES: dict[str, Tone] = {"pending": "info", "approved": "good", "used": "good", "rejected": "bad"}
-_STATED = {
-    "reason": "Reason",
-    "payload_summary": "Payload summary",
-    "business_owner": "Business owner",
-    "alternatives_checked": "Alternatives checked",
-    "diff_summary": "Diff summary",
-    "rollback_plan": "Rollback plan",
-    "expiry": "Expiry",
-}
 
 
 def draw() -> None:
@@ -143,7 +141,7 @@ def _show_facts(approval_id: str) -> None:
         _arguments(approval),
         facts(bound_to),
     )
-    stated = {label: getattr(approval, name) for name, label in _STATED.items()}
+    stated = {label: getattr(approval, name) for name, label in FIELD_LABELS.items()}
     if any(stated.values()):
         section("Stated, and not checked")
         show(facts(stated))
@@ -173,7 +171,7 @@ def _show_forms(approval: Approval) -> None:
         api().approve(approval_id, Consent.model_validate(given))
 
     def reject() -> None:
-        api().reject(approval_id, Rejection(reason=typed("refusal")))
+        api().reject(approval_id, Rejection(reason=typed("refusal").strip() or NO_REASON))
 
     show(notice(joined([tag("b", "A yes covers"), f"{approval.scope}."], " ")))
     if locked:
@@ -183,14 +181,12 @@ def _show_forms(approval: Approval) -> None:
         for name in approval.missing:
             example = "10m, 2h or this_call_only" if name == "expiry" else None
             st.text_input(
-                _STATED[name], key=f"{name}.{approval_id}", placeholder=example, required=True
+                FIELD_LABELS[name], key=f"{name}.{approval_id}", placeholder=example, required=True
             )
         st.text_input("Note", key=f"note.{approval_id}")
         st.form_submit_button(
             "Approve", type="primary", disabled=locked, on_click=act, args=(approval_id, approve)
         )
     with st.form(f"reject.{approval_id}", enter_to_submit=False):
-        st.text_input(
-            "Why not? The agent is told this.", key=f"refusal.{approval_id}", required=True
-        )
+        st.text_input("Why not? The agent is told this.", key=f"refusal.{approval_id}")
         st.form_submit_button("Reject", disabled=locked, on_click=act, args=(approval_id, reject))

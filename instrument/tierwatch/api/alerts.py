@@ -160,11 +160,14 @@ class AlertAction(Model):
     disposition: Disposition | None = None
 
 
+DeliveryEvent = Literal["firing", "resolved", "approval", "closed", "expired"]
+
+
 class Delivery(Model):
     """The notification of one receiver about one change."""
 
     receiver: str
-    event: Literal["firing", "resolved", "approval"]
+    event: DeliveryEvent
     state: Literal["pending", "sent", "cancelled"] = "pending"
     """`pending` with an `error` is being retried. `cancelled` was no longer worth sending."""
     dedup_key: str = ""

@@ -11,6 +11,18 @@ from tierwatch.vocabulary import Tier
 Name = Annotated[str, StringConstraints(max_length=1_000)]
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000)]
 ApprovalState = Literal["pending", "approved", "rejected", "expired", "used"]
+# How the fields of a `Justification` are named to people.
+FIELD_LABELS = {
+    "reason": "Reason",
+    "payload_summary": "Payload summary",
+    "business_owner": "Business owner",
+    "alternatives_checked": "Alternatives checked",
+    "diff_summary": "Diff summary",
+    "rollback_plan": "Rollback plan",
+    "expiry": "Expiry",
+}
+# The reason of a rejection for which the person typed none.
+NO_REASON = "no reason was given"
 
 
 class Justification(Model):

@@ -69,16 +69,56 @@ WebAddress = Annotated[
 BaseAddress = Annotated[WebAddress, AfterValidator(lambda url: url.rstrip("/"))]
 SeverityName = Annotated[Literal["warning", "critical"], AnyCase]
 GroupKey = Annotated[Literal["agent", "run", "user", "environment", "tool", "target"], AnyCase]
+ChannelId = Annotated[
+    str,
+    _matching(
+        r"[CG][A-Z0-9]{6,20}",
+        "expected the channel's ID, such as C0123ABCDEF. Slack shows it in the channel's details",
+    ),
+]
+MemberId = Annotated[
+    str,
+    _matching(
+        r"[UW][A-Z0-9]{6,20}",
+        "expected a member ID, such as U0123ABCDEF. Slack shows it in the menu of a profile",
+    ),
+]
+
+
+class SlackApp(PolicySection):
+    bot_token: SecretSource
+    """Where the server finds the app's `xoxb-` token."""
+    app_token: SecretSource
+    """Where it finds the `xapp-` token, for Socket Mode."""
+    people: dict[str, MemberId] = {}
+    """The member ID for a token's name or an address. Others are known by Slack's address."""
+    url: SecretSource | None = None
+    """Where it finds the address of the Web API, if that is not https://slack.com/api/."""
+
+    @model_validator(mode="after")
+    def _members_differ(self) -> Self:
+        each_name_once(self.people.values())
+        return self
 
 
 class Receiver(PolicySection):
-    kind: Annotated[Literal["webhook", "alertmanager", "apprise"], AnyCase]
-    url: SecretSource
+    kind: Annotated[Literal["webhook", "alertmanager", "apprise", "slack"], AnyCase]
+    url: SecretSource | None = None
     """Where the server finds the URL: `env:NAME` or `file:/absolute/path`."""
     secret: SecretSource | None = None
     """Where it finds a webhook's signing key."""
+    channel: ChannelId | None = None
+    """The ID of a Slack receiver's channel."""
     team: Annotated[tuple[Name, ...], one_or_more(str)] = ()
     """The team, or teams, that it belongs to. No route sends it anything about other agents."""
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if self.kind == "slack" and (self.channel is None or self.url):
+            raise ValueError("a Slack receiver needs `channel`, such as C0123ABCDEF, and no `url`")
+        if self.kind != "slack" and (self.url is None or self.channel):
+            raise ValueError(f"the kind {self.kind} needs `url`, such as env:URL, and no `channel`")
+        return self
 
     @model_validator(mode="after")
     def _signs_webhooks(self) -> Self:
@@ -102,11 +142,15 @@ class Route(PolicySection):
     environment: SomePatterns | None = None
     approvals: bool = False
     """Route pending approvals, and not alerts."""
+    after: Duration | None = None
+    """Escalate: take a request for approval only once it has waited this long."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.approvals and (self.rule or self.min_severity != "critical"):
             raise ValueError("approvals have no `rule` or `min_severity`")
+        if self.after and not self.approvals:
+            raise ValueError("only a route with `approvals: true` has `after`")
         return self
 
 
@@ -158,6 +202,10 @@ class Alerting(PolicySection):
     """After a notification, like alerts are gathered for this long."""
     resend: Duration = timedelta(minutes=1)
     """How often Alertmanager is told again of what is still firing."""
+    remind_after: Duration | None = timedelta(minutes=15)
+    """When those who were asked are reminded of a request that still waits. `null` is never."""
+    slack: SlackApp | None = None
+    """The Slack app through which receivers of the kind `slack` are reached."""
     rules: tuple[AlertRule, ...] = ()
     heartbeat: Heartbeat | None = None
     dashboard_url: BaseAddress | None = None
@@ -174,6 +222,12 @@ class Alerting(PolicySection):
             return set(names)
         of_teams = {name for name, receiver in self.receivers.items() if receiver.team}
         return (set(names) - {OWNING_TEAM}) | of_teams
+
+    @model_validator(mode="after")
+    def _slack_is_reachable(self) -> Self:
+        if self.slack is None and any(each.kind == "slack" for each in self.receivers.values()):
+            raise ValueError("a Slack receiver needs `slack`, with `bot_token` and `app_token`")
+        return self
 
     @model_validator(mode="after")
     def _teams_are_reachable(self) -> Self:

@@ -90,6 +90,16 @@ Tiers = Annotated[dict[TierName, TierPolicy], BeforeValidator(_each_tier_once)]
 Unclassified = Annotated[Literal["ask", "deny", "allow"], AnyCase]
 
 
+class Prefill(PolicySection):
+    """Standing answers for the fields that a tier's `require` list asks of an approval."""
+
+    business_owner: str = ""
+    """A tool's `owner` in the catalog, and a team's `business_owner`, come before this."""
+    alternatives_checked: str = ""
+    diff_summary: str = ""
+    rollback_plan: str = ""
+
+
 class ToolPolicy(PolicySection):
     default: Unclassified = "ask"
     """For an unclassified call: `ask` a person, `deny` it, or `allow` it by its guessed tier."""
@@ -98,6 +108,8 @@ class ToolPolicy(PolicySection):
     user_may_approve: bool = False
     """Let the person whom a run serves approve its calls. Otherwise that is self-approval."""
     tiers: Tiers = DEFAULT_TIERS
+    prefill: Prefill = Prefill()
+    """What a request for approval states, where a required field is left empty."""
 
     @field_validator("tiers")
     @classmethod
@@ -176,6 +188,7 @@ class ToolPolicyChanges(PolicySection):
     accept_attested: bool | None = None
     user_may_approve: bool | None = None
     tiers: Tiers = {}
+    prefill: Prefill | None = None
 
 
 class Profile(PolicySection):

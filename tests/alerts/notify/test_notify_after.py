@@ -34,7 +34,7 @@ class Outgoing:
         control = self._store.control
         addresses = Addresses(control.policies, "", "")
         self._dispatcher = Dispatcher(
-            self._engine, control.database, control.policies, control.approvals, addresses
+            self._engine, control.database, control.policies, control.approvals, addresses, None
         )
 
     def start(self, *_, **__):

@@ -1,0 +1,1 @@
+"""A Slack app: `notifier` posts messages, and `connection` and `answers` take people's clicks."""
