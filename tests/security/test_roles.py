@@ -36,6 +36,9 @@ EXCEPTIONS = {
     "GET /api/v1/tokens/machines": {"admin"},
     "POST /api/v1/tokens": {"admin"},
     "POST /api/v1/tokens/{token_id}/revoke": {"admin"},
+    # These take a person's session, and no token.
+    "POST /api/v1/sign-in/hook-tokens": set(),
+    "POST /api/v1/sign-in/hook-tokens/revoke": set(),
     "GET /api/v1/doctor": ROLES,
     "GET /api/v1/doctor/blind-spots": ROLES,
     "GET /api/v1/doctor/traces/{trace_id}": ROLES,
@@ -85,6 +88,7 @@ def test_the_reference_names_every_route_with_its_roles(guarded):
     meanings = {
         "any": ROLES,
         "own": ROLES,
+        "person": set(),
         "report": {"agent", "admin"},
         "request": ROLES - {"viewer", "auditor"},
         "read": ROLES - {"agent"},

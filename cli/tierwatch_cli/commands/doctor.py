@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tierwatch.api.logins import saved_login
 from tierwatch.export.delivery import collector_url
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.project import find_root
@@ -19,7 +20,10 @@ def doctor(
 
     Run it as the agent's user, in its project and with its variables.
     """
-    transport = connect(collector_url(url), token or "", timeout=10)
+    url = collector_url(url)
+    # It checks what a hook would send, which is never the person's own session.
+    token = token or next(iter(saved_login(url).hook_tokens.values()), "")
+    transport = connect(url, token, timeout=10)
     checks = ServerChecks(transport, token)
     findings = list(checks.findings())
     root = Path(variable("WORKSPACE") or find_root(Path.cwd())).absolute()

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from tierwatch.api.logins import saved_login
 from tierwatch.hooks import installing
 from tierwatch.hooks.hosts import CODEX, HOSTS, Host
 from tierwatch.hooks.options import MAX_APPROVAL_TIMEOUT
@@ -72,6 +73,14 @@ def remove(host_name: HostName, for_user: ForUser = False, file: File = None) ->
     host, file = _host_and_file(host_name, for_user, file)
     changed = installing.remove(host, file)
     print_line(f"Removed from {file}." if changed else f"It was not installed in {file}.")
+
+
+@app.command()
+def token(host_name: HostName, url: Url = DEFAULT_URL) -> None:
+    """Print the token that `tierwatch login --hooks` gave this hook, for the host's own log."""
+    if not (saved := saved_login(url).hook_tokens.get(host_name)):
+        raise Failed(f"{host_name} has no token for {url}: run `tierwatch login --hooks`")
+    print_line(saved)
 
 
 def _host_and_file(name: str, for_user: bool, file: Path | None) -> tuple[Host, Path]:

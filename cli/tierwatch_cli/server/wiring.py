@@ -107,7 +107,9 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
         feed = control.call_builder
         sign_in = None
         if settings.sign_in:
-            sign_in = SignIn(settings.sign_in, control.ledger, PrivateFiles(data / "sessions"))
+            sign_in = SignIn(
+                settings.sign_in, control.ledger, tokens, PrivateFiles(data / "sessions")
+            )
             sign_in.start(loops)
             access.people = sign_in.sessions
         routers.append(sign_in_routes(sign_in))

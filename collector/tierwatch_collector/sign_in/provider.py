@@ -27,6 +27,8 @@ from tierwatch_collector.sign_in.settings import SignInSettings
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 5
+# An address and a machine must fit into the name of a token.
+_LONGEST_EMAIL = 128
 _PROBE_SECONDS, _PROBE_SECONDS_WHILE_DOWN = 30, 2
 # Anyone can start a sign-in, so a slow provider must not get to hold all of the server's threads.
 _MOST_REQUESTS = 8
@@ -127,7 +129,7 @@ class Provider:
         if not is_complete and "userinfo_endpoint" in self._client.server_metadata:
             claims = {**self._client.userinfo(token={**token, "userinfo": original}), **claims}
         email, groups = claims.get(email_claim), claims.get(groups_claim)
-        if not (isinstance(email, str) and "@" in email and email.isprintable()):
+        if not (isinstance(email, str) and _is_address(email)):
             raise Forbidden(
                 f"the identity provider gave no e-mail address in the claim {email_claim!r}"
             )
@@ -173,6 +175,10 @@ class Provider:
             server_metadata_url=get_well_known_url(self._settings.issuer, external=True),
             client_kwargs={"code_challenge_method": "S256", "timeout": _TIMEOUT_SECONDS},
         )
+
+
+def _is_address(text: str) -> bool:
+    return "@" in text and text.isprintable() and len(text) <= _LONGEST_EMAIL
 
 
 def _is_refusal(error: Exception) -> bool:

@@ -152,7 +152,7 @@ def _show_actions(alert: Alert) -> None:
             st.text_input("Note", key=f"note.{alert.id}")
             st.form_submit_button("Resolve it", on_click=act, args=(alert.id, resolve))
     if locked:
-        show(below("To act, sign in with an approver's token."))
+        show(below("To act, sign in as an approver."))
 
 
 def _severity(alert: Alert) -> Markup:

@@ -47,7 +47,7 @@ def draw() -> None:
     section(f"{len(review.sections) + 1}. Decisions")
     show_section(Section(key="decisions", title="", tables=decision_table(live.decisions)), [])
     if not may_decide():
-        st.caption("To record a decision or to sign, sign in with an approver's token.")
+        st.caption("To record a decision or to sign, sign in as an approver.")
     review_forms.show_decision_form(live)
     review_forms.show_closing_form(live.earlier_decisions + live.decisions)
     review_forms.show_patch(live)

@@ -14,6 +14,8 @@ from tierwatch.private_files import make_private, state_folder, write_atomically
 
 class Login(NamedTuple):
     session: str = ""
+    # The name under which this machine got the tokens below.
+    machine: str = ""
     # The keys are the names of agents.
     hook_tokens: dict[str, str] = {}
 

@@ -56,7 +56,7 @@ class NewSession(Model):
     expires_at: datetime
 
 
-class Machine(Model):
+class ThisMachine(Model):
     name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,64}$")]
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierwatch.api.gate import GateAnswer
+from tierwatch.api.logins import logins_folder, saved_login
 from tierwatch.api.transport import Transport, TransportError
 from tierwatch.conventions import attributes as names
 from tierwatch.conventions.sources import Source
@@ -61,11 +62,14 @@ def handle(options: HookOptions, data: bytes) -> str:
     """Handle one event. Returns the reason to refuse the call, or an empty string."""
     if (event := read_event(data)) is None:
         return ""
+    url = collector_url(options.url)
+    saved = {} if options.token else saved_login(url).hook_tokens
+    token = options.token or saved.get(options.agent) or saved.get(options.host.name, "")
     try:
-        transport = Transport(collector_url(options.url), options.token, _REQUEST_TIMEOUT)
+        transport = Transport(url, token, _REQUEST_TIMEOUT)
     except ValueError as error:
         raise HookError(str(error)) from error
-    spool = spool_root(transport.url, options.token)
+    spool = spool_root(transport.url, token)
     # This folder is beside the spool, because the spool would adopt any folder inside it.
     state = HookState(spool.with_suffix(".hook"))
     if event.name == ASKING:
@@ -92,7 +96,7 @@ class _HookedCall:
         self._root = Path(self._open_call.root)
 
         self._rules = local_rules(options.policy, self._root, state)
-        self._own_files = [*self._rules.files, spool, state.folder]
+        self._own_files = [*self._rules.files, spool, state.folder, logins_folder()]
         self._server = ServerPolicy(transport, spool, state)
         if event.name == BEFORE and options.enforcing:
             self._server.fetch_unless_stalled()
