@@ -14,13 +14,14 @@ from pathlib import Path
 from tierwatch.classifier import Classifier
 from tierwatch.decision.checks.zones import zone_refusals
 from tierwatch.hooks.events import PROBE
-from tierwatch.hooks.hosts import BEFORE, CLAUDE_CODE, HOSTS, Host
+from tierwatch.hooks.hosts import BEFORE, CLAUDE_CODE, CODEX, HOSTS, Host
 from tierwatch.hooks.installing import InstalledHook, Settings, installed, read_settings
 from tierwatch.hooks.options import DEADLINE, HookError
 from tierwatch.hooks.process import BLOCK
 from tierwatch.hooks.project import local_files
 from tierwatch.policy.loader import PolicyError, load_policy
 from tierwatch.policy.model import Policy, Zones
+from tierwatch_cli.doctor.codex_trust import trust_finding
 from tierwatch_cli.doctor.finding import CheckResult, ok, problem
 
 _NAME = "tierwatch-doctor"
@@ -100,8 +101,8 @@ def _examine(host: Host, entries: list[InstalledHook], root: Path, paths: list[s
                 detail = f"{lapse}{where} lets {tool} write to {path}"
                 return problem(check, detail, fix)
     detail = f"{where} refused writes to {', '.join(paths)}" if paths else f"{where} runs"
-    caveat = "" if host is CLAUDE_CODE else "; Codex uses it only once it is trusted in /hooks"
-    return ok(check, detail + caveat)
+    untrusted = trust_finding(entries, root) if host is CODEX else None
+    return untrusted or ok(check, detail)
 
 
 def _hooks_are_disabled(settings: list[Settings]) -> bool:

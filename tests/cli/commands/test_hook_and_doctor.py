@@ -98,10 +98,20 @@ def test_an_enforcing_hook_that_cannot_start_still_blocks(host, doctor):
     assert "does not work" in doctor()["hook"]["detail"]
 
 
+def test_a_hook_that_codex_has_not_trusted_is_a_problem(host, doctor, monkeypatch):
+    tierwatch("hook", "install", "codex", "--user", "--mode", "enforce")
+    found = doctor()["hook"]
+    assert found["status"] == "problem" and "no call is checked" in found["detail"]
+
+    (host.home / ".codex/config.toml").write_text('[hooks.state.x]\ntrusted_hash = "sha256:0"')
+    monkeypatch.setenv("PATH", str(host.home))
+    found = doctor()["hook"]
+    assert found["status"] == "warning" and "could not be asked" in found["detail"]
+
+
 def test_a_sound_set_up_passes_and_leaves_no_trace(host, doctor, server, agent):
     host.declare_zones()
-    for name in ("claude-code", "codex"):
-        tierwatch("hook", "install", name, "--mode", "enforce")
+    tierwatch("hook", "install", "claude-code", "--mode", "enforce")
     found = doctor()
     assert {check for check in found if found[check]["status"] != "ok"} == {"data folder"}
     assert str(server.data) in found["data folder"]["detail"]

@@ -1,12 +1,12 @@
 """The real Codex, which the Makefile installs from npm into the virtual environment."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
 from tests.support.real_hosts.host import RealHost
 from tests.support.real_hosts.models import OpenAIModel, Step
+from tierwatch_cli.doctor.codex_trust import listed_hooks
 
 _CONFIG = """
 model_provider = "scripted"
@@ -40,6 +40,7 @@ class Codex(RealHost):
     def __init__(self, folder, server):
         assert self.program.exists(), "Codex is not installed: run `make .venv/npm-installed`"
         super().__init__(folder, server, OpenAIModel())
+        self.environment["PATH"] = f"{self.program.parent}:{self.environment['PATH']}"
         self.config = self.home / ".codex/config.toml"
         self.config.parent.mkdir()
         command, *arguments = self.mcp_command
@@ -61,20 +62,8 @@ class Codex(RealHost):
 
     def trust_hooks(self):
         """Does what a user does in `/hooks`."""
-        for hook in self.listed_hooks():
+        for hook in listed_hooks(self.project, (*self.network.enter, "codex"), self.environment):
             self.configure(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"')
-
-    def listed_hooks(self):
-        client = {"clientInfo": {"name": "tests", "version": "1"}}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with self.start(self.program, "app-server", **pipes) as process:
-            for method, parameters in ("initialize", client), ("hooks/list", {}):
-                request = {"id": method, "method": method, "params": parameters}
-                print(json.dumps(request), file=process.stdin, flush=True)
-                answer = next(a for a in map(json.loads, process.stdout) if a.get("id") == method)
-            process.stdin.close()
-            process.wait()
-        return answer["result"]["data"][0]["hooks"]
 
     def run(self, *steps, options=ALLOW_ALL):
         """Runs one session with nobody at the keyboard. Returns the host's own last report."""
