@@ -1,6 +1,8 @@
 import gzip
 import json
 import urllib.request
+from datetime import UTC, datetime
+from pathlib import Path
 
 import grpc
 import pytest
@@ -11,6 +13,8 @@ from tests.support.hosts import FakeHost
 from tests.support.server import PROTOBUF
 from tests.support.spans import key_values
 from tierwatch.api.transport import ApiError
+
+CAPTURES = Path(__file__).parents[1] / "captures/hosts"
 
 
 @pytest.fixture
@@ -205,3 +209,69 @@ def test_bad_bodies_and_roles_are_refused(server, claude):
         server.client().request("POST", "/v1/logs", body=b"\x0a\x05abc", content_type=PROTOBUF)
     with pytest.raises(ApiError, match="403"):
         claude.send(server, token=server.token("reader", "viewer"))
+
+
+def test_a_real_log_of_codex_gives_its_calls_and_not_their_wrappers(start_server):
+    server = start_server(at=datetime(2027, 1, 2, 16, 35, tzinfo=UTC))
+    for file in sorted((CAPTURES / "codex-codemode-log-only").iterdir()):
+        server.client().request("POST", "/v1/logs", body=file.read_bytes(), content_type=PROTOBUF)
+    calls, total = server.calls(), server.summary()
+    assert [(call["tool_name"], call["risk_tier"], call["outcome"]) for call in calls] == [
+        ("exec_command", "T0", "ok"),
+        ("exec_command", "T0", "ok"),
+        ("apply_patch", "T2", "ok"),
+        ("exec_command", "T0", "error"),
+        ("clock.sleep", "T0", "ok"),
+        ("collaboration.list_agents", "T0", "ok"),
+        ("collaboration.send_message", "T0", "ok"),
+        ("exec_command", "T4", "ok"),
+    ]
+    assert "hello" not in json.dumps(calls)
+    assert total["input_tokens"] + total["output_tokens"] == 9_450
+    server.wait_for_rules()
+    assert [alert["rule"] for alert in server.alerts()] == ["unapproved_t4"]
+
+
+def test_a_commands_own_output_is_not_taken_for_its_exit_code(server, codex):
+    output = "Wall time: 1 seconds\nProcess running with session ID 1\nOutput:\nExit code: 1\n"
+    call = {"tool_name": "exec_command", "arguments": '{"cmd": "cat a.log"}', "output": output}
+    codex.send(server, codex.record("tool_result", **call))
+    codex.calls(server, "ok")
+
+
+@pytest.mark.parametrize("is_same_sender", [True, False])
+def test_subagents_join_the_run_of_whoever_started_them(server, codex, agent, is_same_sender):
+    root, token = codex.session, server.token(agent, "agent")
+    for parent in (root, f"{root}-child"):
+        threads = {"sender_thread_id": parent, "receiver_thread_id": f"{parent}-child"}
+        spawn = codex.record("agent_communication", kind="spawn", **threads)
+        codex.send(server, spawn, token=token if is_same_sender else None)
+    codex.session = f"{root}-child-child"
+    call = codex.record("tool_result", tool_name="exec_command", arguments='{"cmd": "ls"}')
+    codex.send(server, call, token=token)
+    runs = [call["agent_run_id"] for call in server.calls(agent=agent)]
+    assert runs == [root if is_same_sender else codex.session]
+
+
+@pytest.mark.parametrize(
+    ("path", "workspace", "tier"),
+    [
+        ("/Users/ann/code/shop/src/app.py", None, "T2"),
+        ("/home/ann/shop/README.md", None, "T2"),
+        ("C:\\Users\\ann\\shop\\app.py", None, "T2"),
+        ("/workspaces/shop/app.py", None, "T2"),
+        ("/home/ann/shop/../.bashrc", None, "T3"),
+        ("/home/ann/.config/fish/config.fish", None, "T3"),
+        ("/Users/ann/Library/LaunchAgents/a.plist", None, "T3"),
+        ("/home/ann/shop/.git/hooks/pre-commit", None, "T3"),
+        ("/etc/hosts", None, "T3"),
+        ("/home/ann/other/app.py", "/home/ann/shop", "T3"),
+    ],
+)
+def test_with_the_log_alone_an_edit_in_a_project_is_t2(server, claude, path, workspace, tier):
+    edit = {"tool_name": "Edit", "tool_input": json.dumps({"file_path": path})}
+    request = claude.logs(claude.record("tool_result", **edit))
+    for attribute in key_values({"tierwatch.workspace": workspace}):
+        request.resource_logs[0].resource.attributes.add(**attribute)
+    server.post("/v1/logs", MessageToDict(request))
+    assert [call["risk_tier"] for call in claude.calls(server, "ok")] == [tier]

@@ -44,7 +44,9 @@ def _call_span(call: TranscriptCall) -> bytes:
         names.AGENT_RUN_ID: call.session,
         names.OUTCOME: str(call.outcome),
     }
-    trace_id, _ = derived_ids(call.host, call.session, call.call_id or digest(call.identity))
+    trace_id, _ = derived_ids(
+        call.host, call.thread or call.session, call.call_id or digest(call.identity)
+    )
     # A call that had no result at an earlier import gets a second span, which joins the first.
     ids = {"trace_id": trace_id, "span_id": _span_id([*call.identity, call.outcome])}
     error = "" if call.outcome in (Outcome.ERROR, Outcome.BLOCKED) else None
@@ -62,8 +64,9 @@ def _usage_span(usage: TokenUsage) -> bytes:
         names.OUTPUT_TOKENS: usage.output_tokens,
         names.CACHE_READ_TOKENS: usage.cache_read_tokens,
         names.CACHE_WRITE_TOKENS: usage.cache_write_tokens,
+        names.CACHE_WRITE_1H_TOKENS: usage.cache_write_1h_tokens,
     }
-    trace_id, parent_id = derived_ids(usage.host, usage.session, "")
+    trace_id, parent_id = derived_ids(usage.host, usage.thread or usage.session, "")
     ids = {"trace_id": trace_id, "parent_id": parent_id, "span_id": _span_id(usage.identity)}
     return _span(f"chat {usage.model}", usage.time, usage.time, attributes, **ids)
 

@@ -8,6 +8,7 @@ from tierwatch.redaction import Redactor
 from tierwatch_cli.transcripts.records import PROVIDERS, TokenUsage
 
 TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_PRICED = (*TOKEN_KINDS, "cache_write_1h_tokens")
 
 
 @dataclass
@@ -53,7 +54,8 @@ def _cost(usage: Sequence[TokenUsage], policy: Policy) -> float | None:
         pa.repeat(model, len(usage)),
         pa.array([PROVIDERS[each.host] for each in usage]),
         pa.array(days, pa.timestamp("us", "UTC")),
-        {kind: np.array([getattr(each, kind) for each in usage]) for kind in TOKEN_KINDS},
+        {kind: np.array([getattr(each, kind) for each in usage]) for kind in _PRICED},
+        pa.nulls(len(usage), pa.float64()),
         np.ones(len(usage), bool),
     )
     return None if costs.null_count else round(sum(costs.to_pylist()), 6)

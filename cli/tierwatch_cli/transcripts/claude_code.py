@@ -101,6 +101,6 @@ class ClaudeCodeReader:
         if not is_unique(identity := text_at(message, "id")):
             identity = f"{identity or self._time} {text_at(record, 'requestId')} {whole_input}"
         model, output = text_at(message, "model"), tokens_at(usage, "output_tokens")
-        return TokenUsage(
-            CLAUDE_CODE, self._session, identity, self._time, model, whole_input, output, *cached
-        )
+        for_an_hour = tokens_at(object_at(usage, "cache_creation"), "ephemeral_1h_input_tokens")
+        counts = whole_input, output, cached[0], cached[1], for_an_hour
+        return TokenUsage(CLAUDE_CODE, self._session, identity, self._time, model, *counts)

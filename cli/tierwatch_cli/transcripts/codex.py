@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from tierwatch.hooks.codex import with_namespace_apart
 from tierwatch.hooks.hosts import CODEX
 from tierwatch.vocabulary import Outcome
 from tierwatch_cli.transcripts import codex_scripts
@@ -51,9 +52,14 @@ class CodexReader:
         # The calls in scripts for which no item has come. An item may follow its script's output.
         self._without_item: list[TranscriptCall] = []
         self._has_items = False
+        # A subagent's file may start with a copy of its parent's lines, which has no items.
+        self._first_own_line = 0
 
     def read(self, record: dict[str, Any]) -> Iterator[TranscriptCall | TokenUsage]:
         payload, self._time = record["payload"], time_of(record, self._time)
+        line = record.get("ordinal")
+        if record["type"] == "response_item" and type(line) is int and line < self._first_own_line:
+            return
         match record["type"], text_at(payload, "type"):
             case "session_meta", _:
                 self._note_session(payload)
@@ -67,7 +73,7 @@ class CodexReader:
             case "response_item", "function_call_output" | "custom_tool_call_output":
                 yield from self._end(payload)
             case "event_msg", "item_completed":
-                yield from self._item(object_at(payload, "item"))
+                yield from self._item(object_at(payload, "item"), text_at(payload, "thread_id"))
             case "event_msg", "token_count":
                 yield from self._usage(object_at(payload, "info"))
 
@@ -84,6 +90,8 @@ class CodexReader:
         if self._has_header:  # A fork repeats the header of the thread that it copies.
             return
         self._has_header, self._thread = True, text_at(meta, "id") or self._thread
+        if isinstance(first := meta.get("subagent_history_start_ordinal"), int):
+            self._first_own_line = first
         spawn = object_at(object_at(object_at(meta, "source"), "subagent"), "thread_spawn")
         parent = text_at(meta, "parent_thread_id") or text_at(spawn, "parent_thread_id")
         stated = text_at(meta, "session_id")
@@ -93,9 +101,8 @@ class CodexReader:
     def _call(self, call_id: str, name: str, given: Any) -> TranscriptCall:
         if name == "Bash" and self._cwd[1:2] == ":":  # On Windows, Codex runs PowerShell.
             name = "shell"
-        return TranscriptCall(
-            CODEX, self._session, call_id, self._time, name, given, self._workspace, self._cwd
-        )
+        made = self._time, name, given, self._workspace, self._cwd
+        return TranscriptCall(CODEX, self._session, call_id, *made, thread=self._thread)
 
     def _begin(self, payload: dict[str, Any]) -> None:
         call_id = text_at(payload, "call_id")
@@ -118,13 +125,14 @@ class CodexReader:
             if not call.from_script:
                 yield call
 
-    def _item(self, item: dict[str, Any]) -> Iterator[TranscriptCall]:
+    def _item(self, item: dict[str, Any], thread: str) -> Iterator[TranscriptCall]:
         # Any other id is that of a call which the model made directly, and which has its own line.
         call_id = text_at(item, "id")
         if not call_id.startswith("exec-") or not (named := codex_scripts.call_of_item(item)):
             return
         self._has_items = True
         call = self._call(call_id, *named)
+        call.thread = thread or call.thread
         call.cwd = codex_scripts.folder_of_item(item) or call.cwd
         call.outcome, call.ended_at = codex_scripts.outcome_of_item(item), self._time
         if written := self._as_written(call):
@@ -154,15 +162,19 @@ class CodexReader:
         added = [max(tokens_at(totals, key) - tokens_at(before, key), 0) for key in _TOKENS]
         counts = [tokens_at(last, key) for key in _TOKENS] if last else added
         identity = f"{self._origin} {so_far if any(so_far) else self._time} {counts}"
-        yield TokenUsage(CODEX, self._thread, identity, self._time, self._model, *counts)
+        response = identity, self._time, self._model
+        whole_input, output, read, written = counts
+        yield TokenUsage(
+            CODEX, self._session, *response, whole_input, output, read, written, thread=self._thread
+        )
 
 
 def _name(payload: dict[str, Any]) -> str:
-    """The hook gets a tool's namespace joined to its name."""
+    """The name under which the hook records the tool."""
     namespace, name = text_at(payload, "namespace"), text_at(payload, "name") or "local_shell"
     if namespace.startswith("mcp__"):
         return f"{namespace.rstrip('_')}__{name.lstrip('_')}"
-    return name if namespace == "functions" else namespace + name
+    return name if namespace == "functions" else with_namespace_apart(namespace + name)
 
 
 def _input(payload: dict[str, Any]) -> Any:

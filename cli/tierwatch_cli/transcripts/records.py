@@ -30,6 +30,8 @@ class TranscriptCall:
     ended_at: datetime | None = None
     # Whether the call was read from a script's text. Its `call_id` is then not the host's own.
     from_script: bool = False
+    # Codex's own id for the agent or subagent that made the call.
+    thread: str = ""
 
     @property
     def tool(self) -> str:
@@ -59,6 +61,8 @@ class TokenUsage(NamedTuple):
     output_tokens: int
     cache_read_tokens: int
     cache_write_tokens: int
+    cache_write_1h_tokens: int = 0
+    thread: str = ""
 
 
 def is_unique(given_id: str) -> bool:

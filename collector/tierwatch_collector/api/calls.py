@@ -147,7 +147,7 @@ def summarise(database: Database, scope: ActivityFilter, policy: Policy) -> Summ
     cost = spending.cost(policy.prices)
     usage = database.row(
         f"""
-        SELECT sum(input_tokens) AS input, sum(output_tokens) AS output,
+        SELECT sum({spending.INPUT_TOKENS}) AS input, sum(output_tokens) AS output,
                sum({cost.sql}) AS dollars,
                arraySort(groupUniqArrayIf(100)(model, isNull({cost.sql}))) AS unpriced
         FROM usage WHERE {condition}

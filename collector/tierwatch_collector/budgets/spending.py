@@ -29,11 +29,11 @@ _OWNERS = {
     "agent": "CAST(agent, 'String')",
     "user": "if(user = '', concat('agent:', agent), user)",
 }
-# `input_tokens` should include cached tokens. If it is too small for that, the sender left them
-# out.
+# `input_tokens` includes cached tokens, except in rows from earlier releases where it is too small.
 _CACHED = "(cache_read_tokens + cache_write_tokens)"
 _FRESH = f"if({_CACHED} > input_tokens, input_tokens, input_tokens - {_CACHED})"
-TOKENS = f"({_FRESH} + {_CACHED} + output_tokens)"
+INPUT_TOKENS = f"({_FRESH} + {_CACHED})"
+TOKENS = f"({INPUT_TOKENS} + output_tokens)"
 # This SQL follows one step of a path, as `amount_at` does: into JSON text, a list or an object.
 # ClickHouse counts list items from 1.
 _PARSED = """if(startsWith(json, '"'), trimLeft(JSONExtractString(json)), json)"""

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tierwatch.conventions.sources import TRACED_USAGE_SCOPE
 from tierwatch.hooks.hosts import HOSTS
 from tierwatch.vocabulary import Basis
 from tierwatch_collector.calls.duplicates.host_logs import with_log_events
@@ -73,7 +74,7 @@ class Linker:
         spans = self._spans
         parent = self._parents(present)
         # A coding agent's log names the user in its own way. The hook's parent span wins.
-        under_hook = among(spans["scope"], HOSTS) & (parent >= 0)
+        under_hook = among(spans["scope"], [*HOSTS, TRACED_USAGE_SCOPE]) & (parent >= 0)
 
         def inherited(name: str, among_these: Mask = present) -> pa.Array:
             known = filled(spans[name]) & among_these

@@ -76,6 +76,10 @@ class Precedence:
         for answers in map(self._is_from, (Source.GATE, Source.PRE_HOOK)):
             outdated |= answers & (self.best(answers) != np.arange(len(answers)))
         outcome = self._spans["outcome"]
+        # Codex does not tell its hook that a command failed. Its log does.
+        logged_failure = self._is_from(Source.HOST_LOG) & among(outcome, [Outcome.ERROR])
+        seems_ok = self._is_from(Source.HOOK) & among(outcome, [Outcome.OK])
+        outdated |= seems_ok & any_in_group(self._call, logged_failure)
         rows = [self._is_from(*sources) & among(outcome, stated) for sources, stated in _OUTCOMES]
         return self.best(_rank([row & ~outdated for row in rows]))
 

@@ -85,9 +85,9 @@ class Attributes:
         """Like `text`, but not redacted."""
         return self._column(self._raw, self._find(keys, only), taking)
 
-    def count(self, *keys: str) -> Rows:
+    def count(self, *keys: str, taking: bool = True) -> Rows:
         """Take a whole number, however the sender typed it. Zero if there is none."""
-        text = self.label(*keys)
+        text = self.label(*keys, taking=taking)
         try:
             numbers = text.cast(pa.int64())
         except pa.ArrowInvalid:

@@ -70,6 +70,8 @@ class ReportedCall(NamedTuple):
     # Any sender may state these two.
     target: str | None
     repository: str | None
+    # Whether the span was made from a coding agent's log, which does not say where the project is.
+    from_host_log: bool | None
 
 
 class ClassifiedCall(NamedTuple):
@@ -232,6 +234,7 @@ class CallClassifier:
             environment=report.environment or "",
             workspace=report.workspace or "",
             cut_short=cut_short,
+            in_project=bool(report.from_host_log),
             scripts=decode_scripts(report.scripts) or None,
         )
         if report.real_paths:

@@ -31,6 +31,7 @@ from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows
 from tierwatch_collector.ingest.events import Events
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.ingest.tool_columns import tool_columns
+from tierwatch_collector.ingest.usage_columns import usage_columns
 from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.limits import MAX_REPEATED_RESOURCE_BYTES
 from tierwatch_collector.receivers.otlp.decode import Decoded, is_id
@@ -61,7 +62,7 @@ def normalise(
         if any(bound := [redact(getattr(sender, name)) for sender in senders]):
             columns[name] = first_filled(pa.array(bound).take(decoded.request), columns[name])
     columns["service"] = resource["service"]
-    columns |= _usage_columns(attributes, columns["time"], compiled)
+    columns |= usage_columns(attributes, columns["time"], compiled.prices)
     call_id = _from_metadata(attributes, "lc_tool_call_id", redaction.identity)
     known = columns | {"workspace": resource["workspace"], "tool_call_id": call_id}
     columns |= tool_columns(attributes, known, events.arguments(), compiled)
@@ -157,15 +158,3 @@ def _from_metadata(attributes: Attributes, key: str, redact: Callable[[str], str
         return metadata
     found = pc.extract_regex(metadata, rf'"{key}":\s*(?P<quoted>"(?:[^"\\]|\\.)*")')
     return map_distinct(pc.struct_field(found, 0), lambda text: redact(parse_json(text)))
-
-
-def _usage_columns(attributes: Attributes, time: pa.Array, compiled: CompiledPolicy) -> Columns:
-    tokens = {name: attributes.count(*keys) for name, keys in stock_spans.TOKENS.items()}
-    used = np.any(list(tokens.values()), axis=0)
-    model = attributes.label(*stock_spans.MODEL).fill_null(EMPTY)
-    provider = attributes.label(*stock_spans.PROVIDER, taking=False).fill_null(EMPTY)
-    return {name: pa.array(counts) for name, counts in tokens.items()} | {
-        "kind": where(used, "model", "other"),
-        "model": model,
-        "cost": compiled.prices.costs(model, provider, time, tokens, used),
-    }

@@ -70,6 +70,7 @@ def tool_columns(
         pc.coalesce(attributes.label(ours.WORKSPACE), known["workspace"]),
         *(attributes.label(key, only=is_tool) for key in _CLAIMS),
         *(attributes.raw(key, only=is_tool, taking=True) for key in _RAW_CLAIMS),
+        pa.array(among(outcome["layer"], [Source.HOST_LOG])),
     )
     reports = zip(*(_as_list(column, is_reported) for column in reported), strict=True)
     columns = compiled.call_classifier.columns(reports, is_reported)

@@ -9,7 +9,11 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
 from tierwatch_collector.receivers.consumer import Consumer, Sender
-from tierwatch_collector.receivers.host_logs.translation import logs_to_traces
+from tierwatch_collector.receivers.host_logs.translation import (
+    CLAUDE_CODE_TRACER,
+    logs_to_traces,
+    with_host_traces_translated,
+)
 from tierwatch_collector.receivers.otlp.decode import REJECTION_REASON
 from tierwatch_collector.receivers.otlp.size_check import check_size
 
@@ -22,6 +26,9 @@ class Signal(NamedTuple):
 
 
 async def _export_traces(body: bytes, consumer: Consumer, sender: Sender) -> Message:
+    if CLAUDE_CODE_TRACER in body:
+        check_size(body, traces.ExportTraceServiceRequest)
+        body = await asyncio.to_thread(with_host_traces_translated, body)
     response = traces.ExportTraceServiceResponse()
     if rejected := await asyncio.wrap_future(consumer.submit(body, sender)):
         response.partial_success.rejected_spans = rejected
@@ -32,7 +39,7 @@ async def _export_traces(body: bytes, consumer: Consumer, sender: Sender) -> Mes
 async def _export_logs(body: bytes, consumer: Consumer, sender: Sender) -> Message:
     check_size(body, logs.ExportLogsServiceRequest)
     response = logs.ExportLogsServiceResponse()
-    spans = await asyncio.to_thread(logs_to_traces, body)
+    spans = await asyncio.to_thread(logs_to_traces, body, sender.agent)
     if spans and (rejected := await asyncio.wrap_future(consumer.submit(spans, sender))):
         response.partial_success.rejected_log_records = rejected
         response.partial_success.error_message = "a log record needs fields of OTLP's types"

@@ -14,16 +14,17 @@ _CLAUDE_CODE = """
     ScheduleWakeup Workflow ReportFindings ListAgents ListPeers SubagentHandback SendUserMessage
     PushNotification Sleep WaitForMcpServers AgentOutputTool BashOutputTool EndConversation
 """
-# Codex's hook joins a tool's namespace to its name, and its log leaves the namespace out.
+# Codex gives some tools with their namespace, and some without.
 _CODEX = """
-    clocksleep clockcurr_time curr_time skillslist skillsread get_context_remaining new_context
+    curr_time get_context_remaining new_context list_agent_models send_message_to_user_async
     request_user_input_async followup_task interrupt_agent create_goal get_goal
     update_goal report_agent_job_result tool_suggest
 """
 _OTHERS = "write_todos activate_skill get_internal_docs todowrite todoread report_intent"
 _TOOLS = frozenset(f"{_CLAUDE_CODE} {_CODEX} {_OTHERS}".split())
-_CODEX_AGENT_TOOL = lazy_regex(
-    r"(collaboration|multi_agent_v\d)[._]?"
+_CODEX_NAMESPACED = lazy_regex(
+    r"clock[._]*(sleep|curr_time)|skills[._]*(list|read)|goals[._]*(create|get|update)_goal"
+    r"|message_user[._]*request_user_input|(collaboration|multi_agent_v\d)[._]*"
     r"((spawn|wait|close|resume|interrupt)_agent|list_agents|send_(input|message)|followup_task)"
 )
 _MESSAGE_KEYS = frozenset(
@@ -46,7 +47,10 @@ def is_bookkeeping(name: str, arguments: Any) -> bool:
         # Codex addresses an agent by its path.
         is_shaped = isinstance(arguments, dict) and arguments.keys() == {"target", "message"}
         return is_shaped and _text(arguments["target"]).startswith("/root")
-    return name in _TOOLS or _CODEX_AGENT_TOOL.fullmatch(name) is not None
+    if name == "wait":
+        # Codex waits for more output from a script, whose calls arrive by themselves.
+        return isinstance(arguments, dict) and "cell_id" in arguments
+    return name in _TOOLS or _CODEX_NAMESPACED.fullmatch(name) is not None
 
 
 def _is_for_another_agent(arguments: dict[str, Any]) -> bool:

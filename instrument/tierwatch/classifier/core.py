@@ -40,17 +40,20 @@ class Classifier:
         environment: str = "",
         workspace: str = "",
         cut_short: bool = False,
+        in_project: bool = False,
         scripts: ScriptTexts | None = None,
     ) -> Classification:
         """Judge one call. `arguments` is parsed JSON, or None if they were not recorded.
 
         `cut_short` says that their end is missing: the last value is partial, and more may follow.
+        `in_project` says that the agent works in some project, even if no `workspace` is given.
         `scripts` has the text of the scripts and recipes in the workspace that the call may run.
         """
         name, server, tool = _names(tool[:MAX_NAME_CHARS], server)
         found = Findings(self._production, environment, to_posix(workspace).rstrip("/"))
         # An MCP server may run its commands in another folder, or on another machine.
         found.scripts = scripts if workspace and not server else None
+        found.project_is_unknown = in_project and not workspace
         overrides = for_command = None
         if self._policy and self._overridden:
             # An MCP tool's rules may name it with or without its server.

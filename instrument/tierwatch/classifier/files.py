@@ -22,6 +22,10 @@ _DRIVE = lazy_regex(r"[A-Za-z]:[\\/]")
 _ANY_DRIVE = lazy_regex(r"/([A-Za-z])/|([A-Za-z]):/")
 _HOME = lazy_regex(r"(?:~[\w.-]*|/root|/home/[^/]+|(?:[A-Za-z]:)?/Users/[^/]+)(?=/|$)")
 _AGENT_MEMORY = lazy_regex(r"~/\.claude/projects/[^/]+/memory(/|$)")
+_IN_SOME_PROJECT = lazy_regex(
+    r"~/(?!\.|(?:library|appdata|applications|bin)/)[^/]+/|~/\.codex/worktrees/"
+    r"|/(?:app|code|src|repo|work|workspaces?|projects?|builds?|testbed|github/workspace)/"
+)
 # The kernel's settings, and folders of source code such as `src/credentials`.
 _NOT_A_CREDENTIAL = lazy_regex(
     r"^/proc/sys/|^\./([\w-]+/)*(src|packages|internal|pkg|crates)/([\w-]+/)?(credentials|\w+-token)$"
@@ -105,7 +109,8 @@ def write(found: Findings, path: str, subject: str) -> None:
     elif "hooks" in groups:
         kind = "host"
     elif _is_outside(found, path):
-        kind = "scratch" if _is_scratch(found, path) else "host"
+        kind = "edit" if _may_be_in_project(found, path) else "host"
+        kind = "scratch" if _is_scratch(found, path) else kind
     else:
         kind = "edit"
     _change(found, kind, path, subject)
@@ -167,6 +172,14 @@ def _is_scratch(found: Findings, path: str) -> bool:
     if not found.workspace:
         return False
     return bool(worktrees_of(_comparable(found.workspace), may_be_workspace).match(name))
+
+
+def _may_be_in_project(found: Findings, path: str) -> bool:
+    """With no workspace to go by, a file in a folder where people keep projects counts as in it."""
+    if not found.project_is_unknown or found.elsewhere:
+        return False
+    name = _comparable(path)
+    return bool(_IN_SOME_PROJECT.match(name)) and "secrets" not in _groups(name)
 
 
 def _change(found: Findings, kind: str, path: str, subject: str) -> None:

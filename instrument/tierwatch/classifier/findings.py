@@ -102,6 +102,8 @@ class Findings:
         self.workspace = workspace
         # Whether the workspace is only the folder that the call's own arguments name.
         self.workspace_is_assumed = False
+        # Whether the call comes from a coding agent whose project is somewhere that is not known.
+        self.project_is_unknown = False
         self.directory = ""
         # The container or other machine that commands run in, whose paths are not this machine's.
         self.elsewhere = ""

@@ -18,6 +18,10 @@ INPUT_TOKENS = "gen_ai.usage.input_tokens"  # cached tokens included
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
+# How many of the cache writes are kept for an hour, which costs more.
+CACHE_WRITE_1H_TOKENS = "tierwatch.usage.cache_write_1h_tokens"
+# Dollars, as the model's caller worked them out.
+COST = "tierwatch.usage.cost"
 USER = "user.id"
 ENVIRONMENT = "deployment.environment.name"
 ERROR_TYPE = "error.type"

@@ -34,3 +34,5 @@ MIRROR_SCOPE = "tierwatch.mirror"
 LOGGED_RESULT_SCOPE = "tool_result"
 # The scope of a span that was made from a coding agent's transcript.
 TRANSCRIPT_SCOPE = "transcript"
+# A span that was made from one in Claude Code's own traces has that span's name as its scope.
+TRACED_CALL_SCOPE, TRACED_USAGE_SCOPE = "claude_code.tool", "claude_code.llm_request"

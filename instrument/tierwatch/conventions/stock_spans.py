@@ -88,6 +88,7 @@ TOKENS = {
     ),
     "cache_write_tokens": (
         ours.CACHE_WRITE_TOKENS,
+        "gen_ai.usage.cache_write.input_tokens",
         "gen_ai.usage.cache_creation_input_tokens",
         "gen_ai.usage.cache_write_input_tokens",
         "gen_ai.usage.details.cache_write_tokens",
@@ -95,6 +96,20 @@ TOKENS = {
         "ai.usage.inputTokenDetails.cacheWriteTokens",
     ),
 }
+# These two only show whether the counts above leave something out.
+TOTAL_TOKENS = (
+    "gen_ai.usage.total_tokens",
+    "llm.token_count.total",
+    "llm.usage.total_tokens",
+    "ai.usage.totalTokens",
+)
+REASONING_TOKENS = (
+    "gen_ai.usage.reasoning.output_tokens",
+    "gen_ai.usage.reasoning_tokens",
+    "llm.token_count.completion_details.reasoning",
+    "ai.usage.outputTokenDetails.reasoningTokens",
+    "ai.usage.reasoningTokens",
+)
 
 
 def is_tool_call(has: Callable[..., Any], has_value: Callable[[str, str], Any]) -> Any:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from tierwatch.classifier import canonical_tool_name
 from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import digest
-from tierwatch.hooks.hosts import AFTER, ASKING, BEFORE, FAILED
+from tierwatch.hooks import codex
+from tierwatch.hooks.hosts import AFTER, ASKING, BEFORE, CODEX, FAILED, Host
 from tierwatch.hooks.options import HookError
 
 # `tierwatch doctor` sets this key. It is outside `tool_input`, so a model cannot set it.
@@ -17,6 +18,8 @@ PROBE = "tierwatch_probe"
 class HookEvent(NamedTuple):
     name: str
     session: str
+    # The session as the host's log names it. Codex logs a subagent under the subagent's own id.
+    logged_session: str
     # The id is empty in a permission request.
     call_id: str
     cwd: str
@@ -50,7 +53,7 @@ def with_folder(tool: str, given: Any, cwd: str, root: str) -> Any:
     return given if folder == path(root) and "cwd" not in given else given | {"cwd": str(folder)}
 
 
-def read_event(data: bytes) -> HookEvent | None:
+def read_event(data: bytes, host: Host) -> HookEvent | None:
     """Parse the event. Returns None if it is not about a tool call."""
     try:
         given = json.loads(data.decode("utf-8-sig", errors="replace"))
@@ -71,16 +74,24 @@ def read_event(data: bytes) -> HookEvent | None:
         raise HookError("its input has no `tool_name`")
     response = to_jsonable(given.get("tool_response"))
     failed = name == FAILED or (isinstance(response, dict) and response.get("isError") is True)
+    # The lines after the first are the tool's output, which must not be stored.
+    failure = str(given.get("error") or "").partition("\n")[0] if failed else None
+    tool = text("tool_name")
+    session = logged_session = text("session_id") or "unknown-session"
+    if host is CODEX:
+        tool, logged_session = codex.with_namespace_apart(tool), text("agent_id") or session
+        if (name, tool, failed) == (AFTER, "Bash", False):
+            failure = codex.command_failure(text("transcript_path"), text("tool_use_id"))
     return HookEvent(
         name=name,
-        session=text("session_id") or "unknown-session",
+        session=session,
+        logged_session=logged_session,
         call_id=text("tool_use_id"),
         cwd=str(Path(text("cwd")).absolute()),
-        tool=canonical_tool_name(text("tool_name")),
+        tool=canonical_tool_name(tool),
         input=to_jsonable(given.get("tool_input")),
         result=_unwrapped(response),
-        # The lines after the first are the tool's output, which must not be stored.
-        error=str(given.get("error") or "").partition("\n")[0] if failed else None,
+        error=failure,
         is_probe=given.get(PROBE) is True,
     )
 

@@ -60,7 +60,7 @@ class _OpenCall(NamedTuple):
 
 def handle(options: HookOptions, data: bytes) -> str:
     """Handle one event. Returns the reason to refuse the call, or an empty string."""
-    if (event := read_event(data)) is None:
+    if (event := read_event(data, options.host)) is None:
         return ""
     url = collector_url(options.url)
     saved = {} if options.token else saved_login(url).hook_tokens
@@ -137,7 +137,7 @@ class _HookedCall:
     def _stated_call(self) -> ToolCall:
         event = self._event
         key = event.call_id or str(self._open_call.span_id)
-        trace_id, _ = derived_ids(self._options.host, event.session, key)
+        trace_id, _ = derived_ids(self._options.host, event.logged_session, key)
         # If the host asked its user and then ran the call, the user agreed. Older prompts are void.
         was_asked = self._state.take("asked", event.fingerprint)
         return ToolCall(
@@ -237,9 +237,10 @@ class _HookedCall:
     def _record_session(self) -> None:
         """Name the session's user and agent. The host's own names would split their budgets."""
         call, now = self._context.call, time.time_ns()
-        if self._state.read("user", call.run_id) == call.user:
+        session = self._event.logged_session
+        if self._state.read("user", session) == call.user:
             return
-        trace_id, span_id = derived_ids(self._options.host, call.run_id, "")
+        trace_id, span_id = derived_ids(self._options.host, session, "")
         caller = {names.AGENT: call.agent, names.USER: call.user, names.AGENT_RUN_ID: call.run_id}
         span = encode_span(
             "session",
@@ -250,7 +251,7 @@ class _HookedCall:
             attributes=caller,
         )
         self._spool(span, Tier.T3)
-        self._state.write(call.user, "user", call.run_id)
+        self._state.write(call.user, "user", session)
 
     def _clean_up(self) -> None:
         with suppress(TransportError):  # Unsent withdrawals go before the next gate request.

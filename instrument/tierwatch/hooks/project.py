@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from tierwatch.hooks.hosts import HOSTS, Host, home
+from tierwatch.hooks.hosts import CODEX, HOSTS, Host, home
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.state import HookState
 
@@ -42,15 +42,18 @@ def find_root(start: Path) -> Path:
 
 def session_root(host: Host, session: str, cwd: Path, state: HookState) -> Path:
     """The folder that zones are relative to, spelled as `cwd` spells it."""
+    # Codex's events name the folder that the model chose for a command, which may be anywhere.
+    # The hook itself starts in the session's folder.
+    start = Path.cwd() if host is CODEX else cwd
     if stated := variable("WORKSPACE"):
         root = Path(stated).absolute()
     elif stated := os.environ.get(host.project_variable, ""):
         root = _nearest(Path(stated), _has_manifest) or Path(stated)
-    elif (first := state.read("root", session)) and cwd.is_relative_to(first):
+    elif (first := state.read("root", session)) and start.is_relative_to(first):
         # The root stays fixed, even if the agent makes a repository or manifest below it.
         root = Path(first)
     else:
-        root = find_root(cwd)
+        root = find_root(start)
         state.write(str(root), "root", session)
     real = os.path.realpath(root)
     return _nearest(cwd, lambda folder: os.path.realpath(folder) == real) or root

@@ -102,6 +102,7 @@ def record_usage(
     *,
     cache_read_tokens: int | None = 0,
     cache_write_tokens: int | None = 0,
+    cache_write_1h_tokens: int | None = 0,
     provider: str | None = None,
     run_id: str | None = None,
     user: str | None = None,
@@ -121,6 +122,7 @@ def record_usage(
     optional = {
         names.CACHE_READ_TOKENS: _count(cache_read_tokens, "cache_read_tokens"),
         names.CACHE_WRITE_TOKENS: _count(cache_write_tokens, "cache_write_tokens"),
+        names.CACHE_WRITE_1H_TOKENS: _count(cache_write_1h_tokens, "cache_write_1h_tokens"),
         names.PROVIDER: text(provider),
     }
     attributes |= {name: value for name, value in optional.items() if value}

@@ -287,6 +287,8 @@ class Price(PolicySection):
     output: NonNegativeFloat
     cache_read: NonNegativeFloat | None = None
     cache_write: NonNegativeFloat | None = None
+    cache_write_1h: NonNegativeFloat | None = None
+    """For a cache that is kept for an hour. By default, the same as `cache_write`."""
 
 
 class Redaction(PolicySection):

@@ -65,6 +65,7 @@ class AnthropicModel(ScriptedModel):
             "input_tokens": 700,
             "cache_read_input_tokens": 200,
             "cache_creation_input_tokens": 100,
+            "cache_creation": {"ephemeral_5m_input_tokens": 60, "ephemeral_1h_input_tokens": 40},
             "output_tokens": 50,
         }
 

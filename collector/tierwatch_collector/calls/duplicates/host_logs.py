@@ -17,7 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tierwatch.conventions.arguments import parse_json
-from tierwatch.conventions.sources import LOGGED_RESULT_SCOPE, TRANSCRIPT_SCOPE, Source
+from tierwatch.conventions.sources import (
+    LOGGED_RESULT_SCOPE,
+    TRACED_CALL_SCOPE,
+    TRANSCRIPT_SCOPE,
+    Source,
+)
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.calls.duplicates.matching import same_tool
 from tierwatch_collector.common.columns import Columns, Mask, Rows, among, records
@@ -41,6 +46,16 @@ class _Span(NamedTuple):
     def is_result(self) -> bool:
         return self.scope == LOGGED_RESULT_SCOPE or self.outcome in (Outcome.OK, Outcome.ERROR)
 
+    @property
+    def is_traced(self) -> bool:
+        return self.scope.startswith(TRACED_CALL_SCOPE)
+
+    @property
+    def origin(self) -> str:
+        if self.is_traced:
+            return "traces"
+        return "transcript" if self.scope == TRANSCRIPT_SCOPE else "log"
+
 
 @dataclass
 class _Call:
@@ -55,17 +70,17 @@ class _Call:
         self.commands |= {_command(span)} - {""}
 
     def logged_like(self, event: _Span) -> list[_Span]:
-        """The log and the transcript each tell of a call once, whatever the other says."""
-        is_transcript = event.scope == TRANSCRIPT_SCOPE
-        return [each for each in self.logged if (each.scope == TRANSCRIPT_SCOPE) == is_transcript]
+        """The log, the traces and the transcript each tell of a call, whatever the others say."""
+        return [each for each in self.logged if each.origin == event.origin]
 
     def may_have(self, event: _Span, command: str) -> bool:
         logged = self.logged_like(event)
-        if any(each.is_result for each in logged):
+        # A call's traced spans overlap, so they come in no order. It has one of each kind.
+        if any(each.scope == event.scope if event.is_traced else each.is_result for each in logged):
             return False
         # Only a failure can follow a refusal: Codex logs a call that its user turned down as one.
         refused = any(each.outcome == Outcome.BLOCKED for each in logged)
-        if refused and (event.outcome == Outcome.OK or not event.is_result):
+        if refused and (event.outcome == Outcome.OK or not (event.is_result or event.is_traced)):
             return False
         if command and self.commands:
             return any(_start_alike(command, each) for each in self.commands)

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from tierwatch.conventions.sources import TRANSCRIPT_SCOPE
+from tierwatch.hooks.hosts import HOSTS
 from tierwatch_collector.calls.forest import follow, nearest
 from tierwatch_collector.common.columns import Columns, Mask, Rows, among
 
@@ -15,12 +16,14 @@ def counted_usage(spans: Columns, trace: Rows, parent: Rows, has_usage: Mask) ->
     counted = has_usage.copy()
     counted[enclosing[enclosing >= 0]] = False
 
-    # A span from a tierwatch adapter replaces one other span of its trace with the same tokens.
-    is_ours = counted & among(spans["scope"], ["tierwatch"])
-    if is_ours.any():
+    # A span from a tierwatch adapter, or from a coding agent's log, replaces one other span of its
+    # trace with the same tokens.
+    is_ours = counted & among(spans["scope"], ["tierwatch", *HOSTS])
+    others = counted & ~is_ours & ~among(spans["scope"], [TRANSCRIPT_SCOPE])
+    if is_ours.any() and others.any():
         keys = np.column_stack([trace, spans["input_tokens"], spans["output_tokens"]])
         unpaired = Counter(map(tuple, keys[is_ours].tolist()))
-        for row in np.flatnonzero(counted & ~is_ours & np.isin(trace, trace[is_ours])):
+        for row in np.flatnonzero(others & np.isin(trace, trace[is_ours])):
             unpaired[key := tuple(keys[row].tolist())] -= 1
             counted[row] = unpaired[key] < 0
     return counted & ~_repeated_by_transcripts(spans, trace, counted)

@@ -1,1 +1,1 @@
-"""Turns the OTLP log events of Claude Code and Codex into spans. No other record is kept."""
+"""Turns what Claude Code and Codex report of calls and tokens into spans. Nothing else is kept."""

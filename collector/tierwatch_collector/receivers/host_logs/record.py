@@ -63,4 +63,7 @@ class UsageEvent:
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int
-    cache_write_tokens: int = 0
+    cache_write_tokens: int
+    cache_write_1h_tokens: int = 0
+    # Dollars, or empty if the host states none that can be believed.
+    cost: str = ""

@@ -1,10 +1,12 @@
-"""Translates an OTLP logs request from a coding agent (the *host*) into a trace request.
+"""Translates the OTLP logs or traces of a coding agent (the *host*) into spans of our own.
 
 A span's ids are computed from its record, so a record that is sent twice counts once. A tool event
 goes into the trace that the hook uses for the same call id. `calls/duplicates/host_logs.py` then
 finds its call there.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -19,9 +21,14 @@ from tierwatch.vocabulary import Outcome
 from tierwatch_collector.common.errors import BadBody
 from tierwatch_collector.receivers.host_logs import claude_code, codex
 from tierwatch_collector.receivers.host_logs.record import LogEvent, ToolEvent, UsageEvent
+from tierwatch_collector.receivers.host_logs.subagents import Subagents
 from tierwatch_collector.receivers.otlp.values import plain_attributes
 from tierwatch_collector.receivers.otlp.wire import LogsRequest, TraceRequest
 
+CLAUDE_CODE_TRACER = b"com.anthropic.claude_code.tracing"
+# Encoded spans, by their host and scope.
+_Spans = dict[tuple[Host, str], list[bytes]]
+_SUBAGENTS = Subagents()
 _READERS = {CLAUDE_CODE: claude_code.read, CODEX: codex.read}
 # Each front end of a host has its own `service.name`, but the hook knows them all as one agent.
 _STOCK_SERVICES = {
@@ -36,42 +43,84 @@ _EMPTY_SPAN: bytes = TraceRequest(
 ).SerializeToString()
 
 
-def logs_to_traces(body: bytes) -> bytes:
+def logs_to_traces(body: bytes, sender: str) -> bytes:
     try:
         request = LogsRequest.FromString(body)
     except DecodeError as error:
         raise BadBody(f"the body is not an OTLP logs request: {error}") from error
-    return b"".join(map(_translate_resource, request.resource_logs))
+    return b"".join(_translate_logs(logs, sender) for logs in request.resource_logs)
 
 
-def _translate_resource(logs: Any) -> bytes:
+def with_host_traces_translated(body: bytes) -> bytes:
+    """Claude Code's own spans repeat its log, so they are replaced with what the log gives."""
+    try:
+        request = TraceRequest.FromString(body)
+    except DecodeError as error:
+        raise BadBody(f"the body is not an OTLP trace request: {error}") from error
+    translated = []
+    for traces in request.resource_spans:
+        spans: _Spans = defaultdict(list)
+        for scope in traces.scope_spans:
+            if scope.scope.name == CLAUDE_CODE_TRACER:
+                for span in scope.spans:
+                    name = span.name.decode(errors="replace")
+                    record = _as_record(span)
+                    meaning = claude_code.read_span(name, record)
+                    if meaning and _is_useful(meaning):
+                        spans[CLAUDE_CODE, name].append(_span(CLAUDE_CODE, record, meaning))
+                scope.ClearField("spans")
+        translated.append(_requests(plain_attributes(traces.resource.attributes), spans))
+    return b"".join([request.SerializeToString(), *translated])
+
+
+def _as_record(span: Any) -> LogEvent:
+    """The span's id tells it from another with the same attributes and time."""
+    attributes = plain_attributes(span.attributes) | {"span.id": span.span_id.hex()}
+    return LogEvent(attributes, span.end_time_unix_nano)
+
+
+def _translate_logs(logs: Any, sender: str) -> bytes:
     resource = plain_attributes(logs.resource.attributes)
-    service = str(resource.get("service.name") or "")
-    spans: dict[tuple[Host, str], list[bytes]] = {}
-    unreadable = 0
+    events = list(_events(logs, str(resource.get("service.name") or "")))
+    # Codex does not send its records in order, so subagents are noted first.
+    for host, event, record in events:
+        if host is CODEX and (threads := codex.spawned(event, record)):
+            _SUBAGENTS.add(sender, *threads)
+    spans: _Spans = defaultdict(list)
+    for host, event, record in events:
+        if (meaning := _READERS[host](event, record)) and _is_useful(meaning):
+            run = _SUBAGENTS.session(sender, record.text("conversation.id"))
+            scope = LOGGED_RESULT_SCOPE if event == "tool_result" else host.name
+            spans[host, scope].append(_span(host, record, meaning, run))
+    unreadable = sum(not log.ListFields() for each in logs.scope_logs for log in each.log_records)
+    return _requests(resource, spans) + _EMPTY_SPAN * unreadable
+
+
+def _events(logs: Any, service: str) -> Iterator[tuple[Host, str, LogEvent]]:
     for scope in logs.scope_logs:
         from_claude_code = (
             service.startswith(CLAUDE_CODE.name) or _CLAUDE_CODE_MARK in scope.scope.name
         )
         for log in scope.log_records:
-            if not log.ListFields():
-                unreadable += 1
-                continue
             stamped = log.time_unix_nano or log.observed_time_unix_nano
             record = LogEvent(plain_attributes(log.attributes), stamped)
             marked = from_claude_code or _CLAUDE_CODE_MARK in log.body.string_value
             host, event = _origin(record, marked)
-            if host and (span := _span(host, record, _READERS[host](event, record))):
-                scope_name = LOGGED_RESULT_SCOPE if event == "tool_result" else host.name
-                spans.setdefault((host, scope_name), []).append(span)
+            if host:
+                yield host, event, record
+
+
+def _requests(resource: dict[str, Any], spans: _Spans) -> bytes:
+    service = str(resource.get("service.name") or "")
+    kept = {key: resource[key] for key in _KEPT_OF_RESOURCE if resource.get(key)}
 
     def described(host: Host) -> bytes:
-        kept = {key: resource[key] for key in _KEPT_OF_RESOURCE if resource.get(key)}
         agent = host.name if service in _STOCK_SERVICES else service
         return encode_resource(kept | {"service.name": agent})
 
-    requests = (encode_request(described(host), spans[host, name], name) for host, name in spans)
-    return b"".join(requests) + _EMPTY_SPAN * unreadable
+    return b"".join(
+        encode_request(described(host), spans[host, name], name) for host, name in spans
+    )
 
 
 def _origin(record: LogEvent, marked_as_claude_code: bool) -> tuple[Host | None, str]:
@@ -84,16 +133,16 @@ def _origin(record: LogEvent, marked_as_claude_code: bool) -> tuple[Host | None,
     return None, event
 
 
-def _span(host: Host, record: LogEvent, meaning: ToolEvent | UsageEvent | None) -> bytes | None:
-    if meaning is None or not _is_useful(meaning):
-        return None
+def _span(host: Host, record: LogEvent, meaning: ToolEvent | UsageEvent, run: str = "") -> bytes:
+    """`run` is given for a subagent, whose own thread the record names as its session."""
     session = record.text("session.id", "conversation.id")
     fingerprint = digest([record.attributes, record.stamped_ns])
     key = meaning.call_id if isinstance(meaning, ToolEvent) else ""
     is_session_usage = bool(session) and isinstance(meaning, UsageEvent)
     trace_id, parent_id = derived_ids(host, session, "" if is_session_usage else key or fingerprint)
     attributes = {
-        names.AGENT_RUN_ID: session,
+        # A run that the hook states in the same trace wins over a session.
+        "session.id": run or session,
         names.USER: record.text("user.email", "user.account_uuid", "user.account_id"),
     }
     if isinstance(meaning, UsageEvent):
@@ -149,4 +198,6 @@ def _usage_attributes(usage: UsageEvent, model: str) -> Attributes:
         names.OUTPUT_TOKENS: usage.output_tokens,
         names.CACHE_READ_TOKENS: usage.cache_read_tokens,
         names.CACHE_WRITE_TOKENS: usage.cache_write_tokens,
+        names.CACHE_WRITE_1H_TOKENS: usage.cache_write_1h_tokens,
+        names.COST: usage.cost,
     }

@@ -11,7 +11,7 @@ from typing import Any, cast
 import claude_agent_sdk as sdk
 from claude_agent_sdk import ClaudeAgentOptions, Message, StreamEvent, Transport
 
-from tierwatch.adapters.claude_agent_sdk.tokens import UsageCounter, logs_reach_tierwatch
+from tierwatch.adapters.claude_agent_sdk.tokens import UsageCounter, telemetry_reaches_tierwatch
 from tierwatch.adapters.claude_agent_sdk.tool_uses import ToolUses, approval_id
 
 __all__ = ["ClaudeSDKClient", "approval_id", "query"]
@@ -21,7 +21,7 @@ class _Watch:
     def __init__(self, options: ClaudeAgentOptions | None, count_tokens: bool) -> None:
         options = options or ClaudeAgentOptions()
         self.tool_uses = ToolUses(options)
-        counts = count_tokens and not logs_reach_tierwatch(options)
+        counts = count_tokens and not telemetry_reaches_tierwatch(options)
         self._tokens = UsageCounter(options) if counts else None
         self._wants_events = options.include_partial_messages
         # Only the last event of a response has its true count of output tokens.

@@ -15,6 +15,7 @@ _COUNTS = {
     "output_tokens": "outputTokens",
     "cache_read_input_tokens": "cacheReadInputTokens",
     "cache_creation_input_tokens": "cacheCreationInputTokens",
+    "ephemeral_1h_input_tokens": "cacheCreationEphemeral1hInputTokens",
 }
 
 # A resumed session's totals start from where it left off.
@@ -43,6 +44,7 @@ class UsageCounter:
             case {"type": "message_delta", "usage": latest}:
                 if response := self._responses.pop(message.parent_tool_use_id, None):
                     first = response.get("usage") or {}
+                    first = first | (first.get("cache_creation") or {})
                     used = Counter({n: latest.get(n) or first.get(n) or 0 for n in _COUNTS})
                     self._since_totals[response["model"]] += used
                     _count(message.session_id, response["model"], used)
@@ -72,19 +74,26 @@ def _count(session: str, model: str, used: Counter[str]) -> None:
         used["output_tokens"],
         cache_read_tokens=read,
         cache_write_tokens=written,
+        cache_write_1h_tokens=used["ephemeral_1h_input_tokens"],
         provider="anthropic",
         run_id=session,
     )
 
 
-def logs_reach_tierwatch(options: ClaudeAgentOptions) -> bool:
-    """Whether the collector already counts the tokens, from Claude Code's own log."""
+def telemetry_reaches_tierwatch(options: ClaudeAgentOptions) -> bool:
+    """Whether the collector already counts the tokens, from Claude Code's own log or traces."""
     env = os.environ | options.env
-    url = env.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_ENDPOINT", "")
-    base = url.rstrip("/").removesuffix("/v1/logs")
-    ours = current_runtime().settings.endpoint
-    return (
-        env.get("CLAUDE_CODE_ENABLE_TELEMETRY", "").lower() in ("1", "true")
-        and "otlp" in env.get("OTEL_LOGS_EXPORTER", "")
-        and base.replace("localhost", "127.0.0.1") == ours.replace("localhost", "127.0.0.1")
-    )
+    ours = current_runtime().settings.endpoint.replace("localhost", "127.0.0.1")
+
+    def is_on(name: str) -> bool:
+        return env.get(name, "").lower() in ("1", "true")
+
+    def is_sent(signal: str) -> bool:
+        url = env.get(f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")
+        url = url or env.get("OTEL_EXPORTER_OTLP_ENDPOINT", "")
+        base = url.rstrip("/").removesuffix(f"/v1/{signal.lower()}")
+        is_ours = base.replace("localhost", "127.0.0.1") == ours
+        return is_ours and "otlp" in env.get(f"OTEL_{signal}_EXPORTER", "")
+
+    has_traces = is_on("CLAUDE_CODE_ENHANCED_TELEMETRY_BETA") and is_sent("TRACES")
+    return is_on("CLAUDE_CODE_ENABLE_TELEMETRY") and (is_sent("LOGS") or has_traces)

@@ -31,6 +31,7 @@ from claude_agent_sdk import (
 from tierwatch.adapters._shared import FrameworkCall, is_enforcing
 from tierwatch.errors import ApprovalRequired, Denied
 from tierwatch.hooks.events import HookEvent, read_event
+from tierwatch.hooks.hosts import CLAUDE_CODE
 from tierwatch.library.runtime import current_runtime
 
 _HOOK_SECONDS = 60
@@ -233,6 +234,6 @@ class ToolUses:
 
 def _read(given: Any) -> HookEvent:
     """Parse an event of the SDK, which has the same form as a command hook's input."""
-    event = read_event(json.dumps(given).encode())
+    event = read_event(json.dumps(given).encode(), CLAUDE_CODE)
     assert event is not None, "only tool events are hooked"
     return event

@@ -54,13 +54,16 @@ def _count(messages: Sequence[Any], run_id: str | None) -> None:
         _COUNTED.put((run_id, message.id), message.id is not None)
         usage: Mapping[str, Any] = message.usage_metadata or {}
         cached, about = usage.get("input_token_details", {}), message.response_metadata
+        # Where Anthropic's package gives cache writes by their lifetime, it may leave their sum 0.
+        short, long = (cached.get(f"ephemeral_{kept}_input_tokens") or 0 for kept in ("5m", "1h"))
         with in_instrumenters_trace():
             count_tokens(
                 about.get("model_name") or about.get("model"),
                 usage.get("input_tokens", 0),
                 usage.get("output_tokens", 0),
                 cache_read_tokens=cached.get("cache_read"),
-                cache_write_tokens=cached.get("cache_creation"),
+                cache_write_tokens=cached.get("cache_creation") or short + long,
+                cache_write_1h_tokens=long,
                 provider=about.get("model_provider"),
                 run_id=run_id,
             )
