@@ -137,7 +137,7 @@ class CodexReader:
         call.outcome, call.ended_at = codex_scripts.outcome_of_item(item), self._time
         if written := self._as_written(call):
             self._without_item = [each for each in self._without_item if each is not written]
-            call.time = written.time
+            call.time, call.replaces = written.time, written.identity
             if written.name == call.name == "apply_patch":
                 call.input = written.input
         yield call

@@ -57,17 +57,20 @@ class History:
     def _each_once(self, copies: Iterable[TranscriptCall]) -> Iterator[TranscriptCall]:
         # Only hashes are kept, so that memory does not grow with the size of the arguments.
         finished: set[int] = set()
-        unfinished: dict[int, TranscriptCall] = {}
+        # A later file may have these calls' results, or the records of a script's real calls.
+        waiting: dict[int, TranscriptCall] = {}
         for call in copies:
             if (key := hash(call.identity)) in finished:
                 continue
-            if call.ended_at is None:
-                unfinished.setdefault(key, call)
-            else:
-                finished.add(key)
-                unfinished.pop(key, None)
-                yield call
-        yield from unfinished.values()
+            if call.ended_at is None or call.from_script:
+                if key not in waiting or (call.ended_at and not waiting[key].ended_at):
+                    waiting[key] = call
+                continue
+            for each in (key, hash(call.replaces)):
+                finished.add(each)
+                waiting.pop(each, None)
+            yield call
+        yield from waiting.values()
 
     def _all_copies(self, advance: Callable[[int], object]) -> Iterator[TranscriptCall]:
         def originals_first(file: Path) -> tuple[bool, float, Path]:

@@ -28,6 +28,8 @@ class TranscriptCall:
     cwd: str
     outcome: Outcome = Outcome.UNKNOWN
     ended_at: datetime | None = None
+    # The `identity` of this call as it was read from a script's text, if it was.
+    replaces: tuple[str, ...] = ()
     # Whether the call was read from a script's text. Its `call_id` is then not the host's own.
     from_script: bool = False
     # Codex's own id for the agent or subagent that made the call.

@@ -82,6 +82,16 @@ def test_a_codex_script_counts_as_the_calls_inside_it(tmp_path, code, items):
     assert [(f["command"], f["outcome"]) for f in found["findings"]] == [("npm publish", "ok")]
 
 
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_fork_that_copied_a_script_without_its_items_adds_nothing(tmp_path, names):
+    original = Codex().script(TWO_CALLS, [(new_id("exec-"), c) for c in ("ls", "npm publish")])
+    fork = Codex(meta={"forked_from_id": original.session})
+    fork.lines += [line for line in original.lines if line["type"] == "response_item"]
+    for name, transcript in sorted(zip(names, (original, fork), strict=True)):
+        transcript.save(tmp_path / f"{name}.jsonl")
+    assert scan(tmp_path)["calls"] == 2
+
+
 def test_enforcing_asks_once_for_what_one_yes_covers(tmp_path):
     session = ClaudeCode()
     for command in ("ls", "git commit -m a", "git commit -m b", "npm publish", "cat .env"):
