@@ -3,7 +3,7 @@
 import gc
 import sys
 
-_FOR_PEOPLE: tuple[list[str], ...] = ([], ["install"], ["remove"], ["-h"], ["--help"])
+_FOR_PEOPLE: tuple[list[str], ...] = ([], ["install"], ["remove"], ["token"], ["-h"], ["--help"])
 
 
 def main() -> None:
