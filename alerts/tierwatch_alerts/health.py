@@ -10,14 +10,21 @@ from prometheus_client import Counter, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from tierwatch.api.health import Health, IngestHealth
+from tierwatch.api.health import Health, IngestHealth, ReceiverHealth
 from tierwatch_alerts.engine.engine import Engine
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.notification import DeliveryError
 from tierwatch_alerts.notify.transport import post, read_secret
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.clock import monotonic, now
-from tierwatch_collector.interface import DamageWatch, Database, PolicySource, StoreUnavailable
+from tierwatch_collector.interface import (
+    DamageWatch,
+    Database,
+    PolicySource,
+    Scope,
+    StoreUnavailable,
+    last_arrival,
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +45,15 @@ class Watchdog(Collector):
     _beaten_at: datetime | None = None
     _heartbeat_error: str = ""
 
-    def health(self) -> Health:
-        health = self._pipeline_health()
-        health.problems += self.dispatcher.slack.problems()
-        if error := self.policies.error:
+    def health(self, scope: Scope, database: Database) -> Health:
+        """A member is told of their teams' spans and receivers, and of what affects every team."""
+        teams = {n: r.team for n, r in self.policies.current.policy.alerting.receivers.items()}
+        receivers = self.dispatcher.receivers()
+        own = [each for each in receivers if scope.owns(teams.get(each.name, ()))]
+        shared = [each for each in receivers if each not in own and teams.get(each.name) == ()]
+        health = self._pipeline_health(database, own)
+        health.problems += _delivery_problems(shared) + self.dispatcher.slack.problems()
+        if error := self.policies.error_for(scope):
             # An error in the policy can be long, and `tierwatch policy check` shows all of it.
             cause = error.partition("\n")[0].rstrip(".")
             health.problems.append(
@@ -59,7 +71,7 @@ class Watchdog(Collector):
             return
         every = heartbeat.every.total_seconds()
         self._next_beat = monotonic() + min(every, _HEARTBEAT_RETRY_SECONDS)
-        if self._pipeline_health().problems:
+        if self._pipeline_health(self.database, self.dispatcher.receivers()).problems:
             return
         try:
             post(read_secret(heartbeat.url), b'{"status":"ok"}')
@@ -98,10 +110,10 @@ class Watchdog(Collector):
             ):
                 yield _gauge(name, meaning, "receiver", values)
 
-    def _pipeline_health(self) -> Health:
-        groups, receivers = self.engine.group_health(), self.dispatcher.receivers()
+    def _pipeline_health(self, database: Database, receivers: list[ReceiverHealth]) -> Health:
+        groups = self.engine.group_health()
         lag = max(group.lag_seconds for group in groups)
-        problems = [f"Delivery to {r.name} is failing: {r.error}." for r in receivers if r.error]
+        problems = _delivery_problems(receivers)
         if lag > MAX_LAG_SECONDS:
             problems.insert(0, f"The rules are {lag:,.0f} s behind, so alerts may be missing.")
         if (stalled := self.dispatcher.lag_seconds) > MAX_LAG_SECONDS:
@@ -109,7 +121,7 @@ class Watchdog(Collector):
         return Health(
             time=now(),
             problems=self.damage.problems() + problems,
-            ingest=self._ingest(),
+            ingest=self._ingest(database),
             rule_lag_seconds=lag,
             lanes=groups,
             failed_deliveries=sum(receiver.failing for receiver in receivers),
@@ -117,11 +129,10 @@ class Watchdog(Collector):
             last_heartbeat_at=self._beaten_at,
         )
 
-    def _ingest(self) -> IngestHealth:
-        spans = self.database.row(
+    def _ingest(self, database: Database) -> IngestHealth:
+        spans = database.row(
             """
-            SELECT maxOrNull(received_at) AS last_span_at,
-                   countIf(received_at > {since:DateTime64(6)}) AS spans_last_5m,
+            SELECT countIf(received_at > {since:DateTime64(6)}) AS spans_last_5m,
                    ifNull((
                        SELECT sum(spans) FROM losses FINAL
                        WHERE kind = 'dropped' AND time > {month_ago:DateTime64(6)}
@@ -131,11 +142,14 @@ class Watchdog(Collector):
             since=now() - timedelta(minutes=5),
             month_ago=now() - timedelta(days=30),
         )
-        return IngestHealth(
-            **spans,
-            spans_rejected=_total(metrics.SPANS_REJECTED),
-            exports_refused=_total(metrics.EXPORTS_REFUSED),
-        )
+        if not database.is_restricted:
+            spans["spans_rejected"] = _total(metrics.SPANS_REJECTED)
+            spans["exports_refused"] = _total(metrics.EXPORTS_REFUSED)
+        return IngestHealth(**spans, last_span_at=last_arrival(database))
+
+
+def _delivery_problems(receivers: list[ReceiverHealth]) -> list[str]:
+    return [f"Delivery to {r.name} is failing: {r.error}." for r in receivers if r.error]
 
 
 def _total(counter: Counter) -> int:

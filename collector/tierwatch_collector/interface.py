@@ -4,7 +4,16 @@ The server's wiring passes in the objects. import-linter refuses any other impor
 the collector can change without a look at the rules.
 """
 
-from tierwatch_collector.api.callers import Decider, needs
+from tierwatch_collector.api.callers import (
+    DECIDES,
+    READS,
+    Decider,
+    Reader,
+    ScopedDatabaseNow,
+    TeamDecider,
+    needs,
+    scoped_database,
+)
 from tierwatch_collector.approvals import tool_definitions
 from tierwatch_collector.approvals.drafting import THIS_CALL_ONLY, expiry_time
 from tierwatch_collector.approvals.store import ApprovalStore
@@ -13,6 +22,7 @@ from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.audit.retention import Horizon, Retention, horizon
 from tierwatch_collector.auth.access import Permission
 from tierwatch_collector.auth.caller import Caller
+from tierwatch_collector.auth.scope import Scope
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.calls.trust_domains import run_domains
 from tierwatch_collector.ingest.policy_source import PolicySource
@@ -25,6 +35,7 @@ from tierwatch_collector.policy.backtest.reclassify import (
 )
 from tierwatch_collector.policy.backtest.report import backtest
 from tierwatch_collector.recovery.damage_watch import DamageWatch
+from tierwatch_collector.store.arrivals import last_arrival
 from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.cursors import Cursors
 from tierwatch_collector.store.database import Database, StoreUnavailable
@@ -36,13 +47,14 @@ from tierwatch_collector.store.filters import (
     Text,
     Time,
 )
+from tierwatch_collector.store.patterns import as_re2
 from tierwatch_collector.store.runs import chunks, in_runs
 
 # fmt: off
 __all__ = [  # noqa: RUF022
     # Reading calls.
     "CallFeed", "Cursors", "Database", "StoreUnavailable", "chunks", "in_runs", "run_domains",
-    "spending",
+    "spending", "as_re2", "last_arrival",
     # The ledger and what it records.
     "Entry", "Ledger", "ApprovalStore", "THIS_CALL_ONLY", "expiry_time", "tool_definitions",
     # Who decides on an approval.
@@ -55,4 +67,6 @@ __all__ = [  # noqa: RUF022
     # Writing routes.
     "Decider", "Permission", "needs", "ActivityFilter", "Filter", "MemoryQuery", "Paging", "Text",
     "Time",
+    # What a caller may see and decide.
+    "Scope", "Reader", "TeamDecider", "ScopedDatabaseNow", "scoped_database", "READS", "DECIDES",
 ]

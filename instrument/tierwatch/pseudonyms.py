@@ -32,5 +32,9 @@ def same_name(one: str, other: str) -> bool:
 
 def same_person(one: str, other: str) -> bool:
     """Like `same_name`, but letter case is ignored."""
-    length = len(_PREFIX) + _CASELESS_DIGITS
-    return pseudonym(one)[:length] == pseudonym(other)[:length]
+    return person_prefix(one) == person_prefix(other)
+
+
+def person_prefix(name: str) -> str:
+    """How the name's pseudonym begins, in whichever letter case the name was written."""
+    return pseudonym(name)[: len(_PREFIX) + _CASELESS_DIGITS]

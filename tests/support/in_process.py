@@ -103,6 +103,10 @@ class InProcessServer(Server):
         cleanup.callback(handler.close)
         cleanup.callback(logging.getLogger().removeHandler, handler)
 
+    @property
+    def app(self):
+        return self._parts.app
+
     def _require_running(self):
         assert not self._served.done(), self._served.exception()
 

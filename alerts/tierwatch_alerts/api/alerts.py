@@ -7,10 +7,11 @@ from fastapi import APIRouter, Query
 from tierwatch.api.alerts import Alert, AlertCounts, AlertHistory, AlertState, Severity
 from tierwatch.api.base import Page
 from tierwatch_alerts.engine.engine import Engine
+from tierwatch_alerts.engine.store import AlertReader
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.outbox import Outbox
 from tierwatch_collector.common.clock import microseconds
-from tierwatch_collector.interface import Filter, Paging, Permission, Text, Time, needs
+from tierwatch_collector.interface import Filter, Paging, ScopedDatabaseNow, Text, Time
 
 
 class AlertFilter(Filter):
@@ -36,11 +37,10 @@ class AlertQuery(AlertFilter, Paging):
 
 
 def alert_routes(engine: Engine, outbox: Outbox, addresses: Addresses) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["Alerts"], dependencies=[needs(Permission.READ)])
-    store = engine.store
+    router = APIRouter(prefix="/api/v1", tags=["Alerts"])
 
     @router.get("/alerts")
-    def alerts(query: Annotated[AlertQuery, Query()]) -> Page[Alert]:
+    def alerts(query: Annotated[AlertQuery, Query()], database: ScopedDatabaseNow) -> Page[Alert]:
         """The most recently opened first."""
         engine.evaluate_now()
         condition, parameters = query.sql()
@@ -49,7 +49,7 @@ def alert_routes(engine: Engine, outbox: Outbox, addresses: Addresses) -> APIRou
             condition += (
                 " AND (opened_at, id) < (fromUnixTimestamp64Micro({at:Int64}), {id:String})"
             )
-        found = store.select(
+        found = AlertReader(database).select(
             f"{condition} ORDER BY opened_at DESC, id DESC LIMIT {query.limit + 1}", **parameters
         )
         page = Page[Alert](items=list(map(addresses.linked, found[: query.limit])))
@@ -59,10 +59,12 @@ def alert_routes(engine: Engine, outbox: Outbox, addresses: Addresses) -> APIRou
         return page
 
     @router.get("/alerts/counts")
-    def alert_counts(query: Annotated[AlertFilter, Query()]) -> AlertCounts:
+    def alert_counts(
+        query: Annotated[AlertFilter, Query()], database: ScopedDatabaseNow
+    ) -> AlertCounts:
         engine.evaluate_now()
         condition, parameters = query.sql()
-        items = store.count(condition, **parameters)
+        items = AlertReader(database).count(condition, **parameters)
         still_open = [item for item in items if item.state is AlertState.OPEN]
         return AlertCounts(
             by_state={s: sum(i.count for i in items if i.state is s) for s in AlertState},
@@ -73,14 +75,13 @@ def alert_routes(engine: Engine, outbox: Outbox, addresses: Addresses) -> APIRou
         )
 
     @router.get("/alerts/{alert_id}")
-    def alert(alert_id: Text) -> Alert:
-        return addresses.linked(store.get(alert_id))
+    def alert(alert_id: Text, database: ScopedDatabaseNow) -> Alert:
+        return addresses.linked(AlertReader(database).get(alert_id))
 
     @router.get("/alerts/{alert_id}/history")
-    def alert_history(alert_id: Text) -> AlertHistory:
+    def alert_history(alert_id: Text, database: ScopedDatabaseNow) -> AlertHistory:
         """What people and the server did about the alert, and which receivers were notified."""
-        return AlertHistory(
-            actions=store.history(store.get(alert_id)), deliveries=list(outbox.about([alert_id]))
-        )
+        actions = engine.store.history(AlertReader(database).get(alert_id))
+        return AlertHistory(actions=actions, deliveries=list(outbox.about([alert_id])))
 
     return router

@@ -4,23 +4,25 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 
 from tierwatch.api.alerts import Acknowledgement, Alert, Resolution, Silence, SilenceRequest
 from tierwatch.api.base import Page
-from tierwatch_alerts.engine.store import AlertStore
+from tierwatch_alerts.engine.store import AlertReader, AlertStore
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_collector.common.clock import now
-from tierwatch_collector.common.errors import Invalid
+from tierwatch_collector.common.errors import Invalid, NotFound
 from tierwatch_collector.interface import (
+    DECIDES,
     THIS_CALL_ONLY,
-    Decider,
+    Database,
     MemoryQuery,
-    Permission,
     PolicySource,
+    Reader,
+    TeamDecider,
     Text,
     expiry_time,
-    needs,
+    scoped_database,
 )
 
 LONGEST_SILENCE = timedelta(days=30)
@@ -30,6 +32,19 @@ class SilenceQuery(MemoryQuery):
     state: Literal["active", "expired", "ended"] | None = None
 
 
+def _alerts_decider(
+    alert_id: Text,
+    scope: TeamDecider,
+    database: Annotated[Database, scoped_database(DECIDES, waits=False)],
+) -> str:
+    scope.require_decider(AlertReader(database).get(alert_id).agent)
+    return scope.caller.name
+
+
+# The name of a caller who may act on the alert in the path.
+Actor = Annotated[str, Depends(_alerts_decider)]
+
+
 def life_cycle_routes(store: AlertStore, policies: PolicySource, addresses: Addresses) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Alerts"])
 
@@ -37,30 +52,34 @@ def life_cycle_routes(store: AlertStore, policies: PolicySource, addresses: Addr
         return policies.current.redaction.text(text)
 
     @router.post("/alerts/{alert_id}/acknowledge")
-    def acknowledge(alert_id: Text, caller: Decider, body: Acknowledgement | None = None) -> Alert:
+    def acknowledge(alert_id: Text, actor: Actor, body: Acknowledgement | None = None) -> Alert:
         note = redacted(body.note if body else "")
-        return addresses.linked(store.acknowledge(alert_id, caller.name, note))
+        return addresses.linked(store.acknowledge(alert_id, actor, note))
 
     @router.post("/alerts/{alert_id}/silence")
-    def silence(alert_id: Text, caller: Decider, body: SilenceRequest) -> Alert:
+    def silence(alert_id: Text, actor: Actor, body: SilenceRequest) -> Alert:
         """Also covers similar alerts in other runs. The silence's `scope` describes them."""
         until = _silence_end(body.expiry.strip())
-        return addresses.linked(store.silence(alert_id, caller.name, redacted(body.reason), until))
+        return addresses.linked(store.silence(alert_id, actor, redacted(body.reason), until))
 
     @router.post("/alerts/{alert_id}/resolve")
-    def resolve(alert_id: Text, caller: Decider, body: Resolution) -> Alert:
-        resolved = store.resolve(alert_id, caller.name, body.disposition, redacted(body.note))
+    def resolve(alert_id: Text, actor: Actor, body: Resolution) -> Alert:
+        resolved = store.resolve(alert_id, actor, body.disposition, redacted(body.note))
         return addresses.linked(resolved)
 
-    @router.get("/silences", dependencies=[needs(Permission.READ)])
-    def silences(query: Annotated[SilenceQuery, Query()]) -> Page[Silence]:
+    @router.get("/silences")
+    def silences(query: Annotated[SilenceQuery, Query()], scope: Reader) -> Page[Silence]:
         """The newest first."""
-        return query.page(store.silences.newest_first(), "id")
+        visible = (each for each in store.silences.newest_first() if scope.sees(each.agent))
+        return query.page(visible, "id")
 
     @router.post("/silences/{silence_id}/end")
-    def end_silence(silence_id: Text, caller: Decider) -> Silence:
+    def end_silence(silence_id: Text, scope: TeamDecider) -> Silence:
         """Ends a silence early, which reopens the alerts that it covered."""
-        return store.end_silence(silence_id, caller.name)
+        if not scope.sees(agent := store.silences.get(silence_id).agent):
+            raise NotFound("there is no silence with that id")
+        scope.require_decider(agent)
+        return store.end_silence(silence_id, scope.caller.name)
 
     return router
 

@@ -13,21 +13,21 @@ from tierwatch_alerts.runbooks import runbook_markdown, runbook_name, runbook_pa
 from tierwatch_collector.common.clock import EPOCH, now
 from tierwatch_collector.common.errors import Invalid, NotFound
 from tierwatch_collector.interface import (
+    READS,
     ActivityFilter,
-    Database,
-    Permission,
     PolicySource,
+    ScopedDatabaseNow,
     Text,
-    needs,
 )
 
 _TRIAL_DAYS, _LONGEST_TRIAL_DAYS = 30, 366
 _TRIAL_ITEMS = 100
 
 
-def rule_routes(engine: Engine, database: Database, policies: PolicySource) -> APIRouter:
+def rule_routes(engine: Engine, policies: PolicySource) -> APIRouter:
     router = APIRouter(tags=["Alerts"])
-    reader = [needs(Permission.READ)]
+    # Rules' progress and runbooks hold nothing about any team.
+    reader = [READS]
 
     @router.get("/api/v1/rules", dependencies=reader)
     def rules(hurry: bool = False) -> RuleProgress:
@@ -35,8 +35,8 @@ def rule_routes(engine: Engine, database: Database, policies: PolicySource) -> A
         behind = engine.rules_behind(skip_intervals=hurry)
         return RuleProgress(rules=sorted({rule.id for rule in engine.rules}), behind=behind)
 
-    @router.post("/api/v1/rules/try", dependencies=reader)
-    def try_rule(trial: RuleTrial) -> TrialResult:
+    @router.post("/api/v1/rules/try")
+    def try_rule(trial: RuleTrial, database: ScopedDatabaseNow) -> TrialResult:
         """The alerts that a rule would have opened. Nothing is stored, and nobody is notified."""
         given = ActivityFilter(since=trial.since, until=trial.until)
         until = given.until or now()

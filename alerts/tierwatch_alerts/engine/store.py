@@ -22,16 +22,11 @@ _Change = tuple[StoredAlert | None, StoredAlert]
 _UNRESOLVED = (AlertState.OPEN, AlertState.ACKNOWLEDGED, AlertState.SILENCED)
 
 
-class AlertStore:
-    def __init__(self, database: Database, ledger: Ledger) -> None:
+class AlertReader:
+    """Reads the alerts that one handle of the database shows, such as a caller's."""
+
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._ledger = ledger
-        # The lock is held from reading an alert until writing it back.
-        self._lock = threading.Lock()
-        # After a failed write, the ledger, the alerts table and this object may disagree.
-        self._needs_recovery = False
-        self._silences_followed: set[str] | None = None
-        self._recover()
 
     def select(self, condition: str, **parameters: Any) -> list[StoredAlert]:
         """`condition` may end in ORDER BY and LIMIT."""
@@ -53,6 +48,18 @@ class AlertStore:
             **parameters,
         )
         return list(map(AlertCount.model_validate, rows))
+
+
+class AlertStore(AlertReader):
+    def __init__(self, database: Database, ledger: Ledger) -> None:
+        super().__init__(database)
+        self._ledger = ledger
+        # The lock is held from reading an alert until writing it back.
+        self._lock = threading.Lock()
+        # After a failed write, the ledger, the alerts table and this object may disagree.
+        self._needs_recovery = False
+        self._silences_followed: set[str] | None = None
+        self._recover()
 
     def history(self, alert: StoredAlert) -> list[AlertAction]:
         opened = AlertAction(time=alert.opened_at, action="opened", actor=actions.SERVER)

@@ -31,7 +31,14 @@ from tierwatch_alerts.notify.slack.connection import SlackConnection
 from tierwatch_collector.common.clock import EPOCH, microseconds, monotonic, now
 from tierwatch_collector.common.errors import NotFound
 from tierwatch_collector.common.loops import Loops
-from tierwatch_collector.interface import ApprovalStore, Caller, Cursors, Database, PolicySource
+from tierwatch_collector.interface import (
+    ApprovalStore,
+    Caller,
+    Cursors,
+    Database,
+    PolicySource,
+    Scope,
+)
 
 # The loop can run this often because it makes no query while nothing has changed.
 _EVERY = 0.1
@@ -83,17 +90,18 @@ class Dispatcher:
             for name, receiver in self._alerting.receivers.items()
         ]
 
-    def send_test(self, name: str, actor: str) -> str:
+    def send_test(self, name: str, scope: Scope) -> str:
         """Returns the error, or '' if the receiver accepted the test notification."""
-        if (receiver := self._alerting.receivers.get(name)) is None:
-            known = ", ".join(self._alerting.receivers) or "none"
-            raise NotFound(f"the policy has no such receiver (it has: {known})")
+        own = {n: each for n, each in self._alerting.receivers.items() if scope.owns(each.team)}
+        if (receiver := own.get(name)) is None:
+            whose = "the policy has" if scope.sees_all else "your teams have"
+            raise NotFound(f"{whose} no such receiver (there is: {', '.join(own) or 'none'})")
         alert = Alert(
             id=f"test_{secrets.token_hex(10)}",
             rule="test",
             severity=Severity.WARNING,
             state=AlertState.OPEN,
-            summary=f"{actor} is checking that tierwatch can reach {name}",
+            summary=f"{scope.caller.name} is checking that tierwatch can reach {name}",
             reason="nothing happened, and there is nothing to do",
             first_seen=now(),
             last_seen=now(),

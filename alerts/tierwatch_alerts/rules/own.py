@@ -15,7 +15,7 @@ from tierwatch.policy.alerting import AlertRule, CallCondition
 from tierwatch_alerts.engine.context import IS_NEW, EvalContext
 from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, RuleResult
 from tierwatch_collector.common.clock import EPOCH, day_of
-from tierwatch_collector.interface import Database, spending
+from tierwatch_collector.interface import Database, as_re2
 
 # These rules have their own thread, so that a slow one does not delay the budget alerts.
 GROUP = replace(TOTALS, name="own")
@@ -115,7 +115,7 @@ def _as_sql(filter: CallCondition) -> tuple[str, dict[str, str]]:
     given = {name: value for name, value in filter if value is not None}
     tests = (_TESTS.get(name) or f"match({_COLUMNS[name]}, {{{name}:String}})" for name in given)
     values = {
-        name: str(value) if name in _TESTS else spending.as_re2(value.spellings)
+        name: str(value) if name in _TESTS else as_re2(value.spellings)
         for name, value in given.items()
     }
     return " AND ".join(tests) or "true", values

@@ -21,7 +21,7 @@ _WORDING = {
     Change.ADDED: ("added", "its earlier listings did not have this"),
     Change.CHANGED: ("changed the definition of", "approvals for the old definition are void"),
 }
-# In a rolling deployment two versions of a server alternate. Each change alerts once a day.
+# In a rolling deployment two versions of a server alternate. Each change alerts a team once a day.
 _LISTINGS = """
     SELECT server_id, listing_id, change, min(actor) AS agent,
            min(time) AS first, max(time) AS last, arraySort(groupUniqArray(subject)) AS tools
@@ -32,7 +32,8 @@ _LISTINGS = """
         FROM ledger WHERE kind = {kind:String} AND time > {read_from:DateTime64(6)}
         ORDER BY position
         LIMIT 1 BY subject, JSONExtractString(body, 'previous_digest'),
-                   JSONExtractString(body, 'digest'), toDate(time, 'UTC')
+                   JSONExtractString(body, 'digest'), JSONExtractString(body, 'teams'),
+                   toDate(time, 'UTC')
     )
     GROUP BY ALL HAVING first > {watched:DateTime64(6)}
 """

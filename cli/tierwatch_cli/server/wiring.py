@@ -45,6 +45,8 @@ from tierwatch_collector.approvals.whole_arguments import PrivateFiles
 from tierwatch_collector.audit.export import TrailExport
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.auth.access import Access
+from tierwatch_collector.auth.caller import Caller
+from tierwatch_collector.auth.scope import Scope
 from tierwatch_collector.auth.token_file import TokenFile
 from tierwatch_collector.auth.token_uses import TokenUses
 from tierwatch_collector.auth.tokens import Tokens
@@ -89,6 +91,9 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     loops.start("tokens", tokens.synchronise if settings.controls else tokens.reload, every=1)
     loops.start("token uses", token_uses.save, every=60)
 
+    def scope_of(caller: Caller) -> Scope:
+        return Scope(caller, policies.current.policy.teams)
+
     registry = CollectorRegistry()
     registry.register(REGISTRY)
     routers: list[APIRouter] = []
@@ -122,7 +127,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
         cleanup.callback(ingester.close)
         routers.insert(0, otlp_routes(ingester, access, settings.max_body_mib))
     return Parts(
-        create_app(database, access, feed, routers, registry, settings.max_body_mib),
+        create_app(database, access, scope_of, feed, routers, registry, settings.max_body_mib),
         access,
         loops,
         ingester,
@@ -136,17 +141,15 @@ def _collector_routes(
     database, policies, ledger = control.database, control.policies, control.ledger
     return [
         gate_routes(control.gate, policies),
-        call_routes(database, policies),
-        activity_routes(database, policies, control.definitions),
-        run_routes(database),
-        budget_routes(database, policies),
+        call_routes(policies),
+        activity_routes(policies, control.definitions),
+        run_routes(),
+        budget_routes(policies),
         approval_routes(control.approvals, control.definitions, policies),
         definition_routes(control.definitions, policies),
-        status_routes(
-            database, policies, control.damage, tokens.file, settings.data, demo=settings.demo
-        ),
+        status_routes(policies, control.damage, tokens.file, settings.data, demo=settings.demo),
         token_routes(tokens, token_uses),
-        policy_routes(database, ledger, policies),
+        policy_routes(ledger, policies),
         trail_routes(TrailExport(database, ledger, control.audit_writer, control.call_builder)),
     ]
 
@@ -179,7 +182,7 @@ def _alert_routes(
     return [
         alert_routes(engine, dispatcher.outbox, addresses),
         life_cycle_routes(engine.store, policies, addresses),
-        rule_routes(engine, database, policies),
+        rule_routes(engine, policies),
         health_routes(watchdog, dispatcher),
         review_routes(reviews, decisions, policies, control.call_builder, run_backtest, addresses),
     ]

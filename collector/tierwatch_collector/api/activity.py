@@ -10,7 +10,7 @@ from tierwatch.api.definitions import Definition, DefinitionChange
 from tierwatch.classifier import Classifier
 from tierwatch.conventions.arguments import parse_json
 from tierwatch.vocabulary import Basis, Tier
-from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.api.callers import Reader, ScopedDatabase
 from tierwatch_collector.api.calls import UNAPPROVED, CallFilter
 from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.budgets import spending
@@ -51,13 +51,11 @@ class RankingQuery(ActivityFilter, Paging):
         return Page(items=[*map(model.model_validate, rows[: self.limit])], next_cursor=following)
 
 
-def activity_routes(
-    database: Database, policies: PolicySource, definitions: DefinitionStore
-) -> APIRouter:
-    router = reading_router("Calls")
+def activity_routes(policies: PolicySource, definitions: DefinitionStore) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["Calls"])
 
     @router.get("/tier-mix")
-    def tier_mix(query: Annotated[MixQuery, Query()]) -> TierMix:
+    def tier_mix(query: Annotated[MixQuery, Query()], database: ScopedDatabase) -> TierMix:
         condition, parameters = query.sql()
         start = f"dateTrunc('{query.step}', time, {{zone:String}})"
         buckets = database.rows(
@@ -71,7 +69,9 @@ def activity_routes(
         return TierMix.model_validate({"buckets": buckets[::-1]})
 
     @router.get("/agents")
-    def agents(query: Annotated[RankingQuery, Query()]) -> Page[AgentActivity]:
+    def agents(
+        query: Annotated[RankingQuery, Query()], database: ScopedDatabase
+    ) -> Page[AgentActivity]:
         """The agents that called a tool, the busiest first."""
         condition, parameters = query.sql()
         cost = spending.cost(policies.current.policy.prices)
@@ -92,7 +92,9 @@ def activity_routes(
         return query.page(AgentActivity, [row | {"cost": row["dollars"]} for row in rows])
 
     @router.get("/tools")
-    def tools(query: Annotated[RankingQuery, Query()]) -> Page[ToolActivity]:
+    def tools(
+        query: Annotated[RankingQuery, Query()], database: ScopedDatabase
+    ) -> Page[ToolActivity]:
         """The tools that were called, the busiest first."""
         condition, parameters = query.sql()
         rows = database.rows(
@@ -105,14 +107,17 @@ def activity_routes(
         return query.page(ToolActivity, rows)
 
     @router.get("/tools/unclassified")
-    def unclassified(query: Annotated[RankingQuery, Query()]) -> Page[UnclassifiedTool]:
+    def unclassified(
+        query: Annotated[RankingQuery, Query()], scope: Reader, database: ScopedDatabase
+    ) -> Page[UnclassifiedTool]:
         """The review queue, the busiest first. A tool leaves once a rule covers its latest call.
 
         A new or changed MCP definition waits here too, until its alert is resolved.
         """
         classifier = policies.current.call_classifier.classifier
         called = _called_unclassified(database, classifier, query)
-        waiting = _with_listed(called, definitions.unreviewed(database), classifier, query)
+        unreviewed = definitions.unreviewed(database, scope)
+        waiting = _with_listed(called, unreviewed, classifier, query)
         return query.page(UnclassifiedTool, waiting[query.offset() :])
 
     return router

@@ -1,7 +1,7 @@
 """The HTTP application, with the routes that every role has."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -13,6 +13,8 @@ from tierwatch_collector.api.callers import needs
 from tierwatch_collector.api.guards import checked_json, limited_bodies, only_local_names
 from tierwatch_collector.api.replies import error_reply, refusal
 from tierwatch_collector.auth.access import Access, Permission
+from tierwatch_collector.auth.caller import Caller
+from tierwatch_collector.auth.scope import Scope
 from tierwatch_collector.common.errors import Invalid, Refused, Unavailable
 from tierwatch_collector.store.call_feed import CallFeed
 from tierwatch_collector.store.database import Database, StoreUnavailable
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 def create_app(
     database: Database,
     access: Access,
+    scope_of: Callable[[Caller], Scope],
     feed: CallFeed | None,
     routers: Iterable[APIRouter],
     registry: CollectorRegistry,
@@ -38,7 +41,8 @@ def create_app(
         # With OTEL_* set for the agents on this host, each export would cause another.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.access, app.state.feed = access, feed
+    app.state.access, app.state.scope_of = access, scope_of
+    app.state.database, app.state.feed = database, feed
     # The last to be added is the first to see a request.
     app.add_middleware(checked_json, access)
     app.add_middleware(limited_bodies, max_body_mib)

@@ -11,17 +11,19 @@ from tierwatch.api.approvals import Approval, ApprovalRequest, ApprovalState, Co
 from tierwatch.api.base import Page
 from tierwatch.digests import canonical_json
 from tierwatch_collector.api.callers import (
-    Decider,
+    READS,
     Follower,
+    Reader,
     Requester,
-    reads_calls,
+    TeamDecider,
+    scoped_database,
 )
 from tierwatch_collector.approvals.drafting import draft
 from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.approvals.whole_arguments import MAX_BYTES, whole_arguments
 from tierwatch_collector.auth.caller import Caller, Role
-from tierwatch_collector.common.errors import Forbidden, Invalid, NotFound
+from tierwatch_collector.common.errors import Forbidden, Invalid
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.store.filters import MemoryQuery, Text
 
@@ -44,11 +46,10 @@ def approval_routes(
     router = APIRouter(prefix="/api/v1/approvals", tags=["Approvals"])
 
     @router.post("")
-    def request_approval(request: ApprovalRequest, caller: Requester) -> Approval:
-        if caller.agent not in ("", request.agent):
-            raise Forbidden(f"the token of {caller.agent} cannot speak for another agent")
+    def request_approval(request: ApprovalRequest, scope: Requester) -> Approval:
+        scope.require_speaker(request.agent)
+        compiled, caller = policies.current, scope.caller
         request = request.model_copy(update=caller.bindings)
-        compiled = policies.current
         whole = whole_arguments(request, compiled)
         requested_by = caller.name or compiled.redaction.label(request.agent)
         approval = draft(request, requested_by, compiled, definitions.digest_for)
@@ -58,52 +59,47 @@ def approval_routes(
             )
         return approvals.file(approval, whole)
 
-    @router.get("")
-    def list_approvals(
-        query: Annotated[ApprovalQuery, Query()], caller: Annotated[Caller, reads_calls()]
-    ) -> Page[Approval]:
+    @router.get("", dependencies=[scoped_database(READS)])
+    def list_approvals(query: Annotated[ApprovalQuery, Query()], scope: Reader) -> Page[Approval]:
         """Lists the newest first. An approver gets the whole arguments of a waiting request."""
-        page = query.page(approvals.newest_first(), "approval_id")
-        if query.redacted or not _may_decide(caller):
+        visible = (each for each in approvals.newest_first() if scope.sees(each.agent, each.user))
+        page = query.page(visible, "approval_id")
+        if query.redacted:
             return page
         items, length = list[Approval](), 0
         for listed in page.items:
             if length > _PAGE_CHARACTERS:
                 return Page(items=items, next_cursor=listed.approval_id)
-            items.append(approvals.in_full(listed.approval_id))
+            is_decider = scope.may_decide(listed.agent)
+            items.append(approvals.in_full(listed.approval_id) if is_decider else listed)
             length += len(canonical_json(items[-1].arguments))
         return Page(items=items, next_cursor=page.next_cursor)
 
     @router.get("/{approval_id}")
     async def approval(
-        approval_id: str, caller: Follower, wait: Annotated[float, Query(ge=0)] = 0
+        approval_id: str, scope: Follower, wait: Annotated[float, Query(ge=0)] = 0
     ) -> Approval:
         """With `wait`, a pending request is given that many seconds, up to 60, to be answered."""
-        if caller.agent not in ("", approvals.get(approval_id).agent):
-            raise NotFound("there is no approval with that id")
+        agent = approvals.visible(approval_id, scope).agent
         deadline = time.monotonic() + min(wait, MAX_WAIT_SECONDS)
         while approvals.get(approval_id).state == "pending" and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
-        if _may_decide(caller):
+        if scope.may_decide(agent):
             return await asyncio.to_thread(approvals.in_full, approval_id)
         return approvals.get(approval_id)
 
     @router.post("/{approval_id}/approve")
-    def approve(approval_id: str, caller: Decider, consent: Consent | None = None) -> Approval:
+    def approve(approval_id: str, scope: TeamDecider, consent: Consent | None = None) -> Approval:
         consent = consent or Consent()
-        _check_relay(caller, consent.decided_by)
-        return approvals.approve(approval_id, consent, caller, policies.current)
+        _check_relay(scope.caller, consent.decided_by)
+        return approvals.approve(approval_id, consent, scope.caller, policies.current)
 
     @router.post("/{approval_id}/reject")
-    def reject(approval_id: str, caller: Decider, rejection: Rejection) -> Approval:
-        _check_relay(caller, rejection.decided_by)
-        return approvals.reject(approval_id, rejection, caller.name, policies.current)
+    def reject(approval_id: str, scope: TeamDecider, rejection: Rejection) -> Approval:
+        _check_relay(scope.caller, rejection.decided_by)
+        return approvals.reject(approval_id, rejection, scope.caller, policies.current)
 
     return router
-
-
-def _may_decide(caller: Caller) -> bool:
-    return caller.role in (Role.APPROVER, Role.ADMIN)
 
 
 def _check_relay(caller: Caller, decided_by: str) -> None:

@@ -9,7 +9,7 @@ from fastapi import APIRouter
 from tierwatch.api.budgets import Budgets, BudgetUse, Level, Spender
 from tierwatch.durations import format_duration
 from tierwatch.policy.model import Budget, Policy
-from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.api.callers import ScopedDatabase
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, now
 from tierwatch_collector.ingest.policy_source import PolicySource
@@ -26,11 +26,11 @@ _RECENT = timedelta(days=1)
 _RECENT_RUNS = "(SELECT agent_run_id FROM runs WHERE last_seen > {recently:DateTime64(6)})"
 
 
-def budget_routes(database: Database, policies: PolicySource) -> APIRouter:
-    router = reading_router("Budgets")
+def budget_routes(policies: PolicySource) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["Budgets"])
 
     @router.get("/budgets")
-    def budgets() -> Budgets:
+    def budgets(database: ScopedDatabase) -> Budgets:
         """Each budget of the policy, in its present window."""
         policy = policies.current.policy
         return Budgets(items=[_use(database, budget, policy) for budget in policy.budgets])

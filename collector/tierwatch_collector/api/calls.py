@@ -11,7 +11,7 @@ from tierwatch.conventions.arguments import parse_json
 from tierwatch.decision.checks.refusal import Code
 from tierwatch.policy.model import Policy
 from tierwatch.vocabulary import Basis, Decision, Outcome, Tier, Verdict
-from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.api.callers import ScopedDatabase
 from tierwatch_collector.budgets import spending
 from tierwatch_collector.common.clock import microseconds, now
 from tierwatch_collector.ingest.policy_source import PolicySource
@@ -56,15 +56,15 @@ class CallQuery(CallFilter, Paging):
     conditions: ClassVar[dict[str, str]] = CallFilter.conditions | {"order": "true"}
 
 
-def call_routes(database: Database, policies: PolicySource) -> APIRouter:
-    router = reading_router("Calls")
+def call_routes(policies: PolicySource) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["Calls"])
 
     @router.get("/calls")
-    def calls(query: Annotated[CallQuery, Query()]) -> Page[RecordedCall]:
+    def calls(query: Annotated[CallQuery, Query()], database: ScopedDatabase) -> Page[RecordedCall]:
         return page_of([*map(as_call, rows_in_order(database, "calls", query))], query.limit)
 
     @router.get("/summary")
-    def summary(scope: Annotated[ActivityFilter, Query()]) -> Summary:
+    def summary(scope: Annotated[ActivityFilter, Query()], database: ScopedDatabase) -> Summary:
         return summarise(database, scope, policies.current.policy)
 
     return router

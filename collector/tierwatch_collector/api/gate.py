@@ -12,6 +12,7 @@ from tierwatch_collector.api.callers import Follower, Reporter
 from tierwatch_collector.common.clock import CLOCK
 from tierwatch_collector.gate.gate import Gate
 from tierwatch_collector.ingest.policy_source import PolicySource
+from tierwatch_collector.policy.excerpt import excerpt
 
 _THREADS = 64
 
@@ -22,24 +23,27 @@ def gate_routes(gate: Gate, policies: PolicySource) -> APIRouter:
     threads = ThreadPoolExecutor(_THREADS, "gate", initializer=CLOCK.set, initargs=(CLOCK.get(),))
 
     @router.post("/gate/check")
-    async def check(request: GateRequest, caller: Reporter) -> GateAnswer:
+    async def check(request: GateRequest, scope: Reporter) -> GateAnswer:
+        caller = scope.caller
+        scope.require_speaker(caller.agent or request.agent)
         request = replace(request, **caller.bindings)
         return await wrap_future(threads.submit(gate.check, request, caller.agent))
 
     @router.post("/gate/finish")
-    async def finish(report: GateOutcome, caller: Reporter) -> dict[str, str]:
-        await wrap_future(threads.submit(gate.finish, report, caller.agent))
+    async def finish(report: GateOutcome, scope: Reporter) -> dict[str, str]:
+        await wrap_future(threads.submit(gate.finish, report, scope.caller.agent))
         return {}
 
     @router.get("/policy")
-    async def policy(caller: Follower) -> ActivePolicy:
+    async def policy(scope: Follower) -> ActivePolicy:
+        """An agent's token, or a team's member, gets only the part that concerns them."""
         compiled = policies.current
         return ActivePolicy(
             version=compiled.version,
-            policy=compiled.policy,
-            error=policies.error,
-            agent=caller.agent,
-            **caller.bindings,
+            policy=excerpt(compiled.policy, scope),
+            error=policies.error_for(scope),
+            agent=scope.caller.agent,
+            **scope.caller.bindings,
         )
 
     return router

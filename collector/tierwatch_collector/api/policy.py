@@ -7,26 +7,29 @@ from fastapi import APIRouter, Query
 from tierwatch.api.backtest import Backtest
 from tierwatch.api.suggestions import Suggestions
 from tierwatch.policy.model import Policy
-from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.api.callers import ScopedDatabase
 from tierwatch_collector.audit.ledger import Ledger
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.policy.backtest.report import backtest
 from tierwatch_collector.policy.suggest.budgets import suggest_budgets
 from tierwatch_collector.policy.suggest.tools import MOST_TOOLS, suggest_tools, used_tools
-from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter
 
 
-def policy_routes(database: Database, ledger: Ledger, policies: PolicySource) -> APIRouter:
-    router = reading_router("Policy")
+def policy_routes(ledger: Ledger, policies: PolicySource) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["Policy"])
 
     @router.post("/policy/backtest")
-    def try_policy(policy: Policy, scope: Annotated[ActivityFilter, Query()]) -> Backtest:
+    def try_policy(
+        policy: Policy, scope: Annotated[ActivityFilter, Query()], database: ScopedDatabase
+    ) -> Backtest:
         """What this policy would have changed. Nothing is stored, and nothing comes into force."""
         return backtest(database, ledger, policies, policy, scope)
 
     @router.get("/policy/suggestions")
-    def suggestions(scope: Annotated[ActivityFilter, Query()]) -> Suggestions:
+    def suggestions(
+        scope: Annotated[ActivityFilter, Query()], database: ScopedDatabase
+    ) -> Suggestions:
         """Tiers and budgets that the policy in force lacks, each with its evidence."""
         compiled = policies.current
         tools = used_tools(database, scope)

@@ -10,13 +10,13 @@ from tierwatch.api.base import Page
 from tierwatch.api.calls import RecordedCall
 from tierwatch.api.runs import CallCount, RecordedRun, RunSearch
 from tierwatch.pseudonyms import spellings
-from tierwatch_collector.api.callers import reading_router
+from tierwatch_collector.api.callers import ScopedDatabase
 from tierwatch_collector.api.calls import CallQuery, as_call, page_of, rows_in_order
-from tierwatch_collector.budgets.spending import as_re2
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH
 from tierwatch_collector.common.errors import NotFound
 from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import ActivityFilter, Paging, Text
+from tierwatch_collector.store.patterns import as_re2
 from tierwatch_collector.store.runs import chunks, in_runs
 
 _PAGE_SIZE = 500
@@ -35,17 +35,22 @@ _RUN = f"""
                   WHERE agent_run_id IN {{runs:Array(String)}}
     )
 """
+# The index of runs is the same for every caller, and a page's cursor is one of its ids.
+_IS_VISIBLE = """agent_run_id IN (
+    SELECT agent_run_id FROM calls UNION ALL SELECT agent_run_id FROM usage
+    UNION ALL SELECT agent_run_id FROM run_events
+)"""
 
 
 class TimelineQuery(Paging):
     agent_run_id: Annotated[Text, Field(min_length=1)]
 
 
-def run_routes(database: Database) -> APIRouter:
-    router = reading_router("Calls")
+def run_routes() -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["Calls"])
 
     @router.get("/timeline")
-    def timeline(query: Annotated[TimelineQuery, Query()]) -> Timeline:
+    def timeline(query: Annotated[TimelineQuery, Query()], database: ScopedDatabase) -> Timeline:
         run = database.row(_RUN, runs=list(spellings(query.agent_run_id)))
         if not run["events"]:
             raise NotFound("there is no run with that id")
@@ -59,7 +64,7 @@ def run_routes(database: Database) -> APIRouter:
 
     @router.post("/runs/search")
     def search_runs(
-        search: RunSearch, scope: Annotated[ActivityFilter, Query()]
+        search: RunSearch, scope: Annotated[ActivityFilter, Query()], database: ScopedDatabase
     ) -> Page[RecordedRun]:
         """Lists runs in the order of their ids. Even an empty page may have another after it."""
         ids = _matching_ids(database, search, scope)
@@ -78,6 +83,7 @@ def _matching_ids(database: Database, search: RunSearch, scope: ActivityFilter) 
         SELECT DISTINCT agent_run_id FROM runs
         WHERE agent_run_id > {{after:String}} AND match(agent_run_id, {{patterns:String}})
           AND last_seen >= {{since:DateTime64(6)}} AND first_seen < {{until:DateTime64(6)}}
+          AND {_IS_VISIBLE if database.is_restricted else "true"}
         ORDER BY agent_run_id LIMIT {_PAGE_SIZE + 1}
         """,
         after=search.cursor or "",

@@ -9,17 +9,26 @@ from fastapi import APIRouter
 from fastapi import Path as InPath
 
 from tierwatch.api.doctor import BlindSpot, BlindSpots, Checkup, Receipt
-from tierwatch.api.status import Status
-from tierwatch_collector.api.callers import Follower, needs, reads_calls
+from tierwatch.api.status import Deciders, Status
+from tierwatch_collector.api.callers import (
+    Follower,
+    Reader,
+    ScopedDatabaseNow,
+    scoped,
+    scoped_database,
+)
 from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.auth.caller import Caller
+from tierwatch_collector.auth.scope import Scope
 from tierwatch_collector.auth.token_file import TokenFile
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.policy_source import PolicySource
 from tierwatch_collector.recovery.damage_watch import DamageWatch
+from tierwatch_collector.store.arrivals import last_arrival
 from tierwatch_collector.store.database import Database
+from tierwatch_collector.store.filters import Text
 from tierwatch_collector.store.runs import in_runs
 
+_READS_OWN = scoped(Permission.READ_OWN)
 _RECENT_RUNS = "(SELECT agent_run_id FROM changes ORDER BY revision DESC LIMIT 500)"
 # Only a tool's latest call counts, so that a blind spot disappears as soon as it is fixed.
 _BLIND_CALLS = f"""
@@ -41,7 +50,6 @@ _SCOPES = f"""
 
 
 def status_routes(
-    database: Database,
     policies: PolicySource,
     damage: DamageWatch,
     token_file: TokenFile,
@@ -53,7 +61,8 @@ def status_routes(
     release = version("tierwatch")
 
     @router.get("/doctor")
-    def checkup(caller: Follower) -> Checkup:
+    def checkup(scope: Follower) -> Checkup:
+        caller = scope.caller
         return Checkup(
             version=release,
             time=now(),
@@ -64,15 +73,21 @@ def status_routes(
             store_problems=damage.problems(),
         )
 
-    @router.get("/doctor/traces/{trace_id}", dependencies=[reads_calls(Permission.FOLLOW)])
-    def receipt(trace_id: Annotated[str, InPath(pattern="^[0-9a-f]{32}$")]) -> Receipt:
+    @router.get("/doctor/traces/{trace_id}")
+    def receipt(
+        trace_id: Annotated[str, InPath(pattern="^[0-9a-f]{32}$")],
+        database: Annotated[Database, scoped_database(scoped(Permission.FOLLOW))],
+    ) -> Receipt:
         """Whether any span of this trace is in the store."""
         return Receipt(stored=bool(database.rows(f"{_SCOPES} LIMIT 1", traces=[trace_id])))
 
     @router.get("/doctor/blind-spots")
-    def blind_spots(caller: Annotated[Caller, reads_calls(Permission.READ_OWN)]) -> BlindSpots:
+    def blind_spots(
+        reader: Annotated[Scope, _READS_OWN],
+        database: Annotated[Database, scoped_database(_READS_OWN)],
+    ) -> BlindSpots:
         """Tools whose recent spans lack arguments. An agent's token sees only its own."""
-        calls = database.rows(_BLIND_CALLS, agent=caller.agent)
+        calls = database.rows(_BLIND_CALLS, agent=reader.caller.agent)
         spans = database.rows(_SCOPES, traces=[call["trace"] for call in calls]) if calls else []
         scopes = {(span["trace"], span["span"]): span["scope"] for span in spans}
         tools = defaultdict(list)
@@ -82,19 +97,24 @@ def status_routes(
         return BlindSpots(items=[BlindSpot(agent=a, scope=s, tools=tools[a, s]) for a, s in tools])
 
     @router.get("/status")
-    def status(caller: Annotated[Caller, needs(Permission.READ)]) -> Status:
-        compiled = policies.current
-        last = database.row("SELECT maxOrNull(received_at) AS received_at FROM spans")
+    def status(scope: Reader, database: ScopedDatabaseNow) -> Status:
+        compiled, caller = policies.current, scope.caller
         return Status(
             version=release,
             time=now(),
             timezone=compiled.policy.timezone,
             policy_version=compiled.version,
-            policy_error=policies.error,
-            last_span_at=last["received_at"],
+            policy_error=policies.error_for(scope),
+            last_span_at=last_arrival(database),
             demo=demo,
             token_name=caller.name,
             token_role=caller.role or "",
+            teams=None if scope.sees_all else list(scope.teams),
         )
+
+    @router.get("/deciders")
+    def deciders(agent: Text, scope: Reader) -> Deciders:
+        """Who answers this agent's requests, and acts on its alerts."""
+        return Deciders(who=scope.who_decides(agent), you=scope.may_decide(agent))
 
     return router

@@ -47,9 +47,9 @@ def draft(
     request: ApprovalRequest,
     requested_by: str,
     compiled: CompiledPolicy,
-    known_definition: Callable[[str, str], str],
+    known_definition: Callable[[str, str, Policy], str],
 ) -> Approval:
-    """`known_definition(agent, tool)` gives the digest of the definition the agent last saw."""
+    """`known_definition(agent, tool, policy)` gives the digest that the agent last saw."""
     own = compiled.call_classifier.for_caller(request.agent, request.environment)
     policy, redaction, arguments = own.policy, compiled.redaction, request.arguments
     tool = canonical_tool_name(request.requested_tool)
@@ -105,7 +105,9 @@ def draft(
         expires_at=expiry_time(request.expiry, requested_at),
     )
     if not approval.definition_digest:
-        approval.definition_digest = known_definition(approval.agent, approval.requested_tool)
+        approval.definition_digest = known_definition(
+            approval.agent, approval.requested_tool, policy
+        )
     approval = approval.model_copy(update=_prefilled(approval, compiled))
     approval.missing = missing_fields(approval, policy)
     return approval

@@ -24,6 +24,7 @@ from tierwatch_collector.approvals.drafting import (
 from tierwatch_collector.approvals.whole_arguments import is_abridged
 from tierwatch_collector.audit.ledger import Entry, Ledger
 from tierwatch_collector.auth.caller import Caller
+from tierwatch_collector.auth.scope import Scope
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Conflict, Forbidden, Invalid, NotFound
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
@@ -34,6 +35,7 @@ REQUESTED, APPROVED, REJECTED, USED, RETURNED, VOIDED = KINDS = tuple(
 )
 # The states in which an approval may yet cover a call.
 LIVE = ("pending", "approved")
+_UNKNOWN = "there is no approval with that id"
 ARGUMENTS_GONE = (
     "this server no longer has the call's whole arguments, so nobody can read what they would "
     "approve"
@@ -59,8 +61,15 @@ class ApprovalStore:
 
     def get(self, approval_id: str) -> Approval:
         if approval_id not in self._by_id:
-            raise NotFound("there is no approval with that id")
+            raise NotFound(_UNKNOWN)
         return _as_of_now(self._by_id[approval_id])
+
+    def visible(self, approval_id: str, scope: Scope) -> Approval:
+        """Like `get`. An approval outside the scope looks the same as one that does not exist."""
+        approval = self.get(approval_id)
+        if not scope.sees(approval.agent, approval.user):
+            raise NotFound(_UNKNOWN)
+        return approval
 
     def in_full(self, approval_id: str) -> Approval:
         """A waiting request with its whole arguments. If they are gone, the request is voided."""
@@ -95,6 +104,7 @@ class ApprovalStore:
 
     def awaiting(self, approval_id: str, caller: Caller, compiled: CompiledPolicy) -> Approval:
         """The request, if it still waits and the caller may answer it."""
+        self._require_decider(approval_id, caller, "", compiled.policy)
         return self._pending(approval_id)
 
     def file(self, approval: Approval, whole_arguments: bytes = b"") -> Approval:
@@ -108,6 +118,7 @@ class ApprovalStore:
     def approve(
         self, approval_id: str, consent: Consent, caller: Caller, compiled: CompiledPolicy
     ) -> Approval:
+        self._require_decider(approval_id, caller, consent.decided_by, compiled.policy)
         with self._lock:
             # This voids a request that nobody can read, so that nobody approves it blind.
             self.in_full(approval_id)
@@ -136,13 +147,14 @@ class ApprovalStore:
             return self._decide(APPROVED, approval_id, caller.name, approver, changes | decided)
 
     def reject(
-        self, approval_id: str, rejection: Rejection, actor: str, compiled: CompiledPolicy
+        self, approval_id: str, rejection: Rejection, caller: Caller, compiled: CompiledPolicy
     ) -> Approval:
-        person = compiled.redaction.identity(rejection.decided_by) or actor
+        self._require_decider(approval_id, caller, rejection.decided_by, compiled.policy)
+        person = compiled.redaction.identity(rejection.decided_by) or caller.name
         with self._lock:
             self._pending(approval_id)
             changes = {"note": compiled.redaction.text(rejection.reason)}
-            return self._decide(REJECTED, approval_id, actor, person, changes)
+            return self._decide(REJECTED, approval_id, caller.name, person, changes)
 
     def mark_used(self, approval_ids: Iterable[str]) -> None:
         with self._lock:
@@ -167,6 +179,12 @@ class ApprovalStore:
                 if each.state in (*LIVE, "used") and each.expires_at > now()
             )
             self._record(*(Entry(VOIDED, each, "server", body) for each in live))
+
+    def _require_decider(
+        self, approval_id: str, caller: Caller, in_name_of: str, policy: Policy
+    ) -> None:
+        scope = Scope(caller, policy.teams)
+        scope.require_decider(self.visible(approval_id, scope).agent, in_name_of)
 
     def _pending(self, approval_id: str) -> Approval:
         if (approval := self.get(approval_id)).state != "pending":

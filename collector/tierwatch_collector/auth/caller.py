@@ -5,8 +5,8 @@ from enum import StrEnum
 from typing import Any
 
 from tierwatch.api.tokens import TokenGrant
+from tierwatch.policy.teams import GROUP_PREFIX
 
-GROUP_PREFIX = "group:"
 _TOKEN_PREFIX = "token:"
 
 

@@ -7,7 +7,6 @@ total to the *levels* 60 and 110, so the second passes the limit.
 The gate, the alert rule, the API, the backtest and the suggestions all use this module.
 """
 
-import fnmatch
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from tierwatch.decision.checks.amounts import amount_at
 from tierwatch.policy.model import Budget, Policy, Price
 from tierwatch.vocabulary import Tier
 from tierwatch_collector.common.clock import END_OF_TIME, EPOCH, day_of
+from tierwatch_collector.store.patterns import as_re2
 
 DEFAULT_LEASE = timedelta(minutes=5)
 # Sums of money are compared at this many decimals, so that 0.1 + 0.2 is not over 0.3.
@@ -199,11 +199,6 @@ def _amount(budget: Budget, policy: Policy) -> Query:
     raw = f"arrayFold((json, step) -> {_JSON_STEP}, {{path:Array(String)}}, amounts)"
     number = f"""toFloat64OrNull(trim(BOTH '" ' FROM {raw}))"""
     return Query(f"abs(ifNotFinite({number}, NULL))", {"path": budget.argument.split(".")})
-
-
-def as_re2(globs: tuple[str, ...], *, any_case: bool = True) -> str:
-    patterns = "|".join(map(fnmatch.translate, globs)).replace("(?>", "(?:").replace(r"\Z", r"\z")
-    return f"{'(?i)' if any_case else ''}^(?:{patterns})"
 
 
 def describe_uncounted(budget: Budget, source: str) -> str:

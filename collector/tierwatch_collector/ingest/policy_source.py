@@ -8,6 +8,7 @@ from tierwatch.policy.loader import PolicyError, load_policy, policy_files
 from tierwatch.policy.model import Policy
 from tierwatch.trail.format import POLICY_CHANGED
 from tierwatch_collector.audit.ledger import Entry, Ledger
+from tierwatch_collector.auth.scope import Scope
 from tierwatch_collector.common.clock import monotonic
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
 from tierwatch_collector.store.database import Database
@@ -22,6 +23,7 @@ _NO_FILE = (
     "the server was started without --policy, but had a policy before. "
     "Give --policy that file again, or a file that holds {} to use the defaults"
 )
+_SEE_ADMIN = "an admin or an auditor can see the cause"
 
 # None stands for a file that cannot be read.
 _Contents = dict[Path, bytes | None]
@@ -46,6 +48,10 @@ class PolicySource:
             self._resume(last, str(error))
         if path is None and last and not _is_default(last):
             self._resume(last, _NO_FILE)
+
+    def error_for(self, scope: Scope) -> str:
+        """The error may quote any line of the file, and so name another team's agents or people."""
+        return _SEE_ADMIN if self.error and not scope.sees_all else self.error
 
     def refresh(self) -> None:
         # Return early if nothing changed, because listing the included files parses the policy.

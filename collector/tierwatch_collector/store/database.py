@@ -76,6 +76,9 @@ class Database:
         self.shared = shared
         self._connect = connect
         self._idle: LifoQueue[Client] = LifoQueue()
+        self._idle_restricted: LifoQueue[Client] = LifoQueue()
+        self._read_settings: dict[str, str] = {}
+        self._table_names: list[str] = []
         self._before_writing: Callable[[], None] = lambda: None
         self._versions: dict[str, int] = {}
         self._ticks = itertools.count(1)
@@ -122,6 +125,29 @@ class Database:
         fenced._before_writing = check
         return fenced
 
+    def restricted(self, conditions: Mapping[str, str]) -> Self:
+        """The same database for reading only. Each table has only the rows that meet its condition.
+
+        ClickHouse applies the conditions inside views, joins and subqueries too. A table that has
+        no condition is empty.
+        """
+        # Migrations run before any request, so the tables stay the same from here on.
+        self._table_names = self._table_names or self.tables()
+        filters = ", ".join(
+            f"{format_str(name)}: {format_str(conditions.get(name, 'false'))}"
+            for name in self._table_names
+        )
+        restricted = self.fenced(_refuse_writing)
+        restricted._read_settings = {"additional_table_filters": f"{{{filters}}}"}
+        # The embedded engine sets a filter on the client's session and removes it afterwards. With
+        # clients of their own, a filter that was left behind cannot hide rows from the pipeline.
+        restricted._idle = self._idle_restricted
+        return restricted
+
+    @property
+    def is_restricted(self) -> bool:
+        return bool(self._read_settings)
+
     def tables(self) -> list[str]:
         """The names of the tables that hold rows. Views are left out."""
         rows = self.rows(
@@ -144,7 +170,9 @@ class Database:
 
     def table(self, sql: str, **parameters: Any) -> pa.Table:
         with self._client() as client:
-            return client.query_arrow(*_bound(sql, parameters), use_strings=True)
+            return client.query_arrow(
+                *_bound(sql, parameters), settings=dict(self._read_settings), use_strings=True
+            )
 
     def rows(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = self.table(sql, **parameters).to_pylist(
@@ -178,8 +206,9 @@ class Database:
                 client.raw_insert(table, insert_block=lines.encode(), fmt="JSONEachRow")
 
     def close(self) -> None:
-        while not self._idle.empty():
-            self._idle.get().close()
+        for idle in (self._idle, self._idle_restricted):
+            while not idle.empty():
+                idle.get().close()
         self._anchor.close()
 
     @contextmanager
@@ -193,6 +222,10 @@ class Database:
                 yield client
             finally:
                 self._idle.put(client)
+
+
+def _refuse_writing() -> None:
+    raise TypeError("a restricted database is only for reading")
 
 
 def _prepare(client: Client, name: str, cluster: str) -> bool:

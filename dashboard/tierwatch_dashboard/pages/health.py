@@ -2,10 +2,12 @@
 
 from datetime import timedelta
 
-from tierwatch.api.health import ReceiverHealth
+from markupsafe import Markup
+
+from tierwatch.api.health import IngestHealth, ReceiverHealth
 from tierwatch_dashboard.components.formats import ago, duration_text
 from tierwatch_dashboard.components.layout import section, title
-from tierwatch_dashboard.markup import chip, facts, notice, show, stacked, table, tile, tiles
+from tierwatch_dashboard.markup import Tone, chip, facts, notice, show, stacked, table, tile, tiles
 from tierwatch_dashboard.session import FAST, api, live, status
 
 
@@ -22,7 +24,6 @@ def _show_health() -> None:
         show(notice(problem, "bad"))
     if not health.problems:
         show(notice("tierwatch has found nothing wrong with itself.", "good"))
-    lost = ingest.spans_rejected + ingest.exports_refused
     show(
         tiles(
             tile(
@@ -30,12 +31,7 @@ def _show_health() -> None:
                 ago(ingest.last_span_at) if ingest.last_span_at else "never",
                 f"{ingest.spans_last_5m:,} in the last 5 minutes",
             ),
-            tile(
-                "Spans rejected",
-                f"{ingest.spans_rejected:,}",
-                f"and {ingest.exports_refused:,} whole exports",
-                "warn" if lost else "",
-            ),
+            *_rejections(ingest),
             tile(
                 "Spans dropped",
                 f"{ingest.spans_dropped:,}",
@@ -57,6 +53,8 @@ def _show_health() -> None:
     section("Receivers")
     headings = ("Receiver", "Kind", "State", "Queued", "Last sent")
     nobody = "The policy names no receiver, so an alert notifies nobody."
+    if server.teams is not None:
+        nobody = "Your teams have no receiver of their own."
     show(table(headings, map(_receiver, health.receivers), numbers=headings[-2:], empty=nobody))
     section("Rules")
     groups = (
@@ -73,6 +71,14 @@ def _show_health() -> None:
         "The policy file does not load": server.policy_error,
     }
     show(facts(about))
+
+
+def _rejections(ingest: IngestHealth) -> list[Markup]:
+    spans, exports = ingest.spans_rejected, ingest.exports_refused
+    if spans is None or exports is None:
+        return []
+    tone: Tone = "warn" if spans or exports else ""
+    return [tile("Spans rejected", f"{spans:,}", f"and {exports:,} whole exports", tone)]
 
 
 def _receiver(receiver: ReceiverHealth) -> tuple[object, ...]:

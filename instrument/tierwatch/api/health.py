@@ -8,9 +8,12 @@ from tierwatch.api.base import Model
 class IngestHealth(Model):
     last_span_at: datetime | None
     spans_last_5m: int
-    spans_rejected: int
-    """Since this process started, like `exports_refused`. An `ingest` process counts its own."""
-    exports_refused: int
+    spans_rejected: int | None = None
+    """Since this process started, like `exports_refused`. An `ingest` process counts its own.
+
+    Both count for every team, so they are null for a caller who sees only some.
+    """
+    exports_refused: int | None = None
     spans_dropped: int = 0
     """The spans that agents' libraries reported as lost, in the last 30 days."""
 

@@ -26,8 +26,17 @@ class Status(Model):
     policy_version: str
     policy_error: str
     last_span_at: datetime | None
-    """When the last span arrived. Null while the store is empty."""
+    """When the last span arrived. Null while the store has none that the caller sees."""
     demo: bool
     """The data is made up."""
     token_name: str
     token_role: str
+    teams: list[str] | None = None
+    """The teams whose agents the caller sees. Null for a caller who sees every agent."""
+
+
+class Deciders(Model):
+    who: str
+    """Such as `an approver of the team payments (kim@example.com, group:leads)`."""
+    you: bool
+    """Whether the caller is one of them."""

@@ -123,7 +123,7 @@ class Answers:
             approvals.approve(click.approval_id, consent, caller, compiled)
         else:
             rejection = Rejection(reason=typed.get("reason", "").strip() or NO_REASON)
-            approvals.reject(click.approval_id, rejection, caller.name, compiled)
+            approvals.reject(click.approval_id, rejection, caller, compiled)
 
     def _name_of(self, member: str, workspace: Workspace) -> str:
         app = self.policies.current.policy.alerting.slack
