@@ -11,7 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tierwatch.redaction.argv import Find, secret_starts
-from tierwatch.redaction.bodies import is_patch, without_heredocs, without_hunks
+from tierwatch.redaction.bodies import (
+    is_patch,
+    without_heredocs,
+    without_hunks,
+    without_quoted_hunks,
+)
 from tierwatch.redaction.fields import field_kinds, names_secret
 from tierwatch.redaction.markers import MASK, omitted, shortening, was_altered
 from tierwatch.redaction.names import Kind
@@ -78,6 +83,8 @@ class ArgumentRedactor:
                 text = without_hunks(text, self._omit, may_run=kind == "plain")
             elif kind == "body":
                 return self._omit(text)
+            elif self.tool.may_wrap_tools and "tools.apply_patch(" in text:
+                text = without_quoted_hunks(text, self._omit)
             elif "<<" in text:
                 text = without_heredocs(text, self._omit)
         return self._mask(text)

@@ -19,6 +19,12 @@ _HEREDOC = re.compile(
     re.MULTILINE,
 )
 _MOST_HEREDOCS = 32
+# A patch as a JavaScript string. Its line breaks are escaped, unless it is in backticks.
+_QUOTED_PATCH = re.compile(
+    r"""(?P<quote>["']|(?P<template>`))"""
+    r"(?P<patch>\*\*\* Begin Patch(?:\\.|(?!(?P=quote))(?(template)(?!\$\{))[^\\])*+)",
+    re.DOTALL,
+)
 
 
 def is_patch(text: str) -> bool:
@@ -41,6 +47,17 @@ def without_hunks(patch: str, omit: Omit, may_run: bool = False) -> str:
         part = "\n".join(lines[index] for index in indexes)
         parts.append(part if header or not part.strip() else omit(part))
     return "\n".join(parts)
+
+
+def without_quoted_hunks(script: str, omit: Omit) -> str:
+    """For JavaScript that holds patches, as in `tools.apply_patch("*** Begin Patch\\n...")`."""
+
+    def cleaned(found: re.Match[str]) -> str:
+        line_break = "\n" if "\n" in found["patch"] else "\\n"
+        patch = without_hunks(found["patch"].replace(line_break, "\n"), omit)
+        return found["quote"] + patch.replace("\n", line_break)
+
+    return _QUOTED_PATCH.sub(cleaned, script)
 
 
 def without_heredocs(command: str, omit: Omit) -> str:

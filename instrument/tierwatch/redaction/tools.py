@@ -28,6 +28,8 @@ class ToolTraits(NamedTuple):
     trades: bool
     """Its `token` argument may be a currency."""
     is_shell: bool
+    may_wrap_tools: bool
+    """It may be Codex's `exec`, whose JavaScript calls other tools."""
     runs_text: bool
     """Its `text` argument is a command, code or SQL."""
     may_run_sql: bool
@@ -48,6 +50,7 @@ def traits_of(tool: str) -> ToolTraits:
         sets_secret=bool(words & _SECRETS and own & _SETTING),
         trades=bool(own & _TRADING),
         is_shell=kind == "shell",
+        may_wrap_tools=tool == "exec",
         runs_text=kind in ("shell", "sql", "python") or (bool(own) and own <= _RUNNING),
         may_run_sql=bool(own & _RUNNING),
     )

@@ -268,3 +268,12 @@ def test_arguments_are_canonical_bounded_and_stable(value, limit):
     assert len(once) <= limit
     assert canonical_json(parsed) == once
     assert REDACTOR.arguments(parsed, limit) == once
+
+
+@pytest.mark.parametrize(("quote", "line_break"), [('"', "\\n"), ("'", "\\n"), ("`", "\n")])
+def test_a_patch_inside_a_script_of_codex_keeps_only_its_file_names(quote, line_break):
+    lines = "*** Begin Patch", "*** Add File: a.md", f"+my \\{quote}diary", "*** End Patch"
+    patch = quote + line_break.join(lines) + quote
+    script = f"const p = {patch}; await tools.apply_patch(p); await tools.deploy()"
+    stored = Redactor().arguments(script, 1000, "exec")
+    assert "diary" not in stored and "Add File: a.md" in stored and "tools.deploy()" in stored
