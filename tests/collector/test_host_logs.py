@@ -275,3 +275,24 @@ def test_with_the_log_alone_an_edit_in_a_project_is_t2(server, claude, path, wor
         request.resource_logs[0].resource.attributes.add(**attribute)
     server.post("/v1/logs", MessageToDict(request))
     assert [call["risk_tier"] for call in claude.calls(server, "ok")] == [tier]
+
+
+@pytest.mark.parametrize("signals", ["logs", "traces", "logs traces logs", "traces logs traces"])
+def test_real_logs_and_traces_of_claude_code_count_once_in_any_order(server, agent, signals):
+    for signal in signals.split():
+        (file,) = (CAPTURES / "claude-code-logs-and-traces").glob(f"*-{signal}.pb")
+        client = server.client(server.token(agent, "agent"))
+        client.request("POST", f"/v1/{signal}", body=file.read_bytes(), content_type=PROTOBUF)
+        calls, total = server.calls(agent=agent), server.summary(agent=agent)
+        assert sorted(
+            (call["tool_name"], call["risk_tier"], call["outcome"]) for call in calls
+        ) == [
+            ("Agent", "T0", "ok"),
+            ("Bash", "T0", "error"),
+            *(("Bash", tier, "ok") for tier in ("T0", "T3", "T4", "T5")),
+            ("Write", "T2", "ok"),
+            ("mcp.my-db.get-missing", "T0", "error"),
+            ("mcp.my-db.list-rows", "T0", "ok"),
+        ]
+        assert (total["input_tokens"], total["output_tokens"]) == (11_000, 550)
+        assert total["cost"] == pytest.approx(0.05104)

@@ -107,7 +107,7 @@ def alerts(server):
         ("claude-code", "logs"),
         ("claude-code", "logs traces"),
         ("claude-code", "traces"),
-        ("codex", "hook logs"),
+        ("codex", "hook logs traces"),
         ("codex", "logs"),
     ],
 )
@@ -116,7 +116,7 @@ def test_observing(real_host, start_server, name, sources):
     host = real_host(name, server)
     if "hook" in sources:
         host.install_hook()
-    host.export_logs(**{"traces": True} if "traces" in sources else {})
+    host.export_logs(traces="traces" in sources)
     if "logs" not in sources:
         del host.environment["OTEL_LOGS_EXPORTER"]
     report, subagent_calls = play(host)
@@ -146,7 +146,7 @@ def test_enforcing(real_host, start_server, name):
     server = start_server(policy=POLICY)
     host = real_host(name, server)
     host.install_hook("--mode", "enforce")
-    host.export_logs()
+    host.export_logs(traces=True)
 
     def approve_commit():
         server.grant(name, eventually(server.calls)[0]["agent_run_id"], "Bash", {"command": COMMIT})

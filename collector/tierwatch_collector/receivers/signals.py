@@ -10,8 +10,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
 from tierwatch_collector.receivers.consumer import Consumer, Sender
 from tierwatch_collector.receivers.host_logs.translation import (
-    CLAUDE_CODE_TRACER,
     logs_to_traces,
+    may_have_host_traces,
     with_host_traces_translated,
 )
 from tierwatch_collector.receivers.otlp.decode import REJECTION_REASON
@@ -26,7 +26,7 @@ class Signal(NamedTuple):
 
 
 async def _export_traces(body: bytes, consumer: Consumer, sender: Sender) -> Message:
-    if CLAUDE_CODE_TRACER in body:
+    if may_have_host_traces(body):
         check_size(body, traces.ExportTraceServiceRequest)
         body = await asyncio.to_thread(with_host_traces_translated, body)
     response = traces.ExportTraceServiceResponse()

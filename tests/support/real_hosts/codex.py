@@ -51,9 +51,13 @@ class Codex(RealHost):
         with self.config.open("a") as config:
             print(tables, file=config)
 
-    def export_logs(self):
-        exporter = f'endpoint = "{self.server.url}/v1/logs", protocol = "binary"'
-        self.configure(f"[otel]\nexporter.otlp-http = {{ {exporter} }}")
+    def export_logs(self, traces=False):
+        def to(signal):
+            return f'{{ endpoint = "{self.server.url}/v1/{signal}", protocol = "binary" }}'
+
+        self.configure(f"[otel]\nexporter.otlp-http = {to('logs')}")
+        if traces:
+            self.configure(f"trace_exporter.otlp-http = {to('traces')}")
 
     def install_hook(self, *options, trusted=True):
         super().install_hook(*options)

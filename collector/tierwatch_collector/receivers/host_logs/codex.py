@@ -13,6 +13,9 @@ _EXIT_CODE = re.compile(
 )
 _COMMAND_TOOLS = ("exec_command", "write_stdin", "shell", "shell_command", "apply_patch")
 
+# Rust's tracing library gives every span this attribute.
+TRACE_MARK = "busy_ns"
+
 
 def read(event: str, record: LogEvent) -> ToolEvent | UsageEvent | None:
     if event == "sse_event" and record.text("event.kind") == "response.completed":
@@ -35,6 +38,11 @@ def read(event: str, record: LogEvent) -> ToolEvent | UsageEvent | None:
         reason = "The user rejected this call." if by_user else "Codex refused this call."
         return ToolEvent(*call, None, Outcome.BLOCKED, error=reason)
     return None
+
+
+def wrote_span(span: LogEvent) -> bool:
+    """Its traces have several spans for a call, none with arguments, and tokens with no model."""
+    return TRACE_MARK in span.attributes and span.text("target").startswith("codex_")
 
 
 def spawned(event: str, record: LogEvent) -> tuple[str, str] | None:

@@ -25,7 +25,7 @@ from tierwatch_collector.receivers.host_logs.subagents import Subagents
 from tierwatch_collector.receivers.otlp.values import plain_attributes
 from tierwatch_collector.receivers.otlp.wire import LogsRequest, TraceRequest
 
-CLAUDE_CODE_TRACER = b"com.anthropic.claude_code.tracing"
+_CLAUDE_CODE_TRACER = b"com.anthropic.claude_code.tracing"
 # Encoded spans, by their host and scope.
 _Spans = dict[tuple[Host, str], list[bytes]]
 _SUBAGENTS = Subagents()
@@ -51,8 +51,13 @@ def logs_to_traces(body: bytes, sender: str) -> bytes:
     return b"".join(_translate_logs(logs, sender) for logs in request.resource_logs)
 
 
+def may_have_host_traces(body: bytes) -> bool:
+    """A quick test, so that other senders' requests are not parsed twice."""
+    return _CLAUDE_CODE_TRACER in body or codex.TRACE_MARK.encode() in body
+
+
 def with_host_traces_translated(body: bytes) -> bytes:
-    """Claude Code's own spans repeat its log, so they are replaced with what the log gives."""
+    """A host's own spans repeat its log. Claude Code's are translated, and Codex's dropped."""
     try:
         request = TraceRequest.FromString(body)
     except DecodeError as error:
@@ -61,13 +66,15 @@ def with_host_traces_translated(body: bytes) -> bytes:
     for traces in request.resource_spans:
         spans: _Spans = defaultdict(list)
         for scope in traces.scope_spans:
-            if scope.scope.name == CLAUDE_CODE_TRACER:
+            if scope.scope.name == _CLAUDE_CODE_TRACER:
                 for span in scope.spans:
                     name = span.name.decode(errors="replace")
                     record = _as_record(span)
                     meaning = claude_code.read_span(name, record)
                     if meaning and _is_useful(meaning):
                         spans[CLAUDE_CODE, name].append(_span(CLAUDE_CODE, record, meaning))
+                scope.ClearField("spans")
+            elif any(codex.wrote_span(_as_record(span)) for span in scope.spans):
                 scope.ClearField("spans")
         translated.append(_requests(plain_attributes(traces.resource.attributes), spans))
     return b"".join([request.SerializeToString(), *translated])
