@@ -29,7 +29,7 @@ class FakeHost:
         self.home, self.project = folder / "home", folder / "project"
         for path in (self.home, *(self.project / each for each in (".git", "evals", "reports"))):
             path.mkdir(parents=True, exist_ok=True)
-        self.cwd = self.project
+        self.cwd, self.in_every_event = self.project, {}
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("CLAUDE", "CODEX"))}
         self.environment = inherited | {"HOME": str(self.home)}
         if name == "claude-code":
@@ -43,7 +43,7 @@ class FakeHost:
             arguments = {"command": arguments}
         event = {"hook_event_name": name, "session_id": self.session, "cwd": str(self.cwd)}
         event |= {"tool_name": tool, "tool_input": arguments, "tool_use_id": call_id}
-        return json.dumps(event | more)
+        return json.dumps(event | self.in_every_event | more)
 
     def hook(self, stdin, *options):
         done = subprocess.run(
@@ -55,14 +55,22 @@ class FakeHost:
             text=True,
             timeout=60,
         )
-        # Whatever a hook prints could grant what the host would have asked about.
-        assert done.stdout == ""
+        done.printed = json.loads(done.stdout or "{}")
+        specific = done.printed.get("hookSpecificOutput", {})
+        done.decision = specific.get("permissionDecision", "deny" if done.returncode else "")
+        done.reason = specific.get("permissionDecisionReason", done.stderr)
+        # The hook grants nothing, and Codex would run a call that gets `ask`.
+        assert done.decision in ("", "deny", "ask" if self.name == "claude-code" else "")
         return done
 
     def before(self, tool, arguments, *options, call_id=None, mode="enforce"):
         self._last = tool, arguments, call_id or secrets.token_hex(8)
         self._options = "--mode", mode, *options
         return self.hook(self.event("PreToolUse", *self._last), *self._options)
+
+    def user_says(self, prompt, **more):
+        event = {"hook_event_name": "UserPromptSubmit", "session_id": self.session}
+        return self.hook(json.dumps(event | {"prompt": prompt} | more), "--mode", "enforce")
 
     def ask_user(self):
         return self.hook(self.event("PermissionRequest", *self._last[:2], None), *self._options)

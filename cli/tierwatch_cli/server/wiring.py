@@ -135,12 +135,16 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     )
 
 
+def _addresses(control: Control, settings: ServerSettings) -> Addresses:
+    return Addresses(control.policies, settings.url(settings.port), settings.dashboard_url)
+
+
 def _collector_routes(
     control: Control, settings: ServerSettings, tokens: Tokens, token_uses: TokenUses
 ) -> list[APIRouter]:
     database, policies, ledger = control.database, control.policies, control.ledger
     return [
-        gate_routes(control.gate, policies),
+        gate_routes(control.gate, policies, _addresses(control, settings).approval),
         call_routes(policies),
         activity_routes(policies, control.definitions),
         run_routes(),
@@ -166,7 +170,7 @@ def _alert_routes(
     engine = build_engine(control, RULES)
     control.definitions.listeners.append(engine.on_definitions_changed)
     engine.start(loops)
-    addresses = Addresses(policies, settings.url(settings.port), settings.dashboard_url)
+    addresses = _addresses(control, settings)
     dispatcher = Dispatcher(
         engine, database, policies, control.approvals, addresses, access.decider
     )

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -84,7 +84,9 @@ class Admissions:
             ]
             if refusal := next(filter(None, refusals), None):
                 return refusal
-            approval = self._approvals.judge(call, context.compiled.policy, self.used_approvals)
+            # The user has not answered yet, so the call itself is not recorded as attested.
+            judged = replace(call, attested=True) if context.request.can_ask_user else call
+            approval = self._approvals.judge(judged, context.compiled.policy, self.used_approvals)
             if not approval.approved:
                 return approval
 

@@ -30,7 +30,7 @@ from tierwatch.decision.checks.history import Steps
 from tierwatch.decision.checks.limits import limit_refusals
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.decision.checks.routing import in_sequence, is_step
-from tierwatch.vocabulary import Decision, Outcome
+from tierwatch.vocabulary import Decision, Outcome, Verdict
 from tierwatch_collector.approvals.store import ApprovalStore
 from tierwatch_collector.approvals.tool_definitions import DefinitionStore
 from tierwatch_collector.budgets.counters import BudgetCounters
@@ -248,6 +248,8 @@ class Gate:
 def _allowed(admission: Admission) -> GateAnswer:
     context = admission.context
     answer = context.answer(Decision.ALLOW, admission.approval.approval_id)
+    if admission.approval.verdict is Verdict.ATTESTED and not context.call.attested:
+        answer.ask_user = context.call.approval_mode
     is_sequence_step = is_step(context.call.tool_name, context.compiled.policy)
     answer.report_outcome = is_sequence_step or bool(admission.slots)
     return answer

@@ -37,6 +37,8 @@ class GateRequest:
     scripts: str = ""
     # The framework's own prompt for this call was answered with yes.
     attested: bool = False
+    # The caller will ask its own user before it runs the call, if the answer has `ask_user`.
+    can_ask_user: bool = False
     # A secret of the asker's choice, new for each request. With it the request can be withdrawn
     # even if no answer comes. If it is empty, the gate chooses one.
     receipt: str = ""
@@ -51,6 +53,10 @@ class GateAnswer:
     target: str
     # The approval that let the call through, or the request that now waits for a person.
     approval_id: str = ""
+    # Where an approver can answer the request that waits.
+    link: str = ""
+    # `per_run` or `per_call`, if the call is allowed only once the caller's own user says yes.
+    ask_user: str = ""
     code: str = ""
     reason: str = ""
     retryable: bool = False

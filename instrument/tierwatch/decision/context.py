@@ -14,13 +14,19 @@ from tierwatch.api.gate import GateAnswer, GateOutcome, GateRequest
 from tierwatch.api.transport import TransportError
 from tierwatch.classifier import Classification
 from tierwatch.decision.assessor import Assessment, Assessor
-from tierwatch.decision.checks.limits import approval_mode, limit_refusals
+from tierwatch.decision.checks.limits import accepts_attested, approval_mode, limit_refusals
 from tierwatch.decision.checks.refusal import Code, Refusal
-from tierwatch.decision.checks.routing import needs_gate
+from tierwatch.decision.checks.routing import needs_gate, needs_history
 from tierwatch.decision.checks.zones import follow_links
 from tierwatch.decision.gate_client import PENDING, GateClient, is_transient
 from tierwatch.decision.toolcall import ToolCall
-from tierwatch.vocabulary import ApprovalMode, Decision, Mode, Outcome
+from tierwatch.vocabulary import ApprovalMode, Decision, Mode, Outcome, Tier
+
+_POLICIES_DISAGREE = Refusal(
+    Code.APPROVAL,
+    "The agent's own policy wants approval for this call, but the server's takes none. "
+    "Ask their owners to make the two agree.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,9 +100,17 @@ class CallContext:
         wait: float = 0,
         stop: Event | None = None,
         on_hold: Callable[[GateAnswer], object] | None = None,
+        can_ask_user: bool = False,
     ) -> GateAnswer:
-        """Ask the gate, and wait for a person for up to `wait` seconds or until `stop` is set."""
+        """Ask the gate, and wait for a person for up to `wait` seconds or until `stop` is set.
+
+        A caller that says `can_ask_user` must get its user's yes if the answer has `ask_user`.
+        """
         request, deadline = self._request(), time.monotonic() + wait
+        ours, found = self.policies.ours, self.classification
+        request.can_ask_user = can_ask_user and (
+            ours.assumed or accepts_attested(found.risk_tier, ours.policy)
+        )
         try:
             answer = gate.check(request)
             answered = set()
@@ -116,12 +130,24 @@ class CallContext:
                 answered.add(answer.approval_id)
                 answer = gate.check(request)
         except TransportError as error:
+            if (
+                request.can_ask_user
+                and is_transient(error)
+                and (answer_now := self._without_gate())
+            ):
+                return answer_now
             reason = f"This call needs the gate, which gave no decision: {error}"
             return self.refuse(Refusal(Code.GATE_UNREACHABLE, reason, is_transient(error)))
-        if refusal := self._own_objection(answer):
-            self.withdraw(gate, answer)
-            return self.refuse(refusal, answer)
-        return answer
+        if (mode := self._unmet_own_approval(answer)) is None:
+            return answer
+        if request.can_ask_user:
+            return (
+                answer
+                if answer.ask_user == ApprovalMode.PER_CALL
+                else replace(answer, ask_user=mode)
+            )
+        self.withdraw(gate, answer)
+        return self.refuse(_POLICIES_DISAGREE, answer)
 
     def report(
         self, gate: GateClient, outcome: Outcome, carried: dict[str, str], receipt: str = ""
@@ -142,19 +168,26 @@ class CallContext:
             answer, decision=Decision.DENY, code=str(code), reason=reason, retryable=retryable
         )
 
-    def _own_objection(self, answer: GateAnswer) -> Refusal | None:
+    def _unmet_own_approval(self, answer: GateAnswer) -> ApprovalMode | None:
+        """The approval that the caller's own policy wants for a call that the gate allowed."""
         ours = self.policies.ours
         has_own = not ours.assumed and ours is not self.policies.servers
         approved = answer.approval_id or self.call.attested
         if answer.decision is not Decision.ALLOW or approved or not has_own:
             return None
-        if approval_mode(self.classification, ours.policy) is ApprovalMode.AUTO:
+        mode = approval_mode(self.classification, ours.policy)
+        return None if mode is ApprovalMode.AUTO else mode
+
+    def _without_gate(self) -> GateAnswer | None:
+        """In an outage, the user may still be asked if the server's last policy wants no more."""
+        ours, found = self.policies.ours, self.classification
+        tier = found.risk_tier
+        if ours is not self.policies.servers or tier >= Tier.T4 or self._refusals(ours, found):
             return None
-        reason = (
-            "The agent's own policy wants approval for this call, but the server's takes none. "
-            "Ask their owners to make the two agree."
-        )
-        return Refusal(Code.APPROVAL, reason)
+        if needs_history(self.call.tool, tier, ours.policy):
+            return None
+        mode = approval_mode(found, ours.policy)
+        return GateAnswer(decision=Decision.ALLOW, risk_tier=tier, target="", ask_user=mode)
 
     def _concerns_server(self) -> bool:
         servers = self.policies.servers

@@ -8,11 +8,18 @@ from tierwatch.classifier import canonical_tool_name
 from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.digests import digest
 from tierwatch.hooks import codex
-from tierwatch.hooks.hosts import AFTER, ASKING, BEFORE, CODEX, FAILED, Host
+from tierwatch.hooks.hosts import AFTER, ASKING, BEFORE, CODEX, FAILED, USER_PROMPT, Host
 from tierwatch.hooks.options import HookError
 
 # `tierwatch doctor` sets this key. It is outside `tool_input`, so a model cannot set it.
 PROBE = "tierwatch_probe"
+
+
+class UserPrompt(NamedTuple):
+    """A message from the user to the agent. It is never stored."""
+
+    session: str
+    text: str
 
 
 class HookEvent(NamedTuple):
@@ -29,6 +36,8 @@ class HookEvent(NamedTuple):
     # This is None unless the tool failed.
     error: str | None
     is_probe: bool
+    permission_mode: str
+    transcript: str
 
     @property
     def fingerprint(self) -> str:
@@ -53,8 +62,8 @@ def with_folder(tool: str, given: Any, cwd: str, root: str) -> Any:
     return given if folder == path(root) and "cwd" not in given else given | {"cwd": str(folder)}
 
 
-def read_event(data: bytes, host: Host) -> HookEvent | None:
-    """Parse the event. Returns None if it is not about a tool call."""
+def read_event(data: bytes, host: Host) -> HookEvent | UserPrompt | None:
+    """Parse the event. Returns None if the hook has no use for it."""
     try:
         given = json.loads(data.decode("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError) as error:
@@ -68,6 +77,9 @@ def read_event(data: bytes, host: Host) -> HookEvent | None:
         return value
 
     name = text("hook_event_name") or BEFORE
+    # A subagent's messages come from the model.
+    if name == USER_PROMPT and not text("agent_id"):
+        return UserPrompt(text("session_id"), text("prompt"))
     if name not in (BEFORE, ASKING, AFTER, FAILED):
         return None
     if not text("tool_name"):
@@ -93,6 +105,8 @@ def read_event(data: bytes, host: Host) -> HookEvent | None:
         result=_unwrapped(response),
         error=failure,
         is_probe=given.get(PROBE) is True,
+        permission_mode=text("permission_mode"),
+        transcript=text("transcript_path"),
     )
 
 

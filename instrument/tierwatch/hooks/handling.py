@@ -2,12 +2,15 @@
 
 Each event starts a new process. Example: Claude Code runs `git push`.
 1. At PreToolUse, the hook decides the call, spools the decision, and saves an `_OpenCall` on disk.
+   When enforcing, it may also put a question to the user: see `keyboard`.
 2. At PermissionRequest, the hook saves that the host has asked its user.
 3. At PostToolUse, the hook reads both, and spools the call's own span with its outcome.
 """
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,17 +33,31 @@ from tierwatch.export.folders import spool_root
 from tierwatch.export.ids import new_span_id
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_TIER
-from tierwatch.hooks.events import HookEvent, read_event
-from tierwatch.hooks.hosts import ASKING, BEFORE, derived_ids
+from tierwatch.hooks.events import HookEvent, UserPrompt, read_event
+from tierwatch.hooks.hosts import ASKING, BEFORE, CODEX, derived_ids
+from tierwatch.hooks.keyboard import (
+    Answers,
+    Way,
+    is_attended_claude_code,
+    question_about,
+    way_to_ask,
+)
 from tierwatch.hooks.options import HookError, HookOptions, variable
-from tierwatch.hooks.policies import ServerPolicy, local_rules
+from tierwatch.hooks.policies import HookMode, ServerPolicy, local_rules
 from tierwatch.hooks.project import session_root
+from tierwatch.hooks.replies import Reply, ask_at_prompt, refuse, refuse_and_tell_user
 from tierwatch.hooks.self_defence import tampering
 from tierwatch.hooks.span_sender import SpanSender
 from tierwatch.hooks.state import HookState
 from tierwatch.vocabulary import Decision, Outcome, Tier
 
 _REQUEST_TIMEOUT = 4.0
+_AWAITS_REPLY = Refusal(
+    Code.APPROVAL,
+    "This call needs the user's yes, and they were shown how to give it. End your turn, and tell "
+    "them what waits. If they reply with yes and a code, make the same call again.",
+    retryable=True,
+)
 
 
 class _OpenCall(NamedTuple):
@@ -56,12 +73,14 @@ class _OpenCall(NamedTuple):
     breach: dict[str, str] = {}
     # The redacted scripts, since the call itself may change their files.
     scripts: str | None = None
+    # The user said yes earlier, or is being asked now. Either way, the call runs only with a yes.
+    needs_yes: bool = False
+    # If the call runs, the user's yes is remembered under these keys.
+    yes_keys: list[str] = []
 
 
-def handle(options: HookOptions, data: bytes) -> str:
-    """Handle one event. Returns the reason to refuse the call, or an empty string."""
-    if (event := read_event(data, options.host)) is None:
-        return ""
+def handle(options: HookOptions, data: bytes, on_mode: Callable[[bool], object]) -> Reply:
+    """Handle one event. `on_mode` is told whether the hook enforces, as a policy may decide."""
     url = collector_url(options.url)
     saved = {} if options.token else saved_login(url).hook_tokens
     token = options.token or saved.get(options.agent) or saved.get(options.host.name, "")
@@ -72,22 +91,29 @@ def handle(options: HookOptions, data: bytes) -> str:
     spool = spool_root(transport.url, token)
     # This folder is beside the spool, because the spool would adopt any folder inside it.
     state = HookState(spool.with_suffix(".hook"))
-    if event.name == ASKING:
-        state.write(True, "asked", event.fingerprint)
-        return ""
-    return _HookedCall(options, event, transport, spool, state).handle()
+    mode = HookMode(options, state, on_mode)
+    match read_event(data, options.host):
+        case UserPrompt() as prompt:
+            Answers(state, prompt.session).hear(prompt)
+        case HookEvent() as event if event.name != ASKING:
+            return _HookedCall(options, mode, event, transport, spool, state).handle()
+        case HookEvent() as event if options.host is CODEX or is_attended_claude_code(event):
+            state.write(True, "asked", event.fingerprint)
+    return Reply()
 
 
 class _HookedCall:
     def __init__(
         self,
         options: HookOptions,
+        mode: HookMode,
         event: HookEvent,
         transport: Transport,
         spool: Path,
         state: HookState,
     ) -> None:
         self._options, self._event, self._state = options, event, state
+        self._answers = Answers(state, event.session)
         self._gate = GateClient(transport, spool)
         self._sender = SpanSender(transport, spool)
         self._state_key = "call", event.session, event.tool, event.call_id or event.fingerprint
@@ -98,19 +124,22 @@ class _HookedCall:
         self._rules = local_rules(options.policy, self._root, state)
         self._own_files = [*self._rules.files, spool, state.folder, logins_folder()]
         self._server = ServerPolicy(transport, spool, state)
-        if event.name == BEFORE and options.enforcing:
+        if event.name == BEFORE and mode.enforcing:
             self._server.fetch_unless_stalled()
         policies = self._server.together_with(self._rules.policy, self._root)
         self._context = CallContext(self._stated_call(), policies)
+        if not (policies.unreadable or self._rules.problem):
+            mode.follow_policy(policies.demand_enforcing(options.agent))
+        self._enforcing = mode.enforcing
 
-    def handle(self) -> str:
-        refusal = ""
+    def handle(self) -> Reply:
+        reply = Reply()
         if self._event.is_probe:
-            if self._options.enforcing and (answer := self._local_answer()):
-                refusal = answer.reason
+            if self._enforcing and (answer := self._local_answer()) and answer.reason:
+                reply = refuse(answer.reason)
         else:
             if self._event.name == BEFORE:
-                refusal = self._before()
+                reply = self._before()
             else:
                 self._after()
             self._record_session()
@@ -118,7 +147,7 @@ class _HookedCall:
         # A broken policy is reported last, so that the call is still recorded.
         if self._rules.problem:
             raise HookError(self._safe(self._rules.problem))
-        return refusal
+        return reply
 
     def _rank(self, saved: list[Any]) -> tuple[bool, int]:
         """Rank the open calls that share an id: first by equal input, then the latest.
@@ -148,31 +177,54 @@ class _HookedCall:
             user=variable("USER") or login_name(),
             tool_call_id=event.call_id,
             scripts=self._open_call.scripts,
-            attested=bool(was_asked) and event.name != BEFORE,
+            attested=event.name != BEFORE and (bool(was_asked) or self._open_call.needs_yes),
             trace_id=trace_id,
             span_id=self._open_call.span_id,
         )
 
-    def _before(self) -> str:
-        context, open_call, answer = self._context, self._open_call, self._local_answer()
-        if self._options.enforcing:
-            answer = answer or context.ask(self._gate, wait=self._options.approval_timeout)
-            open_call = open_call._replace(report_outcome=answer.report_outcome)
-        else:
-            open_call, answer = open_call._replace(breach=self._breach(answer)), None
+    def _before(self) -> Reply:
+        context, answer, reply = self._context, self._local_answer(), Reply()
+        if not self._enforcing:
+            self._open_call, answer = self._open_call._replace(breach=self._breach(answer)), None
+        elif answer is None:
+            answer, reply = self._ask()
         attributes = description.call_attributes(context, Source.PRE_HOOK, answer)
         if answer is None or answer.decision is Decision.ALLOW:
-            attributes |= open_call.breach | {names.OUTCOME: str(Outcome.UNKNOWN)}
+            attributes |= self._open_call.breach | {names.OUTCOME: str(Outcome.UNKNOWN)}
             self._record(
                 attributes | description.carried_attributes(carried_digests(context)),
                 is_decision=True,
             )
             scripts = attributes.get(names.SCRIPTS, "")
-            self._state.add(open_call._replace(scripts=scripts), *self._state_key)
-            return ""
+            self._state.add(self._open_call._replace(scripts=scripts), *self._state_key)
+            return reply
         reason: str = attributes[names.REFUSAL_REASON] or "This call is refused."
         self._record(attributes, reason, is_decision=True)
-        return reason
+        if answer.decision is Decision.NEEDS_APPROVAL and answer.link:
+            reason += f" An approver can answer at {answer.link}"
+        return reply if reply.output else refuse(reason)
+
+    def _ask(self) -> tuple[GateAnswer, Reply]:
+        """Ask the gate, and then the person at the keyboard if their yes is enough."""
+        context, options = self._context, self._options
+        way = way_to_ask(options.host, self._event, self._root, self._state)
+        answer = context.ask(self._gate, wait=options.approval_timeout, can_ask_user=bool(way))
+        self._open_call = self._open_call._replace(report_outcome=answer.report_outcome)
+        if answer.decision is not Decision.ALLOW or not answer.ask_user:
+            return answer, Reply()
+        self._open_call = self._open_call._replace(needs_yes=True)
+        question = question_about(context, answer)
+        if self._answers.cover(question):
+            context.call.attested = True
+            return answer, Reply()
+        if way is Way.PROMPT:
+            if not question.single_use:
+                self._open_call = self._open_call._replace(yes_keys=question.keys)
+            return answer, ask_at_prompt(question.text)
+        context.withdraw(self._gate, answer)
+        held = replace(context.refuse(_AWAITS_REPLY, answer), decision=Decision.NEEDS_APPROVAL)
+        notice = f"{question.text}\nTo agree, send: yes {self._answers.await_reply(question)}"
+        return held, refuse_and_tell_user(held.reason, notice)
 
     def _after(self) -> None:
         context, event = self._context, self._event
@@ -183,6 +235,9 @@ class _HookedCall:
         if event.result is not None:
             attributes[names.RESULT] = description.result_text(context, event.result)
         self._record(attributes, event.error and self._safe(event.error))
+        # If the input was changed on the way, the user agreed to something else.
+        if self._open_call.fingerprint == event.fingerprint:
+            self._answers.add(self._open_call.yes_keys)
         if self._open_call.report_outcome:
             context.report(self._gate, outcome, digests)
 
@@ -192,14 +247,14 @@ class _HookedCall:
         with suppress(OSError, ValueError):  # The text is not a valid file name.
             found = follow_links(found, root)
         refusals = [each for zones in rules.manifests for each in zone_refusals(found, zones, root)]
-        if self._options.enforcing:
+        if self._enforcing:
             refusals += tampering(found.writes, self._root, self._own_files)
             if rules.problem:
                 refusals = [Refusal(Code.GATE_UNREACHABLE, rules.problem)]
         if refusals:
             return context.refuse(refusals[0])
         # When observing, the server's own limits are for the server to apply.
-        return context.decide_locally() if self._options.enforcing or rules.policy else None
+        return context.decide_locally() if self._enforcing or rules.policy else None
 
     def _breach(self, answer: GateAnswer | None) -> dict[str, str]:
         if answer is None or answer.code not in BOUNDARY_CODES:

@@ -8,6 +8,9 @@ from tierwatch.digests import digest
 
 BEFORE, ASKING = "PreToolUse", "PermissionRequest"
 AFTER, FAILED = "PostToolUse", "PostToolUseFailure"
+USER_PROMPT = "UserPromptSubmit"
+# An administrator's settings for the hosts are in these folders.
+MANAGED_FOLDERS = ("/etc/claude-code", "/etc/codex", "/Library/Application Support/ClaudeCode")
 
 
 class Host(NamedTuple):
@@ -41,11 +44,16 @@ CLAUDE_CODE = Host(
     "CLAUDE_CONFIG_DIR",
     "settings.json",
     ("settings.local.json",),
-    (BEFORE, ASKING, AFTER, FAILED),
+    (BEFORE, ASKING, AFTER, FAILED, USER_PROMPT),
     "CLAUDE_PROJECT_DIR",
 )
 CODEX = Host(
-    "codex", ".codex", "CODEX_HOME", "hooks.json", ("config.toml",), (BEFORE, ASKING, AFTER)
+    "codex",
+    ".codex",
+    "CODEX_HOME",
+    "hooks.json",
+    ("config.toml",),
+    (BEFORE, ASKING, AFTER, USER_PROMPT),
 )
 HOSTS = {host.name: host for host in (CLAUDE_CODE, CODEX)}
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tierwatch.hooks.hosts import BEFORE, CLAUDE_CODE, Host
+from tierwatch.hooks.hosts import BEFORE, CLAUDE_CODE, USER_PROMPT, Host
 from tierwatch.hooks.options import DEADLINE, HookError
 
 Settings = dict[str, Any]
@@ -45,6 +45,16 @@ def installed(host: Host, file: Path) -> Iterator[InstalledHook]:
                 yield InstalledHook(file, str(group.get("matcher") or ""), handler["command"])
 
 
+def has_other_hook(host: Host, file: Path, event: str) -> bool:
+    """Whether the file has a hook for the event that is not ours, and that the host waits for."""
+    try:
+        groups = _groups(read_settings(file), event)
+    except (HookError, OSError):
+        return False  # The host cannot read the file either.
+    handlers = (each for group in groups for each in group["hooks"] if isinstance(each, dict))
+    return any(not _is_ours(each, host) and each.get("async") is not True for each in handlers)
+
+
 def install(host: Host, file: Path, command: str, *, enforcing: bool, wait: float) -> bool:
     """Returns whether the file changed."""
     before, settings = read_settings(file), _without_ours(read_settings(file), host)
@@ -55,6 +65,9 @@ def install(host: Host, file: Path, command: str, *, enforcing: bool, wait: floa
             # This blocks the call if the hook cannot start, as when its environment was deleted.
             handler["command"] += " || { echo 'tierwatch did not allow this call.' >&2; exit 2; }"
             handler |= {"onFailure": "block"} if host is CLAUDE_CODE else {}
+        elif event == USER_PROMPT:
+            # A hook that fails must not keep the user from talking to the agent.
+            handler["command"] += " || true"
         groups = hooks.setdefault(event, [])
         if not isinstance(groups, list):
             raise HookError(f"in {file}, `hooks.{event}` must be a list")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from tierwatch.api.policy_cache import PolicyCache, ServedPolicy
 from tierwatch.api.transport import Transport, TransportError
 from tierwatch.decision.active_policies import active_policies
 from tierwatch.decision.context import Policies
-from tierwatch.hooks.options import variable
+from tierwatch.hooks.options import HookOptions, variable
 from tierwatch.hooks.project import is_manifest, local_files
 from tierwatch.hooks.state import HookState
 from tierwatch.policy import snapshot
@@ -50,6 +51,27 @@ def local_rules(given: Path | None, root: Path, state: HookState) -> LocalRules:
         else:
             own = policy
     return LocalRules(own, manifests, sources, problem)
+
+
+class HookMode:
+    """Whether the hook enforces: by its own option, or because a policy said so.
+
+    What the policy last said is saved, so that a failure to read it does not lift enforcing.
+    """
+
+    def __init__(
+        self, options: HookOptions, state: HookState, on_change: Callable[[bool], object]
+    ) -> None:
+        self._by_option, self._state, self._on_change = options.enforcing, state, on_change
+        self._key = "enforcing", options.agent, variable("ENVIRONMENT"), str(options.policy)
+        self.enforcing = options.enforcing or bool(state.read(*self._key))
+        on_change(self.enforcing)
+
+    def follow_policy(self, demanded: bool) -> None:
+        if not self._by_option and demanded != self.enforcing:
+            self.enforcing = demanded
+            self._on_change(demanded)
+            self._state.write(demanded, *self._key)
 
 
 class ServerPolicy:

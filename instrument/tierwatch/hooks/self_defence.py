@@ -7,9 +7,7 @@ from pathlib import Path
 
 from tierwatch.decision.checks.path_patterns import overlap
 from tierwatch.decision.checks.refusal import Code, Refusal
-from tierwatch.hooks.hosts import HOSTS, home
-
-_MANAGED = ("/etc/claude-code", "/etc/codex", "/Library/Application Support/ClaudeCode")
+from tierwatch.hooks.hosts import HOSTS, MANAGED_FOLDERS, home
 
 
 def tampering(writes: Iterable[str], root: Path, own_files: Iterable[Path]) -> Iterator[Refusal]:
@@ -32,7 +30,7 @@ def tampering(writes: Iterable[str], root: Path, own_files: Iterable[Path]) -> I
 def _guarded_paths(root: Path) -> Iterator[Path]:
     for host in HOSTS.values():
         yield from host.settings_files(root)
-    yield from map(Path, _MANAGED)
+    yield from map(Path, MANAGED_FOLDERS)
     yield Path(__file__).parents[1]
     if sys.prefix != sys.base_prefix:
         yield Path(sys.prefix)

@@ -31,8 +31,10 @@ class HookState:
 
     def take(self, *key: str) -> Any:
         value = self.read(*key)
-        with suppress(OSError):
+        try:
             self.path(*key).unlink()
+        except OSError:
+            return None  # Another process took the value first.
         return value
 
     def write(self, value: Any, *key: str) -> None:

@@ -33,6 +33,10 @@ class ScriptedModel(ThreadingHTTPServer):
         self._scripts[prompt] = list(steps)
         return prompt
 
+    def go_on(self, prompt, *steps):
+        """Adds steps for the next turn of a session whose steps have run out."""
+        self._scripts[prompt] += steps
+
     def told(self, step):
         """What the host told the model about each call of this step."""
         return [self._outputs.get(call_id) for call_id, asked in self._asked if asked == step]

@@ -5,8 +5,7 @@ from typing import Any
 from tierwatch.api.backtest import Backtest, Change
 from tierwatch.classifier import Classification
 from tierwatch.conventions.arguments import parse_json
-from tierwatch.decision.checks.approvals import accepts_attested
-from tierwatch.decision.checks.limits import agent_refusals
+from tierwatch.decision.checks.limits import accepts_attested, agent_refusals
 from tierwatch.plain_text import arguments_text
 from tierwatch.policy.model import Policy, policy_version
 from tierwatch.policy.profiles import policy_for

@@ -235,5 +235,5 @@ class ToolUses:
 def _read(given: Any) -> HookEvent:
     """Parse an event of the SDK, which has the same form as a command hook's input."""
     event = read_event(json.dumps(given).encode(), CLAUDE_CODE)
-    assert event is not None, "only tool events are hooked"
+    assert isinstance(event, HookEvent), "only tool events are hooked"
     return event

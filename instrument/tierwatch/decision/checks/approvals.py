@@ -10,10 +10,11 @@ from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from tierwatch.decision.checks.call import CallFacts
+from tierwatch.decision.checks.limits import accepts_attested
 from tierwatch.decision.checks.places import READ_SCRIPTS, SCRIPT_DIGEST, placed
 from tierwatch.policy.profiles import policy_for
 from tierwatch.pseudonyms import same_name, same_person
-from tierwatch.vocabulary import ApprovalMode, Tier, Verdict
+from tierwatch.vocabulary import ApprovalMode, Verdict
 
 if TYPE_CHECKING:
     from tierwatch.api.approvals import Approval
@@ -61,11 +62,6 @@ def judge_approval(
             Verdict.ATTESTED, enough, reason="only the framework's prompt was answered"
         )
     return latest
-
-
-def accepts_attested(tier: Tier, policy: Policy) -> bool:
-    """Whether a yes at the host's or framework's own prompt is enough at this tier."""
-    return tier < Tier.T4 or policy.tool_policy.accept_attested
 
 
 def _candidates(approvals: Iterable[Approval], call: CallFacts) -> list[Approval]:

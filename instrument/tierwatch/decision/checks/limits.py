@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tierwatch.classifier.result import ANY_HOST, Classification
 from tierwatch.decision.checks.refusal import Code, Refusal
 from tierwatch.decision.checks.zones import zone_refusals
-from tierwatch.vocabulary import ApprovalMode, Operation
+from tierwatch.vocabulary import ApprovalMode, Operation, Tier
 
 if TYPE_CHECKING:
     from tierwatch.policy.model import Agent, Limits, Policy
@@ -38,6 +38,11 @@ def approval_mode(call: Classification, policy: Policy) -> ApprovalMode:
     if call.basis.unclassified and mode is ApprovalMode.AUTO:
         return ApprovalMode.PER_RUN if policy.tool_policy.default == "ask" else mode
     return mode
+
+
+def accepts_attested(tier: Tier, policy: Policy) -> bool:
+    """Whether a yes at the host's or framework's own prompt is enough at this tier."""
+    return tier < Tier.T4 or policy.tool_policy.accept_attested
 
 
 def agent_policy(agent: str, policy: Policy) -> Agent | None:

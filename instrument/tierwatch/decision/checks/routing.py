@@ -25,13 +25,16 @@ def in_sequence(tool: str, policy: Policy) -> bool:
     return is_step(tool, policy) or any(sequence.tool.match(tool) for sequence in policy.sequences)
 
 
+def needs_history(tool: str, tier: Tier, policy: Policy) -> bool:
+    """Whether a sequence or a budget may refuse the call. Only the gate knows of earlier calls."""
+    return in_sequence(tool, policy) or any(
+        budget.limit is not None and budget_covers(budget, tool, tier) for budget in policy.budgets
+    )
+
+
 def needs_gate(tool: str, call: Classification, policy: Policy, request_id: str = "") -> bool:
     return (
         bool(request_id)
         or approval_mode(call, policy) in (ApprovalMode.PER_RUN, ApprovalMode.PER_CALL)
-        or in_sequence(tool, policy)
-        or any(
-            budget.limit is not None and budget_covers(budget, tool, call.risk_tier)
-            for budget in policy.budgets
-        )
+        or needs_history(tool, call.risk_tier, policy)
     )
