@@ -115,6 +115,17 @@ def test_the_library_takes_the_profile_of_its_token(server, connect, agent):
     assert tierwatch.classify("refund", SMALL).risk_tier == "T4"
 
 
+def test_a_token_for_production_cannot_claim_another_environment(server, ask, connect):
+    token = server.token("laptop-9", "agent", environment="production")
+    answer = ask("laptop-9", "refund", SMALL, token=token, environment="dev")
+    assert answer["decision"] == "needs_approval"
+    more = {"deployment.environment.name": "dev"}
+    server.send(tool_span("refund", SMALL, run="in-production", more=more), token=token)
+    assert [call["risk_tier"] for call in server.calls(agent_run_id="in-production")] == ["T4"]
+    connect(server, mode="enforce", environment="dev", token=token)
+    assert tierwatch.classify("refund", SMALL).risk_tier == "T4"
+
+
 def test_a_backtest_shows_what_a_profile_changes(policed, run):
     server = policed("rules: [{tool: refund, tier: T4}]")
     name = f"laptop-{run}"

@@ -17,8 +17,8 @@ from tierwatch.hooks.events import PROBE
 from tierwatch.hooks.hosts import BEFORE, CLAUDE_CODE, CODEX, HOSTS, Host
 from tierwatch.hooks.installing import InstalledHook, Settings, installed, read_settings
 from tierwatch.hooks.options import DEADLINE, HookError
-from tierwatch.hooks.replies import BLOCK
 from tierwatch.hooks.project import local_files
+from tierwatch.hooks.replies import BLOCK
 from tierwatch.policy.loader import PolicyError, load_policy
 from tierwatch.policy.model import Policy, Zones
 from tierwatch_cli.doctor.codex_trust import trust_finding

@@ -22,6 +22,8 @@ class ServedPolicy(NamedTuple):
     agent: str = ""
     # The server's version of the policy. A policy that was recalled from disk has none.
     version: str = ""
+    # The environment that the token fixes, if any.
+    environment: str = ""
 
 
 class PolicyCache:
@@ -37,9 +39,10 @@ class PolicyCache:
             policy, agent, version = answer["policy"], answer.get("agent", ""), answer["version"]
         except (KeyError, TypeError) as error:
             raise Unreachable(f"{self._transport.url} did not answer with a policy") from error
-        text = json.dumps(policy)
-        self._store(json.dumps({"policy": policy, "agent": agent, "sum": _checksum(text, agent)}))
-        return ServedPolicy(text, agent, version)
+        served = ServedPolicy(json.dumps(policy), agent, version, answer.get("environment", ""))
+        caller = {"agent": agent, "environment": served.environment}
+        self._store(json.dumps({"policy": policy, **caller, "sum": _checksum(served)}))
+        return served
 
     def recall(self) -> ServedPolicy | None:
         """Read the cached policy. Returns None only if none was ever stored."""
@@ -60,10 +63,11 @@ class PolicyCache:
     def _parse(self, data: bytes) -> ServedPolicy:
         match kept := json.loads(data):
             case {"policy": policy, "agent": str(agent), **rest}:
-                text = json.dumps(policy)
+                environment = str(rest.pop("environment", ""))
+                served = ServedPolicy(json.dumps(policy), agent, environment=environment)
                 # The library of release 0.1.0 stored no checksum.
-                if rest == {"sum": _checksum(text, agent)} or (policy and not rest):
-                    return ServedPolicy(text, agent)
+                if rest == {"sum": _checksum(served)} or (policy and not rest):
+                    return served
             case {"tool_policy": _}:
                 # The hook of release 0.1.0 stored only the policy here, and the agent in its state.
                 note = self._file.parent.with_suffix(".hook") / digest(["agent"])
@@ -90,5 +94,5 @@ class PolicyCache:
                 logger().warning("tierwatch cannot keep the policy for an outage: %s", error)
 
 
-def _checksum(text: str, agent: str) -> str:
-    return text_digest(text + agent)
+def _checksum(served: ServedPolicy) -> str:
+    return text_digest(served.text + served.agent + served.environment)

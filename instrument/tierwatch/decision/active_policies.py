@@ -24,6 +24,8 @@ def active_policies(
     fallback: Policy | None = None,
 ) -> Policies:
     """If no other policy can be read, calls are tagged by `fallback` or by the default policy."""
+    # A token's environment outranks the one that the caller gives, as it does on the server.
+    environment = (served and served.environment) or environment
 
     def assessor(policy: Policy, *, assumed: bool) -> Assessor:
         return Assessor(policy, environment=environment, workspace=workspace, assumed=assumed)
