@@ -40,3 +40,17 @@ def test_pages_say_where_a_call_was_made_and_what_a_silence_covers(site, visit, 
     visitor.press("Silence it")
     visitor.sees("silenced by on-call")
     visitor.open(f"alerts?agent={agent}&state=all").sees("Silences in force", covers)
+
+
+def test_on_a_phone_a_link_changes_nothing_and_one_tap_answers(site, visit, agent, run):
+    visitor = visit(site.dashboard_url)
+    visitor.sign_in(site.token("on-the-train", "approver"))
+    visitor.page.set_viewport_size({"width": 390, "height": 664})
+    for button, outcome in (("Approve", "Approved"), ("Reject", "Rejected")):
+        command = {"command": f"npm publish --tag {button * 30}"}
+        request = site.request_approval(agent, run, "bash", command)
+        visitor.open(f"approvals?approval={request}").sees("npm publish")
+        assert visitor.main.evaluate("e => e.scrollWidth <= e.clientWidth")
+        assert site.get(f"/api/v1/approvals/{request}")["state"] == "pending"
+        visitor.press(button)
+        visitor.sees(f"{outcome} by on-the-train")

@@ -141,10 +141,8 @@ def _show_facts(approval_id: str) -> None:
         _arguments(approval),
         facts(bound_to),
     )
-    stated = {label: getattr(approval, name) for name, label in FIELD_LABELS.items()}
-    if any(stated.values()):
-        section("Stated, and not checked")
-        show(facts(stated))
+    if stated := approval.statements():
+        show(tag("b", "Stated, and not checked"), facts(stated))
 
 
 def _arguments(approval: Approval) -> Markup:
@@ -183,10 +181,19 @@ def _show_forms(approval: Approval) -> None:
             st.text_input(
                 FIELD_LABELS[name], key=f"{name}.{approval_id}", placeholder=example, required=True
             )
-        st.text_input("Note", key=f"note.{approval_id}")
+        st.text_input("Note", key=f"note.{approval_id}", placeholder="Optional")
         st.form_submit_button(
-            "Approve", type="primary", disabled=locked, on_click=act, args=(approval_id, approve)
+            "Approve",
+            type="primary",
+            width="stretch",
+            disabled=locked,
+            on_click=act,
+            args=(approval_id, approve),
         )
     with st.form(f"reject.{approval_id}", enter_to_submit=False):
-        st.text_input("Why not? The agent is told this.", key=f"refusal.{approval_id}")
-        st.form_submit_button("Reject", disabled=locked, on_click=act, args=(approval_id, reject))
+        st.text_input(
+            "Why not? The agent is told this.", key=f"refusal.{approval_id}", placeholder="Optional"
+        )
+        st.form_submit_button(
+            "Reject", width="stretch", disabled=locked, on_click=act, args=(approval_id, reject)
+        )

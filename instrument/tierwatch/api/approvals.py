@@ -110,6 +110,13 @@ class Approval(Justification):
     voided_because: str = ""
     """Why the server made it expire early."""
 
+    def statements(self) -> dict[str, str]:
+        """The fields of the justification that tell an approver something more, by their labels."""
+        # The gate writes these from the tier's reason, the arguments and the scope.
+        repeated = ("reason", "payload_summary", "expiry") if self.filed_by_gate else ()
+        fields = {label: name for name, label in FIELD_LABELS.items() if name not in repeated}
+        return {label: text for label, name in fields.items() if (text := getattr(self, name))}
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def scope(self) -> str:

@@ -113,13 +113,6 @@ def typed_values(view: Mapping[str, Any]) -> dict[str, str]:
 
 def _facts(approval: Approval) -> dict[str, str]:
     leads_elsewhere = approval.computed_target not in ("", approval.target)
-    stated = {
-        f"{label} (not checked)": getattr(approval, name) for name, label in FIELD_LABELS.items()
-    }
-    if approval.filed_by_gate:
-        # The gate writes these two from the tier's reason and the arguments, which are shown.
-        del stated["Reason (not checked)"], stated["Payload summary (not checked)"]
-    del stated["Expiry (not checked)"]
     return {
         "Arguments": "the request does not say" if approval.arguments is None else "",
         "Agent": approval.agent,
@@ -132,7 +125,7 @@ def _facts(approval: Approval) -> dict[str, str]:
         "Asked by": "" if approval.requested_by == approval.agent else approval.requested_by,
         f"Why {approval.risk_tier}": approval.tier_reason,
         "A yes covers": approval.scope,
-        **stated,
+        **{f"{label} (not checked)": text for label, text in approval.statements().items()},
     }
 
 
