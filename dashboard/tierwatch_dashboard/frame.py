@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import streamlit as st
+from markupsafe import Markup
 
 from tierwatch.api.status import Status
 from tierwatch.api.transport import ApiError, TransportError
@@ -80,6 +81,15 @@ def _show_refusal(error: TransportError) -> str:
     return "locked"
 
 
+def _scope(teams: list[str] | None) -> Markup | None:
+    """Every total on a member's pages leaves out the other teams, so each page says so."""
+    if teams is None:
+        return None
+    if not teams:
+        return chip("You are in no team, so you see only your own calls", "info")
+    return chip(f"Showing {', '.join(teams)} and your own calls", "info")
+
+
 def _show_freshness(status: Status) -> None:
     if status.last_span_at is None:
         freshness = chip("No span has arrived yet", "warn")
@@ -92,6 +102,7 @@ def _show_freshness(status: Status) -> None:
     show(
         row(
             status.demo and chip("Demo: all of this data is made up", "info"),
+            _scope(status.teams),
             freshness,
             problems and link(chip("tierwatch itself needs attention", "bad"), "health"),
             muted(

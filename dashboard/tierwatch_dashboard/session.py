@@ -54,7 +54,8 @@ def status() -> Status:
 
 
 def may_decide() -> bool:
-    return status().token_role in ("approver", "admin")
+    """About what covers every team, such as a review. For one agent, ask `api().deciders`."""
+    return status().token_role in ("approver", "admin") and status().teams is None
 
 
 def explain(error: Exception) -> str:

@@ -7,12 +7,14 @@ from functools import cached_property
 
 from tierwatch.api.alerts import AlertState
 from tierwatch.policy.alerting import Receiver
+from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine.store import AlertStore
 from tierwatch_alerts.notify.follow_up import NEWS, REMINDER, REQUESTED
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.notify.notification import AlertNotice, ApprovalNotice, Notification
 from tierwatch_alerts.notify.outbox import Outbox, StoredDelivery
 from tierwatch_alerts.notify.queueing import CLOSED
+from tierwatch_alerts.notify.receivers import may_be_told
 from tierwatch_collector.interface import ApprovalStore
 
 
@@ -42,14 +44,21 @@ class Composer:
     """Composes one receiver's due batches, and reads their alerts from the store only once."""
 
     def __init__(
-        self, sources: Sources, receiver: Receiver, deliveries: Sequence[StoredDelivery]
+        self,
+        sources: Sources,
+        receiver: Receiver,
+        deliveries: Sequence[StoredDelivery],
+        policy: Policy,
     ) -> None:
         self._sources = sources
+        self._policy = policy
         self._is_alertmanager = receiver.kind == "alertmanager"
         self._subjects = {each.subject for each in deliveries}
         self._alerts = sources.store.by_id(self._subjects)
 
     def is_wanted(self, delivery: StoredDelivery) -> bool:
+        if not self._is_within_its_teams(delivery):
+            return False
         if delivery.event == "approval":
             return self._sources.approvals.get(delivery.subject).state == "pending"
         if delivery.event == "closed":
@@ -78,6 +87,16 @@ class Composer:
         alerts = ((self._alerts[each.subject], each.labels) for each in once)
         notices = (AlertNotice(addresses.linked(a), a.news, labels) for a, labels in alerts)
         return Notification(event, key, _news_first(notices))
+
+    def _is_within_its_teams(self, delivery: StoredDelivery) -> bool:
+        """The agent, or the team that owns it, may have changed since the delivery was queued."""
+        # Closing only takes the buttons off a message that the receiver already has.
+        if delivery.event == "closed" or not self._policy.teams:
+            return True
+        subject = self._alerts.get(delivery.subject) or self._sources.approvals.get(
+            delivery.subject
+        )
+        return delivery.receiver in may_be_told(subject, self._policy)
 
     def _state_of(self, delivery: StoredDelivery, event: str) -> str | None:
         related = self._known.get((delivery.receiver, delivery.subject, delivery.notice, event))

@@ -130,7 +130,7 @@ class ReceiverWorker:
         self, receiver: Receiver, ready: Sequence[StoredDelivery]
     ) -> Iterator[StoredDelivery]:
         """Yields each delivery with its result, until the round's time is used up."""
-        composer = Composer(self._sources, receiver, ready)
+        composer = Composer(self._sources, receiver, ready, self._policies.current.policy)
         until = monotonic() + _ROUND_SECONDS
         for batch in grouped(ready, "dedup_key"):
             wanted = []
@@ -147,7 +147,7 @@ class ReceiverWorker:
     def _resend(self, receiver: Receiver) -> None:
         """Sends the firing alerts again, because Alertmanager forgets them when it restarts."""
         firing = self._outbox.still_firing(self.name)
-        composer = Composer(self._sources, receiver, firing)
+        composer = Composer(self._sources, receiver, firing, self._policies.current.policy)
         # An alert may have closed while the receiver was not in the policy. It is not resent.
         firing = list(filter(composer.is_wanted, firing))
         self.resend_error = self.attempt(receiver, composer.compose(firing)).error if firing else ""

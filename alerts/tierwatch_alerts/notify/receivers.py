@@ -12,7 +12,7 @@ from tierwatch.policy.teams import owners
 def routed_to(
     subject: Alert | Approval, policy: Policy, waited: timedelta = timedelta()
 ) -> set[str]:
-    alerting, allowed = policy.alerting, _may_be_told(subject, policy)
+    alerting, allowed = policy.alerting, may_be_told(subject, policy)
     if not alerting.routes:
         critical = isinstance(subject, Alert) and subject.severity is Severity.CRITICAL
         return allowed if critical else set()
@@ -24,7 +24,7 @@ def routed_to(
     return names
 
 
-def _may_be_told(subject: Alert | Approval, policy: Policy) -> set[str]:
+def may_be_told(subject: Alert | Approval, policy: Policy) -> set[str]:
     """A team's receiver hears only of that team's agents, whichever route names it."""
     teams = owners(policy.teams, subject.agent).keys()
     return {

@@ -92,7 +92,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
     loops.start("token uses", token_uses.save, every=60)
 
     def scope_of(caller: Caller) -> Scope:
-        return Scope(caller, policies.current.policy.teams)
+        return Scope(caller, policies.current.policy.teams, tokens.agents)
 
     registry = CollectorRegistry()
     registry.register(REGISTRY)
@@ -123,7 +123,7 @@ def wire(settings: ServerSettings, cleanup: ExitStack) -> Parts:
 
     ingester = None
     if settings.ingests:
-        ingester = Ingester(database, writer, policies)
+        ingester = Ingester(database, writer, policies, tokens)
         cleanup.callback(ingester.close)
         routers.insert(0, otlp_routes(ingester, access, settings.max_body_mib))
     return Parts(

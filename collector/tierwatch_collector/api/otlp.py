@@ -34,7 +34,7 @@ def otlp_routes(ingester: Ingester, access: Access, max_body_mib: int) -> APIRou
             caller = access.check(request.headers, permission)
             with ingester.memory_limiter.share() as hold:
                 body = await _protobuf_body(request, signal.request_type, hold, max_body_mib)
-                sender = Sender(caller.agent, history, **caller.bindings)
+                sender = Sender(caller.agent, history, anonymous=not caller.role, **caller.bindings)
                 response = await signal.export(body, ingester, sender)
         except Refused as error:
             return refusal(request, error)

@@ -113,7 +113,7 @@ def status_routes(
         )
 
     @router.get("/deciders")
-    def deciders(agent: Text, scope: Reader) -> Deciders:
+    def deciders(scope: Reader, agent: Text = "") -> Deciders:
         """Who answers this agent's requests, and acts on its alerts."""
         return Deciders(who=scope.who_decides(agent), you=scope.may_decide(agent))
 

@@ -54,6 +54,11 @@ class Tokens:
         """This includes the tokens that have expired."""
         return (self._stored | self._read_file()).unrevoked()
 
+    def agents(self) -> set[str]:
+        """Every agent that has had a token. Revoking one must not open its name to anyone."""
+        tokens = (self._stored | self._read_file()).created.values()
+        return {token.agent or token.name for token in tokens if token.role == "agent"}
+
     def create(self, request: NewToken, actor: str) -> CreatedToken:
         if request.expires_at and request.expires_at <= now():
             raise Invalid("expires_at is in the past")

@@ -8,6 +8,9 @@ from contextvars import copy_context
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tierwatch_collector.auth.caller import Caller
+from tierwatch_collector.auth.scope import Scope
+from tierwatch_collector.auth.tokens import Tokens
 from tierwatch_collector.common import metrics
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Refused, Unavailable
@@ -30,12 +33,15 @@ _WORKERS = 2
 
 
 class Ingester:
-    def __init__(self, database: Database, writer: SpanWriter, policies: PolicySource) -> None:
+    def __init__(
+        self, database: Database, writer: SpanWriter, policies: PolicySource, tokens: Tokens
+    ) -> None:
         # The receivers use this for requests that they are still reading or translating.
         self.memory_limiter = MemoryLimiter(MAX_WAITING_BYTES)
         self._database = database
         self._writer = writer
         self._policies = policies
+        self._tokens = tokens
         self._batcher = Batcher()
         self._workers = [
             threading.Thread(target=copy_context().run, args=(self._work,), name="ingest")
@@ -90,7 +96,13 @@ class Ingester:
         try:
             decoded = without_copies(decode(bodies), senders)
             compiled = self._policies.current
-            spans = normalise(decoded, senders, now(), compiled) if len(decoded.spans) else None
+            anonymous = Scope(Caller(), compiled.policy.teams, self._tokens.agents)
+            needs_token = anonymous.needs_token if anonymous.all_teams else None
+            spans = (
+                normalise(decoded, senders, now(), compiled, needs_token)
+                if len(decoded.spans)
+                else None
+            )
         finally:
             prepared()
         lost = [

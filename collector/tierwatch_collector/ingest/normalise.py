@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 from tierwatch.conventions import attributes as ours
 from tierwatch.conventions import stock_spans
 from tierwatch.conventions.arguments import parse_json
+from tierwatch.policy.teams import UNVERIFIED_PREFIX
 from tierwatch_collector.common.clock import END_OF_TIME, microseconds
 from tierwatch_collector.common.columns import (
     EMPTY,
     TIME,
     Columns,
+    Mask,
     Rows,
     among,
     filled,
@@ -47,8 +49,13 @@ _RUN_STATES = ("started", "ok", "error")
 
 
 def normalise(
-    decoded: Decoded, senders: Sequence[Sender], received_at: datetime, compiled: CompiledPolicy
+    decoded: Decoded,
+    senders: Sequence[Sender],
+    received_at: datetime,
+    compiled: CompiledPolicy,
+    needs_token: Callable[[str], bool] | None = None,
 ) -> pa.Table:
+    """`needs_token` says which agents' names an anonymous sender may not use."""
     redaction = compiled.redaction
     attributes = Attributes(decoded.spans.field("attributes"), redaction, _BODIES)
     resource = _resource_columns(decoded, redaction)
@@ -82,8 +89,23 @@ def normalise(
         "events": events.as_json(),
         "attributes": attributes.rest(),
     }
+    if needs_token and any(anonymous := [sender.anonymous for sender in senders]):
+        # This comes last, so that the call was checked against the named agent's own limits.
+        columns |= _unverified(columns, np.take(anonymous, decoded.request), needs_token)
     # ClickHouse fills in an absent column faster than it reads a column of nulls.
     return pa.table({name: c for name, c in columns.items() if c.null_count < len(c)})
+
+
+def _unverified(columns: Columns, anonymous: Mask, needs_token: Callable[[str], bool]) -> Columns:
+    """Keeps the spans, under a name that no team owns. A span with no agent goes by its service."""
+
+    def marked(name: str) -> str:
+        return UNVERIFIED_PREFIX + name if needs_token(name) else name
+
+    return {
+        name: where(anonymous, map_distinct(columns[name], marked), columns[name])
+        for name in ("agent", "service")
+    }
 
 
 def _span_columns(decoded: Decoded, received_at: datetime, redaction: ColumnRedactor) -> Columns:

@@ -17,6 +17,8 @@ class Sender:
     # The token's user and environment, if it is bound to them. They too outrank the spans.
     user: str = ""
     environment: str = ""
+    # The request came with no named token, which only loopback allows.
+    anonymous: bool = False
 
 
 class Consumer(Protocol):

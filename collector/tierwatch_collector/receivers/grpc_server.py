@@ -20,7 +20,9 @@ def grpc_server(consumer: Consumer, access: Access, max_body_mib: int) -> grpc.a
         async def export(_: object, context: grpc.aio.ServicerContext) -> bytes:
             try:
                 caller = access.check(dict(context.invocation_metadata() or ()), Permission.REPORT)
-                sender = Sender(caller.agent, imported=False, **caller.bindings)
+                sender = Sender(
+                    caller.agent, imported=False, anonymous=not caller.role, **caller.bindings
+                )
                 # The request stays as bytes: the consumer decodes many at once.
                 body = await _read(context, max_body_mib)
                 with consumer.memory_limiter.share() as hold:

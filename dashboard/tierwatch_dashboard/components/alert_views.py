@@ -30,7 +30,7 @@ from tierwatch_dashboard.markup import (
     table,
     tag,
 )
-from tierwatch_dashboard.session import FAST, act, api, live, may_decide, show_failure
+from tierwatch_dashboard.session import FAST, act, api, live, show_failure
 
 _EXECUTIONS: dict[str, tuple[str, Tone]] = {
     "executed": ("executed", "bad"),
@@ -118,7 +118,8 @@ def _show_actions(alert: Alert) -> None:
         disposition = Disposition(typed("disposition"))
         api().resolve(alert.id, Resolution(disposition=disposition, note=typed("note")))
 
-    locked = not may_decide()
+    deciders = api().deciders(alert.agent)
+    locked = not deciders.you
     # The key changes with the alert's state, so that a form closes after its action succeeds.
     stage = f"{alert.id}.{alert.state}"
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -152,7 +153,7 @@ def _show_actions(alert: Alert) -> None:
             st.text_input("Note", key=f"note.{alert.id}")
             st.form_submit_button("Resolve it", on_click=act, args=(alert.id, resolve))
     if locked:
-        show(below("To act, sign in as an approver."))
+        show(below(f"To act, sign in as {deciders.who}."))
 
 
 def _severity(alert: Alert) -> Markup:

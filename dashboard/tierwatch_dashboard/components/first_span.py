@@ -6,6 +6,10 @@ from tierwatch_dashboard.components.layout import section
 from tierwatch_dashboard.markup import code_block, notice, show
 from tierwatch_dashboard.session import api, status
 
+_NOTHING_IN_SCOPE = (
+    "Nothing has been recorded for you or your teams. "
+    "An admin can add you to a team, or give its agents tokens."
+)
 _LIBRARY = """\
 import tierwatch
 
@@ -26,6 +30,9 @@ def store_is_empty() -> bool:
 
 
 def show_first_steps() -> None:
+    if status().teams is not None:
+        show(notice(_NOTHING_IN_SCOPE))
+        return
     url = api().transport.url
     show(notice("Nothing has been recorded yet. This page fills in when the first span arrives."))
     ours, others = st.columns(2, gap="medium")

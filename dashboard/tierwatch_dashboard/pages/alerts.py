@@ -11,7 +11,7 @@ from tierwatch_dashboard.components.formats import moment
 from tierwatch_dashboard.components.layout import section, title
 from tierwatch_dashboard.components.lists import export_button, page_in_url, pager
 from tierwatch_dashboard.markup import Tone, below, chip, joined, link, row, show, stacked, table
-from tierwatch_dashboard.session import FAST, act, api, live, may_decide, show_failure
+from tierwatch_dashboard.session import FAST, act, api, live, show_failure
 
 
 def draw() -> None:
@@ -52,7 +52,7 @@ def _show_silences() -> None:
             st.button(
                 "End now",
                 key=f"end.{silence.id}",
-                disabled=not may_decide(),
+                disabled=not api().deciders(silence.agent).you,
                 on_click=act,
                 args=("silences", partial(api().end_silence, silence.id)),
             )

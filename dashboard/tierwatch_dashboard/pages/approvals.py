@@ -36,7 +36,7 @@ from tierwatch_dashboard.markup import (
     tag,
     tier_chip,
 )
-from tierwatch_dashboard.session import FAST, act, api, live, may_decide, show_failure
+from tierwatch_dashboard.session import FAST, act, api, live, show_failure
 
 _TONES: dict[str, Tone] = {"pending": "info", "approved": "good", "used": "good", "rejected": "bad"}
 
@@ -149,7 +149,7 @@ def _arguments(approval: Approval) -> Markup:
     if approval.arguments is None:
         return notice("The request does not say with what arguments.", "warn")
     heading = "What will really run"
-    if approval.state != "pending" or not may_decide():
+    if approval.state != "pending" or not api().deciders(approval.agent).you:
         heading += " (bodies are shown only to an approver, while the request waits)"
     fields = (
         tag("div", tag("b", path), code_block(value))
@@ -159,7 +159,8 @@ def _arguments(approval: Approval) -> Markup:
 
 
 def _show_forms(approval: Approval) -> None:
-    approval_id, locked = approval.approval_id, not may_decide()
+    deciders = api().deciders(approval.agent)
+    approval_id, locked = approval.approval_id, not deciders.you
 
     def typed(name: str) -> str:
         return str(st.session_state[f"{name}.{approval_id}"])
@@ -173,7 +174,7 @@ def _show_forms(approval: Approval) -> None:
 
     show(notice(joined([tag("b", "A yes covers"), f"{approval.scope}."], " ")))
     if locked:
-        st.caption("To answer, sign in with an approver's token.")
+        show(below(f"To answer, sign in as {deciders.who}."))
     # Pressing Enter in a field must not approve a deployment by accident.
     with st.form(f"approve.{approval_id}", enter_to_submit=False):
         for name in approval.missing:

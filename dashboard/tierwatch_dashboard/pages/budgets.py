@@ -18,7 +18,7 @@ from tierwatch_dashboard.markup import (
     show,
     tag,
 )
-from tierwatch_dashboard.session import SLOW, api, live
+from tierwatch_dashboard.session import SLOW, api, live, status
 from tierwatch_dashboard.theme import SERIES_COLOURS
 
 _EXAMPLE = """\
@@ -29,6 +29,10 @@ budgets:
 
 def draw() -> None:
     title("Budgets")
+    if status().teams is not None:
+        st.caption(
+            "These totals leave out what other teams' agents spent for the same run or user."
+        )
     _show_budgets()
 
 

@@ -21,6 +21,9 @@ _FORMATS = {"html": "HTML", "md": "Markdown", "json": "JSON", "csv": "CSV"}
 
 def draw() -> None:
     heading = title("Monthly review")
+    if status().teams is not None:
+        show(notice("The review covers every team, so only an admin or an auditor can read it."))
+        return
     if store_is_empty():
         show_first_steps()
         return
@@ -47,7 +50,8 @@ def draw() -> None:
     section(f"{len(review.sections) + 1}. Decisions")
     show_section(Section(key="decisions", title="", tables=decision_table(live.decisions)), [])
     if not may_decide():
-        st.caption("To record a decision or to sign, sign in as an approver.")
+        who = "an admin" if api().policy().policy.teams else "an approver"
+        st.caption(f"To record a decision or to sign, sign in as {who}.")
     review_forms.show_decision_form(live)
     review_forms.show_closing_form(live.earlier_decisions + live.decisions)
     review_forms.show_patch(live)

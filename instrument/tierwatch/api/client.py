@@ -25,7 +25,7 @@ from tierwatch.api.calls import RecordedCall, Summary
 from tierwatch.api.definitions import Definition
 from tierwatch.api.health import Health
 from tierwatch.api.runs import RecordedRun, RunSearch
-from tierwatch.api.status import ActivePolicy, Status
+from tierwatch.api.status import ActivePolicy, Deciders, Status
 from tierwatch.api.suggestions import Suggestions
 from tierwatch.api.tokens import CreatedToken, ListedToken, Machine, NewToken
 from tierwatch.api.transport import Transport
@@ -47,6 +47,9 @@ class Client:
 
     def status(self) -> Status:
         return self.get(Status, "status")
+
+    def deciders(self, agent: str) -> Deciders:
+        return self.get(Deciders, "deciders", agent=agent)
 
     def sign_out(self) -> None:
         """Ends the session that this client has as its token."""
