@@ -10,7 +10,7 @@ test: .venv/installed
 	$(PYTEST) --numprocesses 2 --quick
 
 # Also the tests that need a browser, agent frameworks, coding agents or many processes.
-test-all: .venv/installed .venv/npm-installed
+test-all: .venv/installed .venv/npm-installed examples/typescript/dist/agent.js
 	$(PYTEST) --numprocesses 4
 
 # `make soak PARTS=kills` runs one of kills, spool and steady.
@@ -35,6 +35,9 @@ bench: .venv/installed
 .venv/npm-installed: Makefile | .venv/installed
 	npm install --prefix .venv --no-audit --no-fund --save-exact @openai/codex@0.177.4 oidc-provider@9.16.1
 	touch $@
+
+examples/typescript/dist/agent.js: $(wildcard examples/typescript/*.ts examples/typescript/*.json)
+	cd examples/typescript && npm ci --no-audit --no-fund && npm exec --no -- tsc
 
 .venv/installed: EXTRAS = server,dev
 .venv-demo/installed: EXTRAS = server
