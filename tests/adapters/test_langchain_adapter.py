@@ -170,3 +170,16 @@ def test_a_tool_from_an_mcp_server_has_its_name_and_hints(bash):
     tags = [span.attributes for span in spans if "tool_name" in span.attributes][-1]
     assert tags["tool_name"] == "mcp.ops.bash"
     assert tags["tierwatch.annotations"] == '{"destructiveHint":true}'
+
+
+def test_a_tool_that_only_an_instrumenter_sees_pause_is_one_call(stage, instrumented, thread):
+    def bash(command: str) -> str:
+        """Run a command."""
+        return interrupt("Sure?")
+
+    agent = create_agent(ScriptedModel(DEPLOY), [bash], checkpointer=InMemorySaver())
+    agent.invoke(GO, thread)
+    assert stage.verdicts() == [("T4", "blocked", "missing")]
+    assert stage.unapproved_pages() == []
+    agent.invoke(Command(resume="yes"), thread)
+    assert stage.verdicts() == [("T4", "ok", "missing")]

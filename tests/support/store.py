@@ -59,8 +59,8 @@ class Store:
         self.control = Control(database, PolicySource(policy_file))
         self._writer = SpanWriter(database)
 
-    def send(self, *spans, imported=False):
-        decoded = decode([export(*spans).SerializeToString()])
+    def send(self, *spans, imported=False, scope="tests"):
+        decoded = decode([export(*spans, scope=scope).SerializeToString()])
         compiled = self.control.policies.current
         self._writer.write(normalise(decoded, [Sender(imported=imported)], now(), compiled))
         self.control.call_builder.wait()

@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tierwatch.conventions.answers import VERCEL_SCOPES
 from tierwatch.policy.model import Policy
 from tierwatch_alerts.engine import call_groups
 from tierwatch_alerts.engine.call_groups import CallGroup
@@ -30,6 +31,7 @@ IN_CANDIDATES = """
     agent_run_id IN {runs:Array(String)}
     AND time BETWEEN {began:DateTime64(6)} AND {ended:DateTime64(6)}
 """
+_IN_TRACES = "trace_id IN (SELECT toFixedString(unhex(arrayJoin({traces:Array(String)})), 16))"
 
 
 class CallSelector(NamedTuple):
@@ -122,6 +124,32 @@ class EvalContext:
             **self.candidates,
         )
         return {row["trace"] for row in rows}
+
+    def may_await_answer(self, trace_ids: list[str]) -> bool:
+        """Whether each trace has a Vercel AI call that may follow a yes to `needsApproval`.
+
+        Such a call runs before its trace's first model call, and only a later span has the answer.
+        Any other call arrives with its parent, or after the model's span that asked for it.
+        """
+        rows = self.rows(
+            f"""
+            SELECT lower(hex(trace_id)) AS trace, kind,
+                   hex(span_id) AS id, hex(parent_span_id) AS parent
+            FROM spans
+            WHERE (writer, batch) IN (SELECT writer, batch FROM trace_batches WHERE {_IN_TRACES})
+              AND {_IN_TRACES} AND scope IN {{scopes:Array(String)}}
+            ORDER BY received_at, kind = 'tool'
+            """,
+            traces=trace_ids,
+            scopes=list(VERCEL_SCOPES),
+        )
+        known, awaiting = set(), set()
+        for row in rows:
+            if row["kind"] != "tool":
+                known |= {row["id"], row["parent"]} if row["kind"] == "model" else {row["id"]}
+            elif row["parent"] not in known:
+                awaiting.add(row["trace"])
+        return awaiting.issuperset(trace_ids)
 
     def runs_matching(self, where: str) -> list[list[CallGroup]]:
         """The calls that meet `where`, in one list for each candidate run and trust domain."""

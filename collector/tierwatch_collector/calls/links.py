@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from tierwatch.conventions.sources import TRACED_USAGE_SCOPE
 from tierwatch.hooks.hosts import HOSTS
 from tierwatch.vocabulary import Basis
+from tierwatch_collector.calls.answers import answered_yes
+from tierwatch_collector.calls.duplicates.forwarded import with_forwarded
 from tierwatch_collector.calls.duplicates.host_logs import with_log_events
 from tierwatch_collector.calls.duplicates.nested import call_heads
 from tierwatch_collector.calls.duplicates.server_reports import repeated_by_servers
@@ -46,11 +48,14 @@ class SpanLinks:
     innermost: Mask
     # Whether an MCP server's call only repeats what its client reported.
     repeats_client: Mask
+    # Whether another span shows a yes to this call at the framework's prompt.
+    answered_yes: Mask
 
     def differs_from(self, other: "SpanLinks") -> Mask:
         differs = (self.head != other.head) | (self.described_by != other.described_by)
         differs |= self.innermost != other.innermost
         differs |= self.repeats_client != other.repeats_client
+        differs |= self.answered_yes != other.answered_yes
         for name, column in self.identity.items():
             differs |= mask(pc.not_equal(column, other.identity[name]))
         return np.asarray(differs)
@@ -93,6 +98,7 @@ class Linker:
         }
         is_tool = among(spans["kind"], ["tool"]) & present
         head = call_heads(spans, parent, self._parent_key, is_tool)
+        head = with_forwarded(spans, self._trace, head, is_tool)
         head = with_log_events(spans, self._trace, head, is_tool)
         return SpanLinks(
             identity,
@@ -100,6 +106,7 @@ class Linker:
             self._descriptions(parent, is_tool),
             counted_usage(spans, self._trace, parent, among(spans["kind"], ["model"]) & present),
             repeated_by_servers(spans, self._domain, head, present),
+            answered_yes(spans, self._trace, present),
         )
 
     def _parents(self, present: Mask) -> Rows:

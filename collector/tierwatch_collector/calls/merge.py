@@ -56,8 +56,9 @@ def merge_calls(spans: Columns, links: SpanLinks, chosen: Mask, policy: Policy) 
     call["layer"] = column("layer", best)
     for name in (*_IDS, "error", "repository"):
         call[name] = column(name, winner.for_value(column(name)))
-    for name in ("attested", "vouched"):
-        call[name] = pa.array(any_in_group(head, mask(column(name))))
+    attested = mask(column("attested")) | links.answered_yes[rows]
+    call["attested"] = pa.array(any_in_group(head, attested))
+    call["vouched"] = pa.array(any_in_group(head, mask(column("vouched"))))
     # The span with the most carried values wins. An inner MCP span has none.
     carried = column("carried")
     call["carried"] = carried.take(winner.best(np.asarray(pc.binary_length(carried))))

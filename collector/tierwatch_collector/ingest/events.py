@@ -24,12 +24,23 @@ class Events:
 
     def arguments(self) -> pa.Array:
         """For each span, the tool arguments that one of its events may hold, not redacted."""
+        return self._last(ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY)
+
+    def exception_types(self) -> pa.Array:
+        return self._last("exception", "exception.type")
+
+    def exception_messages(self) -> pa.Array:
+        """Not redacted."""
+        return self._last("exception", "exception.message")
+
+    def _last(self, name: str, key: str) -> pa.Array:
+        """For each span, the value in the last of its events that has this name and key."""
         if not len(self._events):
             return self._none
-        holders = np.flatnonzero(among(self._names, [ARGUMENTS_EVENT]))
+        holders = np.flatnonzero(among(self._names, [name]) & self._attributes.has(key))
         holder_of = np.full(len(self._none), -1)
         holder_of[self._owner[holders]] = holders
-        return take(self._attributes.raw(ARGUMENTS_EVENT_KEY), holder_of)
+        return take(self._attributes.raw(key), holder_of)
 
     def redact_errors(self, redactors: Mapping[int, Callable[[str], str]]) -> None:
         """Like `Attributes.redact_errors`, with a function for some of the spans."""

@@ -42,6 +42,7 @@ _BODIES = {
     *stock_spans.ARGUMENTS,
     *stock_spans.RESULT,
     stock_spans.METADATA,
+    stock_spans.ADK_PROMPT,
     ours.CARRIED,
     ours.AMOUNTS,
 }
@@ -72,7 +73,7 @@ def normalise(
     columns |= usage_columns(attributes, columns["time"], compiled.prices)
     call_id = _from_metadata(attributes, "lc_tool_call_id", redaction.identity)
     known = columns | {"workspace": resource["workspace"], "tool_call_id": call_id}
-    columns |= tool_columns(attributes, known, events.arguments(), compiled)
+    columns |= tool_columns(attributes, known, events, compiled)
 
     if redactors := error_redactors(columns, columns.pop("true_arguments"), redaction):
         messages = to_text(decoded.spans.field("status").field("message"))
@@ -157,7 +158,7 @@ def _identity_columns(
     attributes: Attributes, resource: Columns, redaction: ColumnRedactor
 ) -> Columns:
     agent = attributes.label(*stock_spans.AGENT)
-    agent = where(among(agent, [stock_spans.PLACEHOLDER_AGENT]), EMPTY, agent)
+    agent = where(among(agent, stock_spans.PLACEHOLDER_AGENTS), EMPTY, agent)
     session_keys = filter(stock_spans.USERS_SESSION_KEY.fullmatch, sorted(attributes.keys))
     return {
         "agent": first_filled(

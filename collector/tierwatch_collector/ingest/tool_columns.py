@@ -24,9 +24,12 @@ from tierwatch_collector.common.columns import (
     spread,
     where,
 )
+from tierwatch_collector.ingest.answers import approved_fingerprints
 from tierwatch_collector.ingest.attributes import Attributes
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
+from tierwatch_collector.ingest.events import Events
 from tierwatch_collector.ingest.payloads import announced_call, parse_result
+from tierwatch_collector.ingest.stock_outcomes import stock_outcomes
 
 _CLAIMABLE_SOURCES = set(Source) - {Source.GATE, Source.FRAMEWORK}
 # These attributes are in the order of the fields of `ReportedCall`.
@@ -37,26 +40,29 @@ _CLAIMS = (
 _RAW_CLAIMS = (ours.AMOUNTS, ours.SCRIPTS, ours.TARGET, ours.REPOSITORY)
 
 
-def _find_tool_spans(attributes: Attributes) -> Mask:
+def _find_tool_spans(attributes: Attributes, names: pa.Array) -> Mask:
     def has_value(key: str, value: str) -> Mask | bool:
         return key in attributes.keys and among(attributes.label(key, taking=False), [value])
 
-    return np.asarray(stock_spans.is_tool_call(attributes.has, has_value))
+    def is_named(pattern: str) -> Mask:
+        return mask(pc.match_substring_regex(names, pattern))
+
+    return np.asarray(stock_spans.is_tool_call(attributes.has, has_value, is_named))
 
 
 def tool_columns(
-    attributes: Attributes, known: Columns, event_arguments: pa.Array, compiled: CompiledPolicy
+    attributes: Attributes, known: Columns, events: Events, compiled: CompiledPolicy
 ) -> Columns:
     """`known` has the columns that were read from the span's own fields and its resource.
 
     The column `true_arguments` is not redacted, and must not be stored.
     """
-    is_tool = _find_tool_spans(attributes)
+    is_tool = _find_tool_spans(attributes, known["name"])
     in_name = map_distinct(known["name"], stock_spans.tool_in_span_name)
     tool = first_filled(attributes.label(*stock_spans.TOOL_NAME, only=is_tool), in_name)
-    arguments = attributes.raw(*stock_spans.ARGUMENTS, only=is_tool, taking=True)
-    arguments = pc.coalesce(arguments, event_arguments)
-    outcome = _outcome_columns(attributes, known, is_tool, filled(arguments))
+    arguments = _arguments(attributes, events, is_tool)
+    guess = stock_outcomes(attributes, events, known, is_tool, filled(arguments))
+    outcome = _outcome_columns(attributes, is_tool, *guess)
     is_request, tool, arguments = _with_requests(
         attributes, known["name"], is_tool, tool, arguments
     )
@@ -76,15 +82,19 @@ def tool_columns(
     columns = compiled.call_classifier.columns(reports, is_reported)
 
     call_id = attributes.identity(*stock_spans.TOOL_CALL_ID, only=is_tool)
+    call_id = where(among(call_id, [stock_spans.PLACEHOLDER_CALL_ID]), None, call_id)
+    approved = approved_fingerprints(attributes, is_tool)
+    attested = among(attributes.label(ours.ATTESTED, only=is_tool), ["true"]) | filled(approved)
     columns |= outcome
     return columns | {
         "true_arguments": arguments,
         "kind": where(is_request, "request", where(is_tool, "tool", known["kind"])),
-        "tool_call_id": first_filled(call_id, known["tool_call_id"]),
+        "tool_call_id": first_filled(approved, call_id, known["tool_call_id"]),
         "approval_id": attributes.label(ours.APPROVAL_ID, only=is_tool),
         "request_id": attributes.identity(ours.REQUEST_ID, only=is_tool),
         "definition_digest": attributes.label(ours.DEFINITION_DIGEST, only=is_tool),
-        "attested": pa.array(among(attributes.label(ours.ATTESTED, only=is_tool), ["true"])),
+        "attested": pa.array(attested),
+        "scope": first_filled(attributes.label(ours.INTENT_OF, only=is_tool), known["scope"]),
         "carried": _carried(attributes, columns["tool_name"], arguments, is_tool, compiled),
     }
 
@@ -94,6 +104,14 @@ def _agent_for_profiles(known: Columns, compiled: CompiledPolicy) -> pa.Array:
     if not compiled.policy.profiles:
         return pa.nulls(len(known["agent"]), pa.string())
     return first_filled(known["agent"], known["service"])
+
+
+def _arguments(attributes: Attributes, events: Events, is_tool: Mask) -> pa.Array:
+    arguments = attributes.raw(*stock_spans.ARGUMENTS, only=is_tool, taking=True)
+    may_be_hidden = is_tool & attributes.has(*stock_spans.EMPTY_WHEN_HIDDEN)
+    if may_be_hidden.any():
+        arguments = where(may_be_hidden & among(arguments, ["{}"]), None, arguments)
+    return pc.coalesce(arguments, events.arguments())
 
 
 def _as_list(column: pa.Array, chosen: Mask) -> list[str | None]:
@@ -121,16 +139,8 @@ def _with_requests(
 
 
 def _outcome_columns(
-    attributes: Attributes, known: Columns, is_tool: Mask, has_arguments: Mask
+    attributes: Attributes, is_tool: Mask, guessed: pa.Array, held: pa.Array
 ) -> Columns:
-    failed = (np.asarray(known["status_code"]) == 2) | attributes.has("error.type")
-    deferred = attributes.has(stock_spans.DEFERRED)
-    # OpenAI Agents writes the same span for a call that waits for approval and one that gave None.
-    openai_agents = mask(pc.match_substring(known["scope"], "openai_agents"))
-    doubtful = openai_agents & has_arguments & ~attributes.has(*stock_spans.RESULT)
-    guess = np.select([~is_tool, deferred, failed, doubtful], [0, 1, 2, 3], 4)
-    guessed = pa.array(["", "blocked", "error", "unknown", "ok"]).take(guess)
-
     stated = attributes.label(ours.OUTCOME, only=is_tool)
     is_ours = among(stated, Outcome)
     source = attributes.label(ours.SOURCE, only=is_tool)
@@ -139,7 +149,6 @@ def _outcome_columns(
     refused = among(stated, [Outcome.BLOCKED]) & among(
         decision, [Decision.DENY, Decision.NEEDS_APPROVAL]
     )
-    held = where(deferred & is_tool, Decision.NEEDS_APPROVAL.value, EMPTY)
     return {
         "outcome": where(is_ours, stated, guessed),
         "layer": where(is_ours, source, EMPTY),
@@ -167,7 +176,7 @@ def _carried(
 
     def digests(name: str, sent: str | None, arguments: str | None, result: str | None) -> str:
         texts = {"arguments": arguments, "result": result}
-        whole = {part for part, text in texts.items() if text and text != HIDDEN}
+        whole = {part for part, text in texts.items() if text and text not in HIDDEN}
         parsed = parse_arguments(arguments)[0], parse_result(result or "")
         if not isinstance(parsed[0], dict):
             whole.discard("arguments")

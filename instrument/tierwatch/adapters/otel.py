@@ -1,5 +1,7 @@
 """Adds tags to existing tracing: `TaggingProcessor(BatchSpanProcessor(exporter))`."""
 
+import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +12,7 @@ from tierwatch.classifier import canonical_tool_name
 from tierwatch.conventions import attributes as names
 from tierwatch.conventions import stock_spans
 from tierwatch.conventions.arguments import parse_arguments
+from tierwatch.decision.jsonable import to_jsonable
 from tierwatch.decision.toolcall import ToolCall
 from tierwatch.library.runtime import current_policies
 from tierwatch.library.scope import current_scope
@@ -54,7 +57,9 @@ class TaggingProcessor(SpanProcessor):
 def _tagged(span: ReadableSpan) -> ReadableSpan:
     given = span.attributes or {}
     if names.SOURCE in given or not stock_spans.is_tool_call(
-        lambda *keys: any(map(given.get, keys)), lambda key, value: given.get(key) == value
+        lambda *keys: any(map(given.get, keys)),
+        lambda key, value: given.get(key) == value,
+        lambda pattern: bool(re.search(pattern, span.name)),
     ):
         return span
     return ReadableSpan(
@@ -77,10 +82,12 @@ def _tags(span: ReadableSpan, given: Mapping[str, Any]) -> dict[str, Any]:
     tool = _first(given, stock_spans.TOOL_NAME) or stock_spans.tool_in_span_name(span.name)
     in_events = (
         _first(event.attributes or {}, (stock_spans.ARGUMENTS_EVENT_KEY,))
-        for event in span.events
+        for event in reversed(span.events)
         if event.name == stock_spans.ARGUMENTS_EVENT
     )
-    text = _first(given, stock_spans.ARGUMENTS) or next(in_events, None)
+    text = _first(given, stock_spans.ARGUMENTS) or next(filter(None, in_events), None)
+    if _first(given, stock_spans.EMPTY_WHEN_HIDDEN) == text == "{}":
+        text = None
     arguments, cut_short = parse_arguments(text)
     call = ToolCall(canonical_tool_name(tool), arguments, cut_short=cut_short)
     found = current_policies().ours.assess(call)
@@ -93,4 +100,6 @@ def _tags(span: ReadableSpan, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _first(given: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
-    return next((str(given[key]) for key in keys if given.get(key)), None)
+    """A value that is not text is given as JSON, as the collector reads it."""
+    value = next((given[key] for key in keys if given.get(key)), None)
+    return value if value is None or isinstance(value, str) else json.dumps(to_jsonable(value))

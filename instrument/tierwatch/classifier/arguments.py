@@ -60,8 +60,13 @@ _MAX_NAMED = 3
 
 
 def texts(arguments: Any, keys: tuple[str, ...]) -> list[str]:
-    """The strings under any of the keys. A bare value is the tool's only argument."""
-    return keyed(arguments, keys) if isinstance(arguments, dict) else _strings(arguments)
+    """The strings under any of the keys. A bare value is the tool's only argument.
+
+    LangChain and some instrumenters put an argument that has no name under `input`.
+    """
+    if not isinstance(arguments, dict):
+        return _strings(arguments)
+    return keyed(arguments, keys) or keyed(arguments, ("input",))
 
 
 def keyed(arguments: Any, keys: tuple[str, ...]) -> list[str]:

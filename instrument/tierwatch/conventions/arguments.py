@@ -15,8 +15,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-# What OpenInference writes when it is told to hide a value.
-HIDDEN = "__REDACTED__"
+# What OpenInference and Strands write when they are told to hide a value.
+HIDDEN = ("__REDACTED__", "[REDACTED]")
 _MAX_PYTHON_LITERAL = 100_000
 _USUAL_LENGTH_LIMITS = frozenset(
     (*(2**power for power in range(8, 21)), 500, 1_000, 2_000, 4_000, 4_095, 5_000, 10_000)
@@ -24,6 +24,7 @@ _USUAL_LENGTH_LIMITS = frozenset(
 # Python's parser, and code that walks its result, fail on much deeper nesting or longer numbers.
 _DEEPEST, _MOST_DIGITS = 128, 1_000
 _STRING_OR_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]+|[\]}]+', re.DOTALL)
+_OBJECT = re.compile(r"<[\w.<>]+ object at 0x[0-9a-fA-F]+>")
 _DECODER = json.JSONDecoder(
     parse_constant=str, parse_int=lambda text: int(text) if len(text) <= _MOST_DIGITS else text
 )
@@ -65,7 +66,7 @@ def _without_deep_values(text: str) -> str:
 
 def parse_arguments(text: str | None) -> tuple[Any, bool]:
     """The arguments (None if they were not captured), and whether their end was cut off."""
-    if text is None or text == HIDDEN:
+    if text is None or text in HIDDEN:
         return None, False
     value = parse_json(text)
     if isinstance(value, dict):
@@ -93,6 +94,8 @@ def _encoded_object(text: str) -> tuple[Any, bool]:
     start = _partial_json(text)
     if isinstance(start, dict) and "kwargs" in start:
         start = _unwrapped(start)
+    elif isinstance(start, dict) and next(iter(start), "") == "input_str":
+        start = _from_input_text(start["input_str"])
     return start or text, start is not None
 
 
@@ -119,9 +122,29 @@ def _unwrapped(arguments: dict[str, Any]) -> Any:
     """OpenLLMetry wraps the arguments in its own record of the Python call."""
     match arguments:
         case {"input_str": text, "kwargs": dict()}:
-            return arguments.get("inputs") or text
+            inputs = arguments.get("inputs")
+            return _from_input_text(text) if inputs is None else inputs
         case {"args": [], "kwargs": dict(named)} if len(arguments) == 2:
             return named
         case {"args": [lone], "kwargs": {} as named} if len(arguments) == 2 and not named:
             return lone
+        case {"args": list(given), "kwargs": dict(named)} if len(arguments) == 2:
+            return _with_positional(given, named) or arguments
     return arguments
+
+
+def _from_input_text(text: Any) -> Any:
+    """LangChain's `input_str` is a lone argument, or the repr of all the arguments."""
+    is_repr = isinstance(text, str) and text.startswith("{'")
+    return _encoded_object(text)[0] if is_repr else text
+
+
+def _with_positional(given: list[Any], named: dict[str, Any]) -> dict[str, Any] | None:
+    """Positional values have no names. A single text among them is taken for the main input."""
+    texts = [value for value in given if isinstance(value, str) and not _OBJECT.fullmatch(value)]
+    if len(texts) > 1 or named.keys() & {"input", "positional"}:
+        return None
+    others = [value for value in given if value not in texts]
+    return (
+        named | ({"input": texts[0]} if texts else {}) | ({"positional": others} if others else {})
+    )

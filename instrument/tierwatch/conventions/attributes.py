@@ -28,6 +28,8 @@ ERROR_TYPE = "error.type"
 
 # Which part of tierwatch wrote a tool span: a value of `Source`.
 SOURCE = "tierwatch.layer"
+# On an intent span, the `Source` that wrote it. The collector stores this as the span's scope.
+INTENT_OF = "tierwatch.intent_of"
 OUTCOME = "tierwatch.outcome"
 # Only on a blocked call: `deny` or `needs_approval`, and the refusal's code and reason.
 DECISION = "tierwatch.decision"

@@ -23,11 +23,14 @@ ARGUMENTS = (
     ours.ARGUMENTS,
     "ai.toolCall.args",
     "tool_arguments",
+    "gcp.vertex.agent.tool_call_args",
     "input.value",
     "gen_ai.prompt",
     "traceloop.entity.input",
 )
-# Strands puts a call's arguments in an event.
+# Google ADK and LangSmith write `{}` under these keys when they are told to hide arguments.
+EMPTY_WHEN_HIDDEN = ("gcp.vertex.agent.tool_call_args", "gen_ai.prompt")
+# Strands puts a call's arguments in an event. If there are several, the last one counts.
 ARGUMENTS_EVENT, ARGUMENTS_EVENT_KEY = "gen_ai.tool.message", "content"
 SESSION = (
     "gen_ai.conversation.id",
@@ -36,20 +39,32 @@ SESSION = (
     "mcp.session.id",
 )
 TOOL_CALL_ID = (ours.TOOL_CALL_ID, "ai.toolCall.id", "tool.id")
+# Google ADK writes this id for a call that raised or gave no response.
+PLACEHOLDER_CALL_ID = "<not specified>"
 RESULT = (
     ours.RESULT,
     "ai.toolCall.result",
     "tool_response",
+    "gcp.vertex.agent.tool_response",
     "output.value",
     "gen_ai.completion",
     "traceloop.entity.output",
 )
 # Pydantic AI sets this attribute on a call that waits for approval.
 DEFERRED = "pydantic_ai.tool.deferral.name"
+# LangGraph's `interrupt()` raises this exception. Instrumenters give its name in either form.
+INTERRUPTS = ("GraphInterrupt", "langgraph.errors.GraphInterrupt")
+STRANDS_STATUS = "gen_ai.tool.status"
+# Google ADK gives the model these results in place of a tool that needs confirmation.
+ADK_SCOPE = "gcp.vertex.agent"
+ADK_PAUSED = '{"error": "This tool call requires confirmation, please approve or reject."}'
+ADK_REJECTED = '{"error": "This tool call is rejected."}'
+ADK_PROMPT = "gcp.vertex.agent.llm_request"
 
 AGENT = (ours.AGENT, "agent.name", "langsmith.metadata.lc_agent_name", "ai.telemetry.functionId")
-# OTel's package for OpenAI Agents gives this name to every span but the agent's own.
-PLACEHOLDER_AGENT = "OpenAI Agent"
+# OTel's package for OpenAI Agents gives the first name to every span but the agent's own. Strands
+# gives the second to any agent that has no name.
+PLACEHOLDER_AGENTS = ("OpenAI Agent", "Strands Agents")
 # In these conventions, the developer chooses the last part of the key.
 USERS_SESSION_KEY = re.compile(
     r"(ai\.telemetry\.metadata|traceloop\.association\.properties)"
@@ -112,12 +127,23 @@ REASONING_TOKENS = (
 )
 
 
-def is_tool_call(has: Callable[..., Any], has_value: Callable[[str, str], Any]) -> Any:
-    """The two functions look attributes up. They give a bool for one span, or a mask for many."""
+def is_tool_call(
+    has: Callable[..., Any], has_value: Callable[[str, str], Any], is_named: Callable[[str], Any]
+) -> Any:
+    """The functions look at attributes, or match the span's name against a pattern.
+
+    They give a bool for one span, or a mask for many. For both, `a > b` means "a and not b".
+    """
     found = has(*TOOL_ONLY)
     for key, marker in TOOL_MARKERS.items():
         found |= has_value(key, marker)
-    return found
+    # OpenInference for LangChain takes any tool with "agent" in its name for an agent.
+    found |= has_value("openinference.span.kind", "AGENT") & has("tool.name")
+    # Google ADK sums up parallel calls in one more span.
+    is_summary = has_value(ours.GEN_AI_TOOL_NAME, "(merged tools)")
+    # OpenInference for OpenAI Agents writes a hand-off as a tool span that names no tool.
+    is_hand_off = is_named("^handoff( to |$)") > has(*TOOL_NAME)
+    return found > (is_summary | is_hand_off)
 
 
 def tool_in_span_name(name: str) -> str:

@@ -54,6 +54,7 @@ def call_attributes(
 def intent_attributes(context: CallContext, attributes: Attributes) -> Attributes:
     """The attributes of an intent span, which reports the call even if the process dies in it."""
     intent = attributes | {names.SOURCE: str(Source.INTENT), names.OUTCOME: str(Outcome.UNKNOWN)}
+    intent[names.INTENT_OF] = attributes[names.SOURCE]
     return intent | carried_attributes(carried_digests(context))
 
 

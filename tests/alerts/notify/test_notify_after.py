@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.spans import bash_span, span
+from tests.support.spans import bash_span, model_span, span
 from tests.support.store import Store, new_database
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.links import Addresses
@@ -15,7 +15,7 @@ from tierwatch_collector.common.clock import now
 POLICY = "alerting: {receivers: {pager: {kind: webhook, url: 'env:URL', secret: 'env:KEY'}}}"
 PUBLISH, MINT = "npm publish", "aws iam create-access-key"
 # Stretched, so that no test depends on how fast it runs.
-OURS, STOCK = timedelta(hours=1), timedelta(hours=2)
+OURS, STOCK, ANSWER = (timedelta(hours=hours) for hours in (1, 2, 3))
 
 
 def layer(name, outcome, **more):
@@ -40,10 +40,10 @@ class Outgoing:
     def start(self, *_, **__):
         pass
 
-    def after(self, *spans, waiting=timedelta()):
+    def after(self, *spans, waiting=timedelta(), scope="tests"):
         """How many notices about the agent have been queued."""
         if spans:
-            self._store.send(*spans)
+            self._store.send(*spans, scope=scope)
         self._engine.evaluate_now()
         self._engine.watermark = lambda: now() + waiting
         self._dispatcher._work(self)
@@ -64,6 +64,7 @@ def store(tmp_path_factory):
 def outgoing(store, agent, monkeypatch):
     monkeypatch.setattr(call_rule, "_OUR_DELAY", OURS)
     monkeypatch.setattr(call_rule, "_STOCK_DELAY", STOCK)
+    monkeypatch.setattr(call_rule, "_ANSWER_DELAY", ANSWER)
     return Outgoing(store, agent)
 
 
@@ -88,16 +89,25 @@ def test_what_the_library_saw_run_is_told_at_once(outgoing, agent, run):
     )
 
 
-@pytest.mark.parametrize(("joined", "notices"), [(True, 0), (False, 1)])
-def test_a_proxys_record_waits_for_the_span_that_joins_it_to_an_adapters(
-    outgoing, agent, run, joined, notices
-):
+def test_a_proxys_record_waits_for_an_adapters(outgoing, agent, run):
     attested = layer("library", "ok", **{"tierwatch.attested": True})
     adapters = bash_span(PUBLISH, agent=agent, run=run, more=attested)
-    between = span(parent=adapters)
-    assert (
-        outgoing.after(bash_span(PUBLISH, agent=agent, parent=between, more=layer("proxy", "ok")))
-        == 0
+    proxys = bash_span(
+        PUBLISH, agent=agent, parent=span(parent=adapters), more=layer("proxy", "ok")
     )
-    assert outgoing.after(adapters, waiting=OURS) == 0
-    assert outgoing.after(*[between] * joined, waiting=STOCK) == notices
+    assert outgoing.after(proxys) == 0
+    assert outgoing.after(adapters, waiting=STOCK) == 0
+
+
+def test_a_vercel_call_waits_for_the_span_that_may_hold_its_yes(outgoing, agent, run):
+    call = bash_span(PUBLISH, agent=agent, run=run, parent=span())
+    assert outgoing.after(call, scope="gen_ai", waiting=STOCK) == 0
+    assert outgoing.after(waiting=ANSWER) == 1
+
+
+@pytest.mark.parametrize("with_parent", [True, False])
+def test_a_vercel_call_that_a_model_asked_for_does_not_wait(outgoing, agent, run, with_parent):
+    step = span()
+    other = step if with_parent else model_span(10, parent=step)
+    call = bash_span(PUBLISH, agent=agent, run=run, parent=step)
+    assert outgoing.after(call, other, scope="ai", waiting=OURS) == 1
