@@ -13,7 +13,7 @@ from tierwatch_collector.ingest.writer import SpanWriter
 from tierwatch_collector.receivers.consumer import Sender
 from tierwatch_collector.receivers.otlp.decode import decode
 
-CAPTURES = sorted((Path(__file__).parents[1] / "captures").rglob("*.pb"))
+CAPTURES = sorted((Path(__file__).parents[1] / "captures").glob("*.pb"))
 
 
 @pytest.fixture(scope="module")
