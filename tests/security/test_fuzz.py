@@ -169,15 +169,12 @@ def with_one_odd_value(rng, value):
 
 def assert_all_is_listed(server):
     server.wait_for_rules()
-    month = f"{datetime.now(UTC):%Y-%m}"
+    month, admin = f"{datetime.now(UTC):%Y-%m}", bearer(server.token("admin", "admin"))
     for path, methods in server.get("/openapi.json")["paths"].items():
         path = path.replace("{month}", month)
         if "get" in methods and "{" not in path:
             query = "agent_run_id=one" if "timeline" in path else "limit=1000"
-            assert (
-                ask(server.port, "GET", f"{path}?{query}", headers=bearer(server.owner_token))[0]
-                == 200
-            ), path
+            assert ask(server.port, "GET", f"{path}?{query}", headers=admin)[0] == 200, path
     assert (
         ask(server.port, "GET", "/api/v1/reviews/2096-10", headers=bearer(server.owner_token))[0]
         < 500
