@@ -4,12 +4,14 @@ Example: in `{"password": "x", "content": "Dear Kim", "command": "mysql -px"}`, 
 masked, a digest replaces the content, and the command becomes `mysql -p[REDACTED]`.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tierwatch.classifier.arguments import CODE, COMMAND, SQL
 from tierwatch.redaction.argv import Find, secret_starts
 from tierwatch.redaction.bodies import (
     is_patch,
@@ -18,12 +20,15 @@ from tierwatch.redaction.bodies import (
     without_quoted_hunks,
 )
 from tierwatch.redaction.fields import field_kinds, names_secret
-from tierwatch.redaction.markers import MASK, omitted, shortening, was_altered
+from tierwatch.redaction.markers import MASK, omitted, replaced, shortening, was_altered
 from tierwatch.redaction.names import Kind
-from tierwatch.redaction.tools import ToolTraits
+from tierwatch.redaction.repeats import ReusedSecrets
+from tierwatch.redaction.tools import ToolTraits, traits_of
 from tierwatch.redaction.values import is_reference
 
 _DEEPEST = 32
+_LONGEST_JSON_TEXT = 256_000
+_RUN_KEYS = frozenset((*COMMAND, *CODE, *SQL, "args"))
 _QUERY_KEYS = ("params", "query", "query_params", "queryParams")
 
 
@@ -38,9 +43,25 @@ class ArgumentRedactor:
     secrets: list[str] = field(default_factory=list)
     bodies: list[str] = field(default_factory=list)
 
+    def redact(self, arguments: Any) -> Any:
+        clean = self.scrub(arguments)
+        return self._without_reuse(clean, ReusedSecrets(self.secrets)) if self.secrets else clean
+
+    def _without_reuse(self, value: Any, reused: ReusedSecrets, may_run: bool = True) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: self._without_reuse(item, reused, self.tool.runs_text or key in _RUN_KEYS)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._without_reuse(item, reused, may_run) for item in value]
+        if isinstance(value, str) and (spans := reused.find(value, may_run)):
+            return self._mask(replaced(value, spans, lambda _: MASK))
+        return value
+
     def scrub(self, value: Any, kind: Kind = "plain", depth: int = 0) -> Any:
         if type(value) is str:
-            return self._string(value, kind)
+            return self._in_json_text(self._string(value, kind), depth)
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, (int, float)):
@@ -86,17 +107,40 @@ class ArgumentRedactor:
             elif self.tool.may_wrap_tools and "tools.apply_patch(" in text:
                 text = without_quoted_hunks(text, self._omit)
             elif "<<" in text:
-                text = without_heredocs(text, self._omit)
+                text = without_heredocs(text, self._omit_heredoc)
         return self._mask(text)
+
+    def _omit_heredoc(self, body: str) -> str:
+        # The rest of the command may use a secret that only the heredoc names.
+        self._mask(body)
+        return self._omit(body)
+
+    def _in_json_text(self, text: str, depth: int) -> str:
+        """Mask the secrets that only the structure of a JSON text gives away."""
+        if not text.startswith(("{", "[")) or len(text) > _LONGEST_JSON_TEXT or depth >= _DEEPEST:
+            return text
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+        known = len(self.secrets)
+        clean = replace(self, keep_bodies=True).scrub(value, "plain", depth + 1)
+        # The text keeps its own spelling, unless a secret was found.
+        found = len(self.secrets) > known and clean != value
+        return json.dumps(clean, ensure_ascii=False) if found else text
 
     def _object(self, value: dict[Any, Any], outer: Kind, depth: int) -> dict[str, Any]:
         fields = {str(key): item for key, item in value.items()}
         program = fields.get("command") or fields.get("cmd")
+        # A gateway's tool, such as `call_tool`, names the tool that its `arguments` are for.
+        inner_tool = fields.get("tool") or fields.get("tool_name") or fields.get("name")
         clean = {}
         for key, kind in field_kinds(fields, outer, self.tool).items():
             item = fields[key]
             if program and kind == "plain" and key in ("args", "arguments"):
                 item = self._following(program, item, depth)
+            elif key in ("args", "arguments") and isinstance(inner_tool, str):
+                item = replace(self, tool=traits_of(inner_tool[:512])).scrub(item, kind, depth)
             elif key in _QUERY_KEYS and isinstance(item, dict):
                 item = self.scrub(self._query(item), kind, depth)
             else:

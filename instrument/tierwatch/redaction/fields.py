@@ -20,7 +20,7 @@ _NAME_KEYS = word_set("name key header parameterkey variable field label")
 _SELECTOR_KEYS = word_set("selector locator element xpath css placeholder label")
 # These keys may hold a selector too, but more often say what a call acts on.
 _VAGUE_KEYS = word_set("target id ref type")
-_VALUE_WORDS = word_set("value values text data string plaintext payload content input keys")
+_VALUE_WORDS = word_set("value values val text data string plaintext payload content input keys")
 _CODE_KEYS = word_set("text content contents body payload")
 _SECRET_NAME_KEYS = word_set("secret secrets credential")
 _CURRENCY_KEY_WORDS = word_set("token from to in out base quote buy sell source destination")

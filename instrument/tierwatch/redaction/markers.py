@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 
 MASK = "[REDACTED]"
 _OMISSION = re.compile(r"\[omitted \d{1,15} bytes sha256:[0-9a-f]{12}\]")
@@ -28,3 +29,18 @@ def was_altered(text: str) -> bool:
 def may_hide_secrets(text: str) -> bool:
     """Whether a secret may have been taken out of `text`. If not, quoting it is safe."""
     return MASK in text or "[shortened by " in text
+
+
+def replaced(text: str, spans: list[tuple[int, int]], mark: Callable[[str], str]) -> str:
+    """Put a mark in place of each span. The spans are sorted, and those that touch share one."""
+    parts, first, last = list[str](), 0, 0
+    for start, end in spans:
+        # A policy's pattern may match part of a mask, which must not grow on each pass.
+        if end - start <= len(MASK) and MASK in text[max(end - len(MASK), 0) : start + len(MASK)]:
+            continue
+        if start > last:
+            parts += mark(text[first:last]) if last else "", text[last:start]
+            first = start
+        if end > last:
+            last = end
+    return "".join(parts) + (mark(text[first:last]) if last else "") + text[last:]

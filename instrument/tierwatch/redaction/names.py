@@ -9,6 +9,10 @@ from tierwatch.classifier.secret_names import is_credential_name, last_words, wo
 Kind = Literal["secret", "body", "plain"]
 
 
+# Words for a password, a key or a token in other languages
+FOREIGN_NAMES = """パスワード トークン 暗証番号 密码 密碼 口令 密钥 令牌 비밀번호 passwort kennwort
+    wachtwoord contraseña senha пароль""".split()
+_OTHER_SECRET_KEYS = frozenset((*FOREIGN_NAMES, "pin_code", "pincode", "card_pin"))
 _BODY_WORDS = word_set("""attachment attachments blob body caption comment completion completions
     content contents description diff html instruction instructions markdown message messages
     msg note notes patch payload plaintext prompt prompts reply replacement text thought
@@ -33,7 +37,7 @@ def is_identifying_name(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def argument_kind(name: str) -> Kind:
     """Classify a key of a tool's arguments. There, `input` or `args` is often the command."""
-    if is_credential_name(name):
+    if is_credential_name(name) or name.lower() in _OTHER_SECRET_KEYS:
         return "secret"
     return "body" if _ends_with(last_words(name), _BODY_WORDS, _BODY_PAIRS) else "plain"
 

@@ -7,7 +7,6 @@ finders with a keyword in the text then run, and one of them returns the positio
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +17,9 @@ from tierwatch.redaction.arguments import ArgumentRedactor
 from tierwatch.redaction.argv import PRINTED_LIST_PREFILTER, in_printed_lists
 from tierwatch.redaction.fields import holds_value
 from tierwatch.redaction.finders import Custom, Finder
-from tierwatch.redaction.markers import MASK, omitted, shortening
+from tierwatch.redaction.markers import MASK, omitted, replaced, shortening
 from tierwatch.redaction.names import Kind, argument_kind, attribute_kind
-from tierwatch.redaction.repeats import repeated_bodies, repeated_secrets
+from tierwatch.redaction.repeats import ReusedSecrets, repeated_bodies, repeated_secrets
 from tierwatch.redaction.secrets import PERSONAL_DATA, SECRETS
 from tierwatch.redaction.shortening import shortened
 from tierwatch.redaction.tools import traits_of
@@ -65,7 +64,11 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Replace each secret with `[REDACTED]`."""
-        return self._mask(text, [])
+        secrets: list[str] = []
+        text = self._mask(text, secrets)
+        if secrets and (spans := ReusedSecrets(secrets).find(text)):
+            return self._mask(replaced(text, spans, lambda _: MASK), [])
+        return text
 
     @cached_property
     def prefilter(self) -> str:
@@ -84,7 +87,7 @@ class Redactor:
             text = canonical_json(value)
             if len(text) <= limit and text.isascii():
                 return text
-        scrub = self._for_call(tool, self._keep_bodies).scrub
+        scrub = self._for_call(tool, self._keep_bodies).redact
         clean = scrub(value)
         text, size = canonical_json(clean), limit
         # Mask first: a secret cut in half no longer looks like one.
@@ -99,22 +102,22 @@ class Redactor:
 
     def masked(self, value: Any, tool: str = "") -> Any:
         """A JSON value without its secrets, also those that only its structure gives away."""
-        return self._for_call(tool, keep_bodies=True).scrub(value)
+        return self._for_call(tool, keep_bodies=True).redact(value)
 
     def derived(self, text: str, arguments: Any, tool: str = "") -> str:
         """Redact an error, a target or a reason, which may repeat a secret or a body."""
         if not text or self._has_nothing_to_hide(arguments):
             return self.text(text)
         call = self._for_call(tool, self._keep_bodies)
-        readable = "\n".join(_leaves(call.scrub(arguments)))[:_MOST_READABLE_CHARS]
+        readable = "\n".join(_leaves(call.redact(arguments)))[:_MOST_READABLE_CHARS]
         # The text will have lost the secrets of a body before it is searched for that body.
         bodies = [self._mask(body, call.secrets) for body in call.bodies]
         if call.secrets:
             spans = repeated_secrets(text, call.secrets, readable) + self._find(text)
-            text = _replaced(text, sorted(spans), lambda _: MASK)
+            text = replaced(text, sorted(spans), lambda _: MASK)
         text = self.text(text)
         if bodies:
-            text = _replaced(text, sorted(repeated_bodies(text, bodies, readable)), omitted)
+            text = replaced(text, sorted(repeated_bodies(text, bodies, readable)), omitted)
         return text
 
     def _for_call(self, tool: str, keep_bodies: bool) -> ArgumentRedactor:
@@ -130,7 +133,7 @@ class Redactor:
         if self._is_clean(text):
             return text
         for _ in range(_MOST_PASSES):
-            if not (spans := self._find(text)) or (masked := _replaced(text, spans, mask)) == text:
+            if not (spans := self._find(text)) or (masked := replaced(text, spans, mask)) == text:
                 break
             revealed_nothing = all(
                 _LONE_WORD.fullmatch(text, start - 1, end + 1) for start, end in spans
@@ -183,18 +186,3 @@ def _is_flat_and_plain(value: Any) -> bool:
         if type(item) not in (str, int, bool) or holds_value(key):
             return False
     return True
-
-
-def _replaced(text: str, spans: list[Span], mark: Callable[[str], str]) -> str:
-    """Put a mark in place of each span. The spans are sorted, and those that touch share one."""
-    parts, first, last = list[str](), 0, 0
-    for start, end in spans:
-        # A policy's pattern may match part of a mask, which must not grow on each pass.
-        if end - start <= len(MASK) and MASK in text[max(end - len(MASK), 0) : start + len(MASK)]:
-            continue
-        if start > last:
-            parts += mark(text[first:last]) if last else "", text[last:start]
-            first = start
-        if end > last:
-            last = end
-    return "".join(parts) + (mark(text[first:last]) if last else "") + text[last:]

@@ -20,7 +20,10 @@ from tierwatch.redaction.values import Span
 # A shorter part of a secret or a body may be in the text by chance.
 _SHORTEST_SECRET_PART = 8
 _SHORTEST_BODY_PART = 24
+_SHORTEST_REUSED = 6
+_LONGEST_REUSED = 4_096
 _LONGEST_WHOLE = 256
+_SEPARATOR = re.compile(r"[\s;|]")
 
 
 def repeated_secrets(text: str, secrets: Iterable[str], readable: str) -> list[Span]:
@@ -41,6 +44,34 @@ def repeated_secrets(text: str, secrets: Iterable[str], readable: str) -> list[S
         if not is_words and folded[start:end] not in readable:
             spans.append((start, end))
     return spans
+
+
+class ReusedSecrets:
+    """Finds second uses in the same call, such as the last word of `TOKEN=x9Kq2m ./run x9Kq2m`.
+
+    A short secret of lower-case words is passed over. `postgres` or `prod-db` is also a user or a
+    database, and masking it there would hide what the call acts on.
+    """
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._forms = _automaton(
+            form
+            for secret in set(secrets)
+            if _SHORTEST_REUSED <= len(secret) <= _LONGEST_REUSED
+            and MASK not in secret
+            and not re.fullmatch(r"[a-z_. -]{,15}|/[a-z_./-]*", secret)
+            for decoded in {secret, unquote(secret)}
+            for form in _forms(decoded)
+        )
+
+    def find(self, text: str, may_run: bool = True) -> list[Span]:
+        return sorted(
+            (start, end)
+            for start, end in _occurrences(_folded(text), self._forms)
+            if end - start >= 12 or (_starts_word(text, start) and _ends_word(text, end))
+            # Outside quotes, several words may be a command, which must stay readable.
+            if not (may_run and _SEPARATOR.search(text, start, end)) or _is_quoted(text, start, end)
+        )
 
 
 def repeated_bodies(text: str, bodies: Iterable[str], readable: str) -> list[Span]:
@@ -82,12 +113,19 @@ def _forms(value: str) -> set[str]:
 
 
 def _wholes(text: str, forms: set[str]) -> Iterator[Span]:
+    return _occurrences(text, _automaton(form for form in forms if len(form) <= _LONGEST_WHOLE))
+
+
+def _automaton(forms: Iterable[str]) -> Automaton:
     automaton = Automaton()
     for form in forms:
-        if len(form) <= _LONGEST_WHOLE:
-            automaton.add_word(form, len(form))
+        automaton.add_word(form, len(form))
     automaton.make_automaton()
-    for last, length in automaton.iter(text) if len(automaton) else ():
+    return automaton
+
+
+def _occurrences(text: str, forms: Automaton) -> Iterator[Span]:
+    for last, length in forms.iter(text) if len(forms) else ():
         yield last + 1 - length, last + 1
 
 

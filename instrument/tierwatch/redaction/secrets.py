@@ -15,6 +15,7 @@ from tierwatch.redaction.finders import (
     Option,
 )
 from tierwatch.redaction.harmless import is_harmless
+from tierwatch.redaction.names import FOREIGN_NAMES
 
 # A token does not start inside a word. It may follow `\n` in escaped text, or `%3D` in a URL.
 _START = r"(?<![A-Za-z0-9_-][A-CG-Za-mo-qsu-z_-])"
@@ -81,6 +82,7 @@ URLS = (
     # This finds a password with a slash in it, but not a port number that is followed by a path.
     Literal("@", r"""://[\w.-]*+:(?!\d+[/?#])([^\s/"'`@;|]*+/[^\s"'`@;|]{0,99}+)@"""),
     Literal("@", r"://([\w-]{20,}+):?@"),
+    Literal("jdbc:oracle", r"""jdbc:oracle:\w++:\w++/([^\s"'`@]++)@"""),
     Literal("@tcp(", r"""\w:([^\s:"'`@]++)@tcp\("""),
     Literal("hooks.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]++)"),
     Literal("/webhook", r"(?:discord(?:app)?\.com/api/webhooks/\d+|\.com/webhookb2)/([\w@/-]++)"),
@@ -107,7 +109,7 @@ _WIDE_SIGNS = "\uff1a\uff1d\ufe55\ufe66\u2236"
 _WIDE_QUOTES = "\u201d\u2019\u300d\u300f\u3011\uff02\uff07"
 _WIDE_SPACES = "\xa0\u202f\u3000"
 _GAP = rf"[ \t{_WIDE_SPACES}]*+"
-_EASTERN_NAMES = "パスワード|トークン|暗証番号|密码|密碼|口令|密钥|令牌|비밀번호"
+_FOREIGN_NAME = "|".join(form for name in FOREIGN_NAMES for form in (name, name.title()))
 
 
 PAIRS = (
@@ -119,7 +121,7 @@ PAIRS = (
         is_credential_name,
         is_harmless,
     ),
-    # The same with full-width or typographic punctuation, or a Chinese, Japanese or Korean name
+    # The same with full-width or typographic punctuation, or a name in another language
     After(
         _NAME_KEYWORDS,
         rf"{_NAME}(?:[{_WIDE_QUOTES}]{_GAP}[:={_WIDE_SIGNS}]|(?:{_Q})?{_GAP}[{_WIDE_SIGNS}]"
@@ -128,7 +130,7 @@ PAIRS = (
         is_harmless,
         needs=f"[{_WIDE_SIGNS}{_WIDE_QUOTES}{_WIDE_SPACES}]",
     ),
-    After(_EASTERN_NAMES.replace("|", " "), rf"(?:{_EASTERN_NAMES}){_GAP}[:={_WIDE_SIGNS}]{_GAP}"),
+    After(" ".join(FOREIGN_NAMES), rf"(?:{_FOREIGN_NAME})(?:{_Q})?{_GAP}[:={_WIDE_SIGNS}]{_GAP}"),
     # const apiKey: string = "value", and "api_keys": ["value"]
     After(
         _NAME_KEYWORDS,
@@ -229,11 +231,11 @@ CODE = (
     # getenv("NAME", "value"), ENV.fetch("NAME") { "value" }, page.fill("#password", "value")
     After(
         _NAME_KEYWORDS,
-        r"(?i:env|get|fetch|fill|type|set|put|add|config|header|option)\w{0,20}+"
-        rf"\(\s*+{_Q}{_KEY}{_Q}(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?)"
+        r"(?i:env|get|fetch|fill|type|set|put|add|config|header|option|define)\w{0,20}+"
+        rf"\(\s*+(?:key ?= ?)?{_Q}{_KEY}{_Q}(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?)"
         rf"{_STRING_NEXT}(?!.-)",
         is_credential_name,
-        needs=r"""\(\s*+\\*+["']""",
+        needs=r"""\(\s*+(?:key ?= ?)?\\*+["']""",
     ),
     # env.NAME || "value", var("NAME").unwrap_or("value"), getByLabel("Password").fill("value")
     After(
@@ -250,8 +252,9 @@ CODE = (
     ),
     # getConnection(url, user, "value")
     After(
-        "connect mysqli pdo( set_password plainauth",
-        r"(?:getConnection|mysqli?_connect|new mysqli|new PDO|keyring\.set_password|PlainAuth)"
+        "connect mysqli pdo( set_password plainauth ftp",
+        r"(?:getConnection|mysqli?_connect|new mysqli|new PDO|keyring\.set_password|PlainAuth"
+        r"|FTP(?:_TLS)?)"
         rf"\(\s*+{_ARGUMENT}{_ARGUMENT}{_STRING_NEXT}",
     ),
     After(
@@ -282,6 +285,21 @@ COMMANDS = (
     _option("mysql maria", r"mysql\w*|mariadb[\w-]*", r"-p(?!rint|ath\b|erm\b|rune|\d+:)"),
     _option("sshpass", "sshpass", r"(?<=sshpass )-p *+"),
     _option("login mongo", r"login|mongo\w*", r"-p ++(?!\d+:\d)"),
+    _option("twine cqlsh cypher-shell", "twine|cqlsh|cypher-shell", r"-p ++"),
+    _option("useradd usermod", "useradd|usermod", r"-p ++"),
+    _option("az ", r"az (?:sql|mysql|postgres)", r"-p ++"),
+    _option("-keychain", r"security [\w-]+-keychain", r"-p ++"),
+    _option("ipmitool security", "ipmitool|security import", r"-P ++"),
+    _option("nuget", "nuget push", r"-k ++"),
+    _option("lftp", "lftp", r"-u [^\s,]{1,99}+,"),
+    # These commands take the secret as a word with no flag.
+    After(
+        "login authtoken unseal poetry requirepass masterauth alias",
+        r"\b(?:(?:cargo|wandb) login|ngrok (?:config add-)?authtoken|vault operator unseal"
+        r"|poetry config (?:pypi-token\.\S++|http-basic\.\S++ \S++)|requirepass|masterauth"
+        r"|mc alias set \S++ \S++ \S++) ++(?![-#])",
+    ),
+    After("net user", r"\bnet user [^\s/;&|]++ ++(?![/*])"),
     _option("redis-cli valkey-cli", "redis-cli|valkey-cli", r"-a ++|(?i:auth) ++"),
     _option("sqlcmd bcp mosquitto_", r"sqlcmd|bcp|mosquitto_\w+", r"-P *+"),
     _option("zip", "zip|unzip", r"-P ++"),
@@ -346,6 +364,13 @@ PIPED = (
     ),
     Literal(
         _INPUT_KEYWORDS, rf"""{_PRINT}["']?({_BARE})["']?{_PIPE}{_ASKS_FOR_SECRET}""", needs=r"\|"
+    ),
+    # A word that is written to a file with a secret's name, or a line of PostgreSQL's `.pgpass`
+    Literal(
+        "pass token secret key",
+        rf"""{_PRINT}["']?(?:(?:[^\s:]{{1,99}}+:){{4}})?([^\s"'|;&<>=]{{6,999}}+=*+)["']? ?>>? ?"""
+        r"""["']?[\w$~/.-]{0,200}?(?:pgpass|password|token|secret|api[_-]?key)(?:\.txt)?(?![\w/.-])""",
+        needs=">",
     ),
     After("<<<", rf"\b(?:{_STORES_INPUT}|login\b){_SAME_COMMAND}+<<< ?+"),
     Literal(

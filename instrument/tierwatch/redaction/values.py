@@ -39,6 +39,9 @@ _NOT_A_SECRET = re.compile(
 )
 _PLAIN_WORD = re.compile(r"""(["']?)([\w+=~-]*+)\1(?![^\s;&|)])""")
 
+_WORD_PART = r"""(?:'[^\s'$`;|]++'|"[^\s"$`;|\\]++"|\\'|[\w!#%*+@^~-]++)"""
+_JOINED_WORD = re.compile(rf"""(?![bfru]["']){_WORD_PART}{{2,}}+(?![^\s;&|)])""")
+
 
 def is_reference(value: str) -> bool:
     """Whether an argument with a secret's name only says where the secret is, or that none is."""
@@ -63,6 +66,8 @@ class Text:
             return [string.span(1)], string.end()
         if default := _DEFAULT.match(self.text, start):
             return list(self.literal_parts(*default.span(1))), default.end()
+        if joined := self._joined_word(start):
+            return [(start, joined.end())], joined.end()
         spans: list[Span] = []
         while opening := _OPENING_QUOTE.match(self.text, start):
             end = self._closing(opening)
@@ -89,6 +94,13 @@ class Text:
         if "{" not in value and "[" not in value:
             value = value.rstrip(",}]")
         return [*spans, *self.literal_parts(start, start + len(value))], word.end()
+
+    def _joined_word(self, start: int) -> re.Match[str] | None:
+        """One word of a shell that is quoted in parts, such as `'it'"'"'s'` or `ab"c"`."""
+        word = _JOINED_WORD.match(self.text, start)
+        quote = word and _QUOTE.search(self.text, start)
+        # Inside a string, a quote may close that string instead.
+        return word if quote and self._depths.get(quote.start()) == 0 else None
 
     def literal_parts(self, start: int, end: int) -> Iterator[Span]:
         """The parts of the range that are not variables, up to its first command substitution."""
