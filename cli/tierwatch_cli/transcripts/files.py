@@ -30,6 +30,11 @@ def files_in(paths: Iterable[Path], problems: list[OSError]) -> Iterator[Path]:
             yield path
             continue
         for folder, _, names in os.walk(path, onerror=problems.append):
+            problems += (
+                OSError(0, "it is compressed, so unpack it first", str(Path(folder, name)))
+                for name in names
+                if re.search(r"(?i)\.jsonl\.(?:zst|gz|xz|bz2|zip)$", name)
+            )
             files = (Path(folder, name) for name in names if name.lower().endswith(".jsonl"))
             # Reading a named pipe would wait for ever.
             yield from filter(os.path.isfile, files)

@@ -16,17 +16,20 @@ from tierwatch_cli.transcripts.files import files_in, parse_line, record_after_t
 from tierwatch_cli.transcripts.records import TokenUsage, TranscriptCall
 
 _BUFFER_BYTES = 2**20
+_NO_TRANSCRIPT = "it is not a transcript of Claude Code or Codex, as plain JSON lines in UTF-8"
 
 
 class History:
     """Run through `calls` first. The usage and the counts are complete only after that."""
 
     def __init__(self, paths: Iterable[Path], since: datetime | None = None) -> None:
+        paths = list(paths)
         self.unreadable: list[OSError] = []
         self.transcripts = self.torn_lines = 0
         self._since = since or datetime.min.replace(tzinfo=UTC)
         self._usage: dict[str, TokenUsage] = {}
         self._workspaces: dict[str, str] = {}
+        self._named = {path.resolve() for path in paths if path.is_file()}
         found = {file.resolve(): file.stat() for file in files_in(paths, self.unreadable)}
         self._files = {f: s for f, s in found.items() if _saved_at(s) >= self._since}
         self.has_older = len(self._files) < len(found)
@@ -112,6 +115,8 @@ class History:
         self.transcripts += is_transcript
         if not is_transcript:  # A folder may hold other programs' files too.
             self.torn_lines = torn_before
+            if file in self._named:
+                self.unreadable.append(OSError(0, _NO_TRANSCRIPT, str(file)))
 
     def _records(self, file: Path, advance: Callable[[int], object]) -> Iterator[dict[str, Any]]:
         with file.open("rb", buffering=_BUFFER_BYTES) as stream:

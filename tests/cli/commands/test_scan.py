@@ -118,6 +118,22 @@ def test_torn_lines_are_counted_and_cost_nothing_else(tmp_path):
     assert "skipped 3 torn lines" in tierwatch("scan", tmp_path).err
 
 
+def test_a_file_that_cannot_be_read_as_a_transcript_is_named(tmp_path):
+    path = ClaudeCode().call("ls").save(tmp_path / "1.jsonl")
+    path.write_text(path.read_text(), encoding="utf-16")
+    (tmp_path / "2.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd")
+    assert "1.jsonl: it is not a transcript" in tierwatch("scan", path).err
+    assert "2.jsonl.zst: it is compressed" in tierwatch("scan", tmp_path).err
+    assert scan(tmp_path, path)["unreadable"] == 2
+
+
+def test_a_secret_is_not_printed_at_its_second_use(tmp_path):
+    command = "NPM_TOKEN=Zk9fQ2mW7xLp ./check && npm publish --tag Zk9fQ2mW7xLp"
+    ClaudeCode().call(command).save(tmp_path / "1.jsonl")
+    text = tierwatch("scan", tmp_path).out + json.dumps(scan(tmp_path))
+    assert "npm publish" in text and "zk9f" not in text.lower()
+
+
 def test_no_secret_and_no_escape_is_printed(tmp_path):
     token = "ghp_" + "a1B2c3D4e5" * 3 + "F6g7H8"
     session = ClaudeCode(cwd="/home/kim/\x1b[2Jsite")
