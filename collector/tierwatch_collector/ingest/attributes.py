@@ -97,9 +97,19 @@ class Attributes:
     def redact_errors(self, redactors: Mapping[int, Callable[[str], str]]) -> None:
         """Redact the error attributes of some owners again, each with its own function."""
         codes = [code for code, key in enumerate(self.keys) if _ERROR_KEY.search(key)]
-        chosen = np.isin(self._code, codes) & np.isin(self._owner, list(redactors)) & self._filled
+        self._redact_again(self._raw, np.isin(self._code, codes), redactors)
+
+    def redact_rest(self, redactors: Mapping[int, Callable[[str], str]]) -> None:
+        """Like `redact_errors`, for all that `rest` will keep as text."""
+        kept = ~(self._taken | self._is_body | self._is_secret)
+        self._redact_again(self._scrubbed, kept, redactors)
+
+    def _redact_again(
+        self, source: pa.Array, places: Mask, redactors: Mapping[int, Callable[[str], str]]
+    ) -> None:
+        chosen = places & np.isin(self._owner, list(redactors)) & self._filled
         owners = iter(self._owner[chosen].tolist())
-        texts = where(chosen, self._raw, self._scrubbed)
+        texts = where(chosen, source, self._scrubbed)
         self._scrubbed = replace(texts, chosen, lambda text: redactors[next(owners)](text))
 
     def rest(self) -> pa.MapArray:

@@ -1,4 +1,4 @@
-"""Masks the secrets that an error repeats from its call's arguments.
+"""Masks the secrets that an error, or any other text of a span, repeats from its call's arguments.
 
 In `login failed for hunter2`, only the argument `{"password": "hunter2"}` shows the secret. An
 exception also rises through the spans around the call, and each of them records its text.
@@ -6,7 +6,7 @@ exception also rises through the spans around the call, and each of them records
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tierwatch.conventions.arguments import parse_arguments
+from tierwatch.redaction import MASK
 from tierwatch.vocabulary import Outcome
 from tierwatch_collector.common.columns import Columns, among, filled, mask, replace
 from tierwatch_collector.ingest.redaction import ColumnRedactor
@@ -48,6 +49,20 @@ def error_redactors(
         if latest:
             redactors[row] = partial(redact, [own[row]] if row in own else latest)
     return redactors
+
+
+def secret_redactors(
+    spans: Columns, true_arguments: pa.Array, redaction: ColumnRedactor
+) -> dict[int, Callable[[str], str]]:
+    """Returns a function for each stock span whose arguments held a secret."""
+
+    @cache
+    def redactor(arguments: str, tool: str) -> Callable[[str], str]:
+        return redaction.redactor.without_secrets_of(parse_arguments(arguments)[0], tool)
+
+    chosen = mask(pc.match_substring(spans["arguments"], MASK)) & ~filled(spans["layer"])
+    calls = (column.filter(chosen).to_pylist() for column in (true_arguments, spans["tool_name"]))
+    return dict(zip(np.flatnonzero(chosen).tolist(), map(redactor, *calls), strict=True))
 
 
 def redact_rows(

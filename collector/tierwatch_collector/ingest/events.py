@@ -45,10 +45,17 @@ class Events:
     def redact_errors(self, redactors: Mapping[int, Callable[[str], str]]) -> None:
         """Like `Attributes.redact_errors`, with a function for some of the spans."""
         if len(self._events):
-            owners = enumerate(self._owner.tolist())
-            self._attributes.redact_errors(
-                {event: redactors[span] for event, span in owners if span in redactors}
-            )
+            self._attributes.redact_errors(self._by_event(redactors))
+
+    def redact_rest(self, redactors: Mapping[int, Callable[[str], str]]) -> None:
+        if len(self._events):
+            self._attributes.redact_rest(self._by_event(redactors))
+
+    def _by_event(
+        self, by_span: Mapping[int, Callable[[str], str]]
+    ) -> dict[int, Callable[[str], str]]:
+        owners = enumerate(self._owner.tolist())
+        return {event: by_span[span] for event, span in owners if span in by_span}
 
     def as_json(self) -> pa.Array:
         """For each span, its redacted events."""

@@ -29,7 +29,7 @@ from tierwatch_collector.common.columns import (
 from tierwatch_collector.common.errors import TooLarge
 from tierwatch_collector.ingest.attributes import Attributes
 from tierwatch_collector.ingest.compiled_policy import CompiledPolicy
-from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows
+from tierwatch_collector.ingest.error_texts import error_redactors, redact_rows, secret_redactors
 from tierwatch_collector.ingest.events import Events
 from tierwatch_collector.ingest.redaction import ColumnRedactor
 from tierwatch_collector.ingest.tool_columns import tool_columns
@@ -75,11 +75,16 @@ def normalise(
     known = columns | {"workspace": resource["workspace"], "tool_call_id": call_id}
     columns |= tool_columns(attributes, known, events, compiled)
 
-    if redactors := error_redactors(columns, columns.pop("true_arguments"), redaction):
+    true_arguments = columns.pop("true_arguments")
+    if redactors := error_redactors(columns, true_arguments, redaction):
         messages = to_text(decoded.spans.field("status").field("message"))
         columns["error"] = redact_rows(messages, columns["error"], redactors)
         attributes.redact_errors(redactors)
         events.redact_errors(redactors)
+    if redactors := secret_redactors(columns, true_arguments, redaction):
+        columns["name"] = redact_rows(columns["name"], columns["name"], redactors)
+        attributes.redact_rest(redactors)
+        events.redact_rest(redactors)
     run_state = attributes.label(ours.RUN_STATE)
     columns |= {
         "vouched": pa.array(filled(token_agent)),

@@ -213,7 +213,9 @@ class Assessor:
             return not is_text or (kind == "plain" and text(item) == item)
 
         paths = budgeted_paths(call.tool, self.policy)
-        return with_amounts(numbers_in(call.arguments, may_send), paths, call.arguments)
+        # Only the structure shows that the `value` of `set_secret` is no amount.
+        masked = self.redactor.secrets_only.masked(call.arguments, call.tool)
+        return with_amounts(numbers_in(masked, may_send), paths, call.arguments)
 
     def _classify(self, call: ToolCall, scripts: ScriptTexts) -> Classification:
         try:

@@ -10,8 +10,10 @@ Kind = Literal["secret", "body", "plain"]
 
 
 # Words for a password, a key or a token in other languages
-FOREIGN_NAMES = """パスワード トークン 暗証番号 密码 密碼 口令 密钥 令牌 비밀번호 passwort kennwort
-    wachtwoord contraseña senha пароль""".split()
+FOREIGN_NAMES = sorted(
+    word_set("""パスワード トークン 暗証番号 密码 密碼 口令 密钥 令牌 비밀번호 passwort kennwort
+    wachtwoord contraseña senha пароль""")
+)
 _OTHER_SECRET_KEYS = frozenset((*FOREIGN_NAMES, "pin_code", "pincode", "card_pin"))
 _BODY_WORDS = word_set("""attachment attachments blob body caption comment completion completions
     content contents description diff html instruction instructions markdown message messages

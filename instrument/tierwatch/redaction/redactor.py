@@ -7,6 +7,7 @@ finders with a keyword in the text then run, and one of them returns the positio
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -119,6 +120,16 @@ class Redactor:
         if bodies:
             text = replaced(text, sorted(repeated_bodies(text, bodies, readable)), omitted)
         return text
+
+    def without_secrets_of(self, arguments: Any, tool: str = "") -> Callable[[str], str]:
+        """Returns a function for texts that travel with a call, such as its span's attributes.
+
+        It masks only whole secrets of the arguments, so it is much quicker than `derived`.
+        """
+        call = self._for_call(tool, self._keep_bodies)
+        call.scrub(arguments)
+        reused = ReusedSecrets(call.secrets)
+        return lambda text: replaced(text, reused.find(text, may_run=False), lambda _: MASK)
 
     def _for_call(self, tool: str, keep_bodies: bool) -> ArgumentRedactor:
         return ArgumentRedactor(self._mask, self._find, traits_of(tool[:512]), keep_bodies)

@@ -232,8 +232,8 @@ CODE = (
     After(
         _NAME_KEYWORDS,
         r"(?i:env|get|fetch|fill|type|set|put|add|config|header|option|define)\w{0,20}+"
-        rf"\(\s*+(?:key ?= ?)?{_Q}{_KEY}{_Q}(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?)"
-        rf"{_STRING_NEXT}(?!.-)",
+        rf"\(\s*+(?:key ?= ?)?{_Q}{_KEY}{_Q}"
+        rf"(?:,\s*+(?:default(?:_?[vV]alue)?(?: ?=|:) ?)?|\) ?\{{ ?){_STRING_NEXT}(?!.-)",
         is_credential_name,
         needs=r"""\(\s*+(?:key ?= ?)?\\*+["']""",
     ),
@@ -369,7 +369,8 @@ PIPED = (
     Literal(
         "pass token secret key",
         rf"""{_PRINT}["']?(?:(?:[^\s:]{{1,99}}+:){{4}})?([^\s"'|;&<>=]{{6,999}}+=*+)["']? ?>>? ?"""
-        r"""["']?[\w$~/.-]{0,200}?(?:pgpass|password|token|secret|api[_-]?key)(?:\.txt)?(?![\w/.-])""",
+        r"""["']?[\w$~/.-]{0,200}?"""
+        r"(?:pgpass|password|token|secret|api[_-]?key)(?:\.txt)?(?![\w/.-])",
         needs=">",
     ),
     After("<<<", rf"\b(?:{_STORES_INPUT}|login\b){_SAME_COMMAND}+<<< ?+"),
