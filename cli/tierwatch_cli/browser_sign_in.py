@@ -15,7 +15,6 @@ from tierwatch.api.sign_in import (
 )
 from tierwatch.plain_text import printable
 from tierwatch_cli.errors import Failed
-from tierwatch_cli.output import print_line
 
 
 class _Listener(HTTPServer):
@@ -49,7 +48,7 @@ def sign_in(server: Client, *, read_only: bool, port: int, open_browser: bool) -
         request = SignInRequest(loopback_port=listener.server_port, read_only=read_only)
         started = server.post(StartedSignIn, "sign-in/start", request)
         listener.expected_state = started.state
-        print_line(f"Sign in at {started.url}")
+        print(f"Sign in at {printable(started.url)}", flush=True)
         # A browser would hand any other kind of address to some program on this machine.
         if open_browser and urlsplit(started.url).scheme in ("http", "https"):
             webbrowser.open(started.url)

@@ -8,6 +8,7 @@ from tests.support.identity_provider import IdentityProvider, answer_of, session
 from tests.support.server import JUSTIFICATION, eventually
 from tests.support.spans import bash_span
 from tierwatch.api.transport import ApiError
+from tierwatch_collector.common.errors import Unauthenticated
 
 pytestmark = pytest.mark.slow
 
@@ -201,6 +202,9 @@ def test_while_the_provider_is_down_all_else_goes_on_and_health_says_so(company,
     company.send(bash_span("git status", agent="bot"), token=company.token("bot", "agent"))
     assert len(company.calls(agent="bot")) == 1
     assert company.grant("bot", "run", *PUBLISH)
+    call = {"agent": "bot", "agent_run_id": "run", "tool_name": "bash", "arguments": PUBLISH[1]}
+    ids = {"trace_id": "1" * 32, "span_id": "1" * 16}
+    assert company.post("/api/v1/gate/check", call | ids)["decision"] == "allow"
     company.advance(timedelta(minutes=30))
     assert role(company, kim) == "approver"
     company.advance(timedelta(minutes=40))
@@ -209,6 +213,16 @@ def test_while_the_provider_is_down_all_else_goes_on_and_health_says_so(company,
     provider.behave()
     company.skip_waits_until(lambda: role(company, kim) == "approver", timedelta(seconds=5))
     assert "Sign-in" not in problems()
+
+
+def test_a_chat_can_act_only_for_a_person_who_is_signed_in(company, provider):
+    kim = session_of(company, provider, "klee", read_only=True)
+    people = company._parts.access.people
+    found = people.person("KIM.lee@example.com")
+    assert (found.role, found.groups) == ("approver", {"staff", "leads"})
+    company.post("/api/v1/sign-out", token=kim)
+    with pytest.raises(Unauthenticated, match="sign in at"):
+        people.person("kim.lee@example.com")
 
 
 def test_health_names_a_wrong_client_secret(start_server, provider):

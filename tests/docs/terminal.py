@@ -5,35 +5,46 @@ import re
 import shlex
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import ExitStack, chdir
 from pathlib import Path
 from string import Template
 
+from tests.docs.sign_in import ISSUER, ReadersProvider
 from tests.support.cli import tierwatch
 from tests.support.server import eventually, free_ports
 
 _ID = re.compile(r"\b(?:[a-z]{3}_[0-9a-f]{20}|[0-9a-f]{32,})\b")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ")
+_PORTS = "4318", "4317", "8501", "9911"
+_SIGNED_IN = re.compile(r"Signed in as ([\w-]+)@")
 _ASSIGNMENT = re.compile(r"(\w+)=\$\((.*)\)")
 
 
 class Terminal:
-    """To be quick, it starts no dashboard, and runs a lone `tierwatch` command in this process."""
+    """To be quick, it runs a lone `tierwatch` command in this process, and starts a dashboard
+    only for sign-in.
+    """
 
     def __init__(self, folder, monkeypatch):
         self._folder, self._setenv = folder, monkeypatch.setenv
+        self._setattr, self._provider, self._cleanup = monkeypatch.setattr, None, ExitStack()
         self._background, self._variables = [], {}
         # What the page says, and what it is here. Ids join these as they are printed.
-        self._real = dict(zip(("4318", "4317", "9911"), map(str, free_ports(3)), strict=True))
+        self._real = dict(zip(_PORTS, map(str, free_ports(len(_PORTS))), strict=True))
         self._setenv("TIERWATCH_ENDPOINT", f"http://127.0.0.1:{self._real['4318']}")
         self._setenv("TIERWATCH_SPOOL_DIR", str(folder / "spool"))
         self._setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
     def save(self, name, text):
+        if ISSUER in text:
+            provider = ReadersProvider(self._folder, self._localised("http://127.0.0.1:8501"))
+            self._provider = self._cleanup.enter_context(provider)
         (self._folder / name).write_text(self._localised(text))
 
     def type(self, command, shown):
         command, shown = self._localised(command), self._localised(shown)
+        if person := _SIGNED_IN.search(shown):
+            self._setattr("webbrowser.open", self._provider.browser_of(person[1]))
         if command.endswith("&"):
             self._start(command.removesuffix("&"))
         elif command.startswith("export "):
@@ -52,9 +63,11 @@ class Terminal:
         for process in self._background:
             process.kill()
             process.wait()
+        self._cleanup.close()
 
     def _localised(self, text):
-        return re.sub(r"\w+", lambda word: self._real.get(word[0], word[0]), text)
+        text = re.sub(r"\w+", lambda word: self._real.get(word[0], word[0]), text)
+        return text.replace(ISSUER, self._provider.url) if self._provider else text
 
     def _run(self, command):
         command = Template(command).substitute(self._variables)
@@ -71,7 +84,8 @@ class Terminal:
 
     def _start(self, command):
         if is_server := command.startswith("tierwatch serve"):
-            command += self._localised(" --port 4318 --grpc-port 4317 --no-dashboard")
+            dashboard = "--dashboard-port 8501" if self._provider else "--no-dashboard"
+            command += self._localised(f" --port 4318 --grpc-port 4317 {dashboard}")
         with (log := self._folder / f"job-{len(self._background)}.log").open("w") as output:
             process = subprocess.Popen(
                 f"exec {command}", shell=True, cwd=self._folder, stdout=output, stderr=output

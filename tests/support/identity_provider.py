@@ -24,8 +24,8 @@ roles: {{admin: platform, approver: [leads], auditor: audit, viewer: staff}}
 class IdentityProvider:
     """Use it in a `with` block. It knows one client, whose dashboard is at `dashboard_url`."""
 
-    def __init__(self, folder, dashboard_url, port=None, secret=CLIENT_SECRET):
-        self._port = port or free_ports(1)[0]
+    def __init__(self, folder, dashboard_url, secret=CLIENT_SECRET):
+        self._port = free_ports(1)[0]
         self.url, self.dashboard_url = f"http://127.0.0.1:{self._port}", dashboard_url
         self._folder, self._people = folder, {}
         self._client = {
