@@ -59,6 +59,9 @@ def show_sign_in(page: str) -> None:
         role = status().token_role
         show(tag("b", status().token_name or "Owner"), below(f"signed in as {role or 'a reader'}"))
         st.button("Sign out", on_click=act, args=("sign_in", _sign_out), icon=":material/logout:")
+        # Another credential took over from the refused one, and it may have fewer rights.
+        if refusal := st.session_state.get("refusal"):
+            show(notice(refusal, "warn"))
     if not (st.session_state.get("typed") or visitors_session()):
         if public_url() and is_signed_in:
             show(_sign_in_link(page))
@@ -115,7 +118,7 @@ def _sign_in(kind: str, token: str) -> None:
 
     def check() -> None:
         client_for(token).status()
-        st.session_state[kind] = token
+        st.session_state[kind], st.session_state["refusal"] = token, ""
 
     if token := token.strip():
         act("sign_in", check)

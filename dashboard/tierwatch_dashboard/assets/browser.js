@@ -3,6 +3,10 @@
 // Tokens are not kept in a cookie, which would be sent to every other port of this host.
 const KEYS = { typed: "tierwatch.typed-token", linked: "tierwatch.token" };
 const known = {};
+// A link's token, until the server has answered. A click on a page's link may already have changed
+// the address, so it is first read from the address that the tab was opened with.
+let fresh = tokenIn(performance.getEntriesByType("navigation")[0].name);
+let retry;
 const tabs = new BroadcastChannel("tierwatch");
 
 export default function ({ data, setTriggerValue }) {
@@ -11,12 +15,25 @@ export default function ({ data, setTriggerValue }) {
     followLinksInPlace();
     keepDetailsOpen();
   }
-  const offer = () => setTriggerValue("tokens", { ...keptTokens(), fresh: takeTokenFromAddress() });
+  const offer = () => {
+    fresh = takeTokenFromAddress() ?? fresh;
+    setTriggerValue("tokens", { ...keptTokens(), fresh });
+  };
+  // Streamlit drops an offer if the visitor goes to another page at the same moment.
+  const keepOffering = (pause) => {
+    offer();
+    retry = setTimeout(keepOffering, pause, 2 * pause);
+  };
   // A link can be pasted into an open tab, and another tab can sign in or out.
   window.onhashchange = () => location.hash.startsWith("#token=") && offer();
   window.onstorage = ({ key }) => Object.values(KEYS).includes(key) && offer();
-  if (data.linked === null) offer();
-  else keepTokens(data);
+  clearTimeout(retry);
+  if (data.linked === null) {
+    keepOffering(3000);
+  } else {
+    fresh = null;
+    keepTokens(data);
+  }
   shareSession(data.hasSession);
 }
 
@@ -44,9 +61,13 @@ function keepTokens(tokens) {
 
 // The token leaves the address bar, so that nobody shares it along with a page's address.
 function takeTokenFromAddress() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const token = tokenIn(location.href);
   if (token) history.replaceState(history.state, "", location.pathname + location.search);
   return token;
+}
+
+function tokenIn(address) {
+  return new URLSearchParams(new URL(address).hash.slice(1)).get("token");
 }
 
 // A link only changes the browser's history. Streamlit reacts to that without a page load.
