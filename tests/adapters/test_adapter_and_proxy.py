@@ -47,8 +47,8 @@ def test_an_approved_call_that_both_see_never_pages(policed, connect, agent, run
 
     def while_it_runs():
         try:
-            # The run's start, the adapter's intent or the gate's record, and the proxy's intent.
-            eventually(lambda: stored_spans() - before >= 3, 90)
+            # The run's start, the proxy's intent, and the adapter's unless it asked the gate.
+            eventually(lambda: stored_spans() - before >= 2 + (mode == "observe"), 90)
             return verdicts()
         finally:
             release.touch()

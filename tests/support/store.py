@@ -59,11 +59,14 @@ class Store:
         self.control = Control(database, PolicySource(policy_file))
         self._writer = SpanWriter(database)
 
-    def send(self, *spans, imported=False, scope="tests"):
+    def send(self, *spans, **options):
+        self.write(*spans, **options)
+        self.control.call_builder.wait()
+
+    def write(self, *spans, imported=False, scope="tests"):
         decoded = decode([export(*spans, scope=scope).SerializeToString()])
         compiled = self.control.policies.current
         self._writer.write(normalise(decoded, [Sender(imported=imported)], now(), compiled))
-        self.control.call_builder.wait()
 
     def pages(self, *size):
         control, cursor = self.control, None

@@ -46,8 +46,8 @@ class Journal:
         self._flushing = threading.Lock()
         self.write = GroupCommit(self._commit).write
 
-    def flush(self) -> None:
-        """Returns when every entry that was written before this call is in `spans`."""
+    def flush(self) -> dict[int, int]:
+        """Puts every entry so far in `spans`. Returns the writer and the last batch of those."""
         with self._flushing:
             if unflushed := list(self._unflushed.copy()):
                 if entries := [entry for _, entry in unflushed if entry.keys() - {PRIVATE}]:
@@ -55,6 +55,7 @@ class Journal:
                 for _ in unflushed:
                     self._unflushed.popleft()
                 self._cursors.advance({_FLUSHED: unflushed[-1][0]})
+            return self._writer.head
 
     def find(self, call: str, since: datetime) -> list[JournalEntry]:
         """The entries whose private part names this call, oldest first."""

@@ -26,6 +26,11 @@ class SpanWriter:
         # `write` returns once the spans are on disk.
         self.write = GroupCommit(self._commit).write
 
+    @property
+    def head(self) -> dict[int, int]:
+        """This writer's id and last batch. That batch is on disk only if no write is under way."""
+        return {self._id: self._last_batch}
+
     def _commit(self, group: list[pa.Table]) -> None:
         spans = self._numbered(pa.concat_tables(group, promote_options="default"))
         try:

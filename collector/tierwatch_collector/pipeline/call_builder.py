@@ -45,7 +45,7 @@ class CallBuilder:
         database: Database,
         policies: PolicySource,
         approvals: ApprovalStore,
-        flush_journal: Callable[[], None],
+        flush_journal: Callable[[], dict[int, int]],
     ) -> None:
         self._database = database
         self._policies = policies
@@ -106,6 +106,8 @@ class CallBuilder:
         version = self._database.version("spans")
         if version is None or version != self._built_version:
             heads = self._heads()
+            # A span that has just arrived looks unapproved without the gate's answer before it.
+            heads |= self._flush_journal()
             while self._next_batches(heads):
                 with self._lock:
                     self._step(self._next_batches(heads))

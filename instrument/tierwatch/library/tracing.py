@@ -46,7 +46,7 @@ class OpenSpan:
 
     def __init__(self, tracing: Tracing, name: str, parent: SpanContext | None) -> None:
         self._tracing = tracing
-        self._mirror = mirror = tracing.mirrors and tracing.mirrors.find()
+        self._mirror = mirror = tracing.mirrors.find() if tracing.mirrors else None
         self._copy: trace.Span | None = None
         self.name = name
         self.parent = parent

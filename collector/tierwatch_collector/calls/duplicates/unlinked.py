@@ -224,7 +224,10 @@ def _same_arguments_and_time(own: StoredCall, other: StoredCall) -> bool:
 def _may_be_same(own: StoredCall, other: StoredCall) -> bool:
     """A framework may fill in defaults or leave arguments out, and a host's log cuts them short."""
     comparable = own.arguments_digest and other.arguments_digest
-    return not comparable or other.source == Source.HOST_LOG or _overlap(own, other)
+    # The gate's answer is one moment, so it does not overlap the call that follows it.
+    follows_gate = own.source == Source.GATE and own.admitted and own.trace_id == other.trace_id
+    in_time = own.time <= other.ended_at if follows_gate else _overlap(own, other)
+    return not comparable or other.source == Source.HOST_LOG or in_time
 
 
 def _covers(own: StoredCall, other: StoredCall) -> bool:
