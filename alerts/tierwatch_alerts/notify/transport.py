@@ -6,6 +6,7 @@ from functools import cache
 
 import httpx
 
+from tierwatch.api.https_proxy import DIRECT_TO_LOOPBACK
 from tierwatch_alerts.notify.notification import DeliveryError
 from tierwatch_collector.common.secret_sources import secret_at
 
@@ -44,7 +45,9 @@ def post(url: str, body: bytes, headers: Mapping[str, str] | None = None) -> Non
 @cache
 def _client() -> httpx.Client:
     silence_loggers("httpx", "httpcore")
-    return httpx.Client(timeout=TIMEOUT_SECONDS, headers={"User-Agent": "tierwatch"})
+    return httpx.Client(
+        timeout=TIMEOUT_SECONDS, headers={"User-Agent": "tierwatch"}, mounts=DIRECT_TO_LOOPBACK
+    )
 
 
 def root_cause(error: BaseException) -> str:

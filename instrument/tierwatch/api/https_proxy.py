@@ -11,6 +11,8 @@ from ipaddress import ip_address, ip_network
 from urllib import request
 from urllib.parse import unquote, urlsplit
 
+# For httpx's `mounts`. A proxy cannot reach this machine's loopback, and would read the headers.
+DIRECT_TO_LOOPBACK = {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")}
 _BAD_PROXY = "HTTPS_PROXY must be an address such as http://proxy.example:3128"
 
 

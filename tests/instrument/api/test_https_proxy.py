@@ -1,5 +1,6 @@
 """HTTPS_PROXY and NO_PROXY. Every connection ends at a listener of the test's own."""
 
+import asyncio
 import socket
 import ssl
 import subprocess
@@ -7,8 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.server import free_ports
 from tierwatch.api.https_proxy import https_connection
 from tierwatch.api.transport import Transport, Unreachable
+from tierwatch.proxy.connection import http_client
+from tierwatch_alerts.notify import transport as notifications
 
 SERVER = "tierwatch.example.test"
 
@@ -107,3 +111,10 @@ def test_a_proxy_that_cannot_be_used_is_named_without_its_password(monkeypatch, 
     with pytest.raises(Unreachable, match="HTTPS_PROXY must be") as raised:
         Transport(f"https://{SERVER}").request("GET", "/")
     assert "hunter2" not in str(raised.value)
+
+
+def test_an_upstream_or_a_receiver_on_loopback_is_reached_directly(fake, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_ports(1)[0]}")
+    url = f"{fake.url}/api/v1/policy"
+    assert asyncio.run(http_client({}).get(url)).status_code == 200
+    assert notifications._client.__wrapped__().get(url).status_code == 200
