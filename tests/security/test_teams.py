@@ -234,6 +234,17 @@ def test_each_team_is_told_of_a_shared_tools_change_and_cannot_change_it_for_ano
     assert (changes("pam"), changes("wes")) == (["pay-bot"], ["web-bot"])
 
 
+def test_an_overrun_that_two_teams_add_up_to_belongs_to_neither(start_server):
+    budget = {"name": "calls", "measure": "calls", "limit": 1}
+    server = start_server(policy=json.dumps({"teams": TEAMS, "budgets": [budget]}))
+    for run, agents in {"own": ("pay-1", "pay-2"), "mixed": ("web-1", "pay-1")}.items():
+        for agent in agents:
+            server.send(tool_span("calc", run=run), token=token(server, agent))
+    server.wait_for_rules()
+    assert {a["agent_run_id"]: a["agent"] for a in server.alerts()} == {"own": "pay-2", "mixed": ""}
+    assert [a["agent_run_id"] for a in server.alerts(token=token(server, "pam"))] == ["own"]
+
+
 def test_a_teams_receiver_hears_only_of_its_own_agents(start_server, tmp_path):
     with Receiver() as pager:
 

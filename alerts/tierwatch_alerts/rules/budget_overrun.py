@@ -6,7 +6,8 @@ from typing import Any
 
 from tierwatch.api.alerts import Severity
 from tierwatch.durations import format_duration
-from tierwatch.policy.model import Budget
+from tierwatch.policy.model import Budget, Policy
+from tierwatch.policy.teams import owners
 from tierwatch_alerts.engine.context import EvalContext
 from tierwatch_alerts.engine.rule import TOTALS, Finding, Rule, RuleResult
 from tierwatch_alerts.rules.budget_totals import may_have_new_gaps, overruns, uncounted
@@ -20,7 +21,7 @@ def evaluate(context: EvalContext) -> Iterator[RuleResult]:
     for budget in context.policy.budgets:
         if found := overruns(budget, context):
             rows, examined, parameters = found
-            findings = [_finding(budget, row) for row in rows]
+            findings = [_finding(budget, row, context.policy) for row in rows]
             yield RuleResult(f"{ID}.{budget.name}", findings, examined, parameters)
         if may_have_new_gaps(budget, context, family := f"{ID}:uncounted.{budget.name}"):
             yield RuleResult(family, [_gap(budget, row) for row in uncounted(budget, context)])
@@ -43,13 +44,20 @@ def _gap(budget: Budget, row: dict[str, Any]) -> Finding:
     )
 
 
-def _finding(budget: Budget, row: dict[str, Any]) -> Finding:
+def _finding(budget: Budget, row: dict[str, Any], policy: Policy) -> Finding:
+    if len({tuple(owners(policy.teams, agent)) for agent in row.pop("agents")}) > 1:
+        # No one team may see a total that includes another team's use, or close its alert.
+        row["agent"] = ""
     over_limit = spending.standing(budget, row["total"]) == "over"
     level, bound = ("limit", budget.limit) if over_limit else ("warning level", budget.warn)
     reason = (
         f"the {level} of budget {budget.name} is {spending.describe_amount(budget, bound or 0)}"
     )
-    who = row["user"] if budget.per == "user" and row["user"] else row["agent"]
+    who = (
+        row["user"]
+        if budget.per == "user" and row["user"]
+        else row["agent"] or "several teams' agents"
+    )
     used = spending.describe_amount(budget, row["total"])
     return Finding(
         **row,

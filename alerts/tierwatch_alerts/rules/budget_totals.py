@@ -54,9 +54,11 @@ def overruns(budget: Budget, context: EvalContext) -> tuple[list[Row], str, Row]
         SELECT owner, {spending.period_sql(periodic.window)} AS period, {total} AS total,
                {"0" if spending.counts_usage(budget) else "count()"} AS call_count,
                min(time) AS first_seen, max(time) AS last_seen, min(imported) AS imported, {_WHO},
+               groupUniqArray(charges.agent) AS agents,
                arrayMap(id -> lower(hex(id)), [argMin(trace_id, time), argMax(trace_id, time)])
                    AS trace_ids
-        FROM {source} GROUP BY owner, period HAVING total > {{threshold:Float64}}
+        FROM {source} AS charges
+        GROUP BY owner, period HAVING total > {{threshold:Float64}}
         """,
         **charges.parameters | parameters | {"zone": zone},
         lookback=max(start - reach, EPOCH),
