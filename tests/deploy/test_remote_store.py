@@ -166,3 +166,15 @@ def test_of_many_that_race_for_the_lease_one_wins_and_the_rest_are_refused(datab
         list(pool.map(contend, leases))
     assert len(won) == 1
     won[0].require()
+
+
+def test_a_restricted_database_shows_only_its_rows_and_leaves_other_readers_alone(database):
+    migrate(database)
+    calls = [{"time": n, "agent": agent, "outermost": True} for n, agent in enumerate(["a'", "b"])]
+    database.insert_rows("call_revisions", calls)
+    database.insert_rows("losses", [{"key": "k", "agent": "a'"}])
+    restricted = database.restricted({"call_revisions": r"agent = 'a\''"})
+    sql = "SELECT agent FROM (SELECT agent FROM calls UNION ALL SELECT agent FROM losses)"
+    assert (restricted.rows(sql), len(database.rows(sql))) == ([{"agent": "a'"}], 3)
+    with pytest.raises(TypeError, match="only for reading"):
+        restricted.insert_rows("losses", [{"key": "other"}])
