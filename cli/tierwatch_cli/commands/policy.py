@@ -1,6 +1,7 @@
 """`tierwatch policy`."""
 
 import sys
+from enum import StrEnum
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -28,11 +29,24 @@ File = Annotated[
 ]
 
 
+class Preset(StrEnum):
+    CODING = "coding"
+    BUSINESS = "business"
+
+
 @app.command()
-def init(file: File = None, policy_file: PolicyFile = None) -> None:
+def init(
+    file: File = None,
+    policy_file: PolicyFile = None,
+    preset: Annotated[
+        Preset | None,
+        typer.Option(case_sensitive=False, help="Start from a policy for this kind of agent."),
+    ] = None,
+) -> None:
     """Write a starter policy, and tests beside it."""
     path = policy_path(file, policy_file)
-    starters = {path: "policy.yaml", tests_beside(path): "policy.tests.yaml"}
+    stem = preset or "policy"
+    starters = {path: f"{stem}.yaml", tests_beside(path): f"{stem}.tests.yaml"}
     if existing := [target for target in starters if target.exists()]:
         raise BadInput(f"{existing[0]} already exists: move it, or give another name")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,15 @@ def test_the_starters_examples_are_valid_once_uncommented():
     assert "2 catalog tools, 1 agent, 1 sequence, 2 budgets" in tierwatch("policy", "check").out
 
 
+@pytest.mark.parametrize("preset", ["coding", "business"])
+def test_a_preset_passes_its_tests_and_its_examples_are_valid(preset):
+    assert tierwatch("policy", "init", "mine.yaml", "--preset", preset).status == 0
+    assert tierwatch("policy", "test", "mine.yaml").status == 0
+    policy = Path("mine.yaml")
+    policy.write_text(re.sub(r"(?m)^    # (?=mode:|rules:|  -)", "    ", policy.read_text()))
+    assert '"enforce"' in tierwatch("policy", "check", "mine.yaml", "--json").out
+
+
 def test_init_overwrites_nothing():
     Path("policy.yaml").write_text("# mine")
     assert tierwatch("policy", "init").status == 2
