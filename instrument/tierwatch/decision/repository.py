@@ -1,5 +1,6 @@
-"""Names the repository that a workspace is in. Only the agent's own machine can tell."""
+"""Finds a workspace's repository and its worktrees. Only the agent's own machine can tell."""
 
+import os
 import re
 from pathlib import Path
 
@@ -24,6 +25,26 @@ def repository_of(workspace: str) -> str:
         hosted = _HOSTED.fullmatch(urls.get("origin") or next(iter(urls.values()), ""))
         return hosted["path"] if hosted else str(folder)
     return workspace
+
+
+def workspace_in_worktree(path: Path, workspace: Path) -> Path:
+    """The workspace's own folder in the checkout that holds `path`, if that is of its repository.
+
+    Example: `/shop` has a worktree `/shop-fix`. For the workspace `/shop/api` and the path
+    `/shop-fix/api/app.py`, it is `/shop-fix/api`. For any other path, it is the workspace.
+    """
+    top = _checkout_of(path)
+    if top is None or (own_top := _checkout_of(workspace)) is None or top == own_top:
+        return workspace
+    try:
+        is_worktree = _git_folder(top).samefile(_git_folder(own_top)) and not top.samefile(own_top)
+    except (OSError, ValueError):
+        return workspace
+    return top / workspace.relative_to(own_top) if is_worktree else workspace
+
+
+def _checkout_of(path: Path) -> Path | None:
+    return next((each for each in (path, *path.parents) if os.path.lexists(each / ".git")), None)
 
 
 def _git_folder(folder: Path) -> Path:

@@ -44,7 +44,7 @@ from tierwatch.hooks.keyboard import (
 )
 from tierwatch.hooks.options import HookError, HookOptions, variable
 from tierwatch.hooks.policies import HookMode, ServerPolicy, local_rules
-from tierwatch.hooks.project import session_root
+from tierwatch.hooks.project import call_workspace, session_root
 from tierwatch.hooks.replies import Reply, ask_at_prompt, refuse, refuse_and_tell_user
 from tierwatch.hooks.self_defence import tampering
 from tierwatch.hooks.span_sender import SpanSender
@@ -77,6 +77,8 @@ class _OpenCall(NamedTuple):
     needs_yes: bool = False
     # If the call runs, the user's yes is remembered under these keys.
     yes_keys: list[str] = []
+    # The session's project, which has the manifest. `root` differs from it in a worktree.
+    project: str = ""
 
 
 def handle(options: HookOptions, data: bytes, on_mode: Callable[[bool], object]) -> Reply:
@@ -121,7 +123,8 @@ class _HookedCall:
         self._open_call = _OpenCall(*saved) if saved else self._begin()
         self._root = Path(self._open_call.root)
 
-        self._rules = local_rules(options.policy, self._root, state)
+        self._project = Path(self._open_call.project or self._root)
+        self._rules = local_rules(options.policy, self._project, state)
         self._own_files = [*self._rules.files, spool, state.folder, logins_folder()]
         self._server = ServerPolicy(transport, spool, state)
         if event.name == BEFORE and mode.enforcing:
@@ -160,8 +163,10 @@ class _HookedCall:
     def _begin(self) -> _OpenCall:
         """Each call gets a span id of its own, since a model may repeat its call ids."""
         event = self._event
-        root = session_root(self._options.host, event.session, Path(event.cwd), self._state)
-        return _OpenCall(new_span_id(), event.fingerprint, time.time_ns(), event.cwd, str(root))
+        project = session_root(self._options.host, event.session, Path(event.cwd), self._state)
+        root = call_workspace(project, event.cwd, event.input)
+        ids = new_span_id(), event.fingerprint
+        return _OpenCall(*ids, time.time_ns(), event.cwd, str(root), project=str(project))
 
     def _stated_call(self) -> ToolCall:
         event = self._event
@@ -207,7 +212,7 @@ class _HookedCall:
     def _ask(self) -> tuple[GateAnswer, Reply]:
         """Ask the gate, and then the person at the keyboard if their yes is enough."""
         context, options = self._context, self._options
-        way = way_to_ask(options.host, self._event, self._root, self._state)
+        way = way_to_ask(options.host, self._event, self._project, self._state)
         answer = context.ask(self._gate, wait=options.approval_timeout, can_ask_user=bool(way))
         self._open_call = self._open_call._replace(report_outcome=answer.report_outcome)
         if answer.decision is not Decision.ALLOW or not answer.ask_user:
@@ -248,7 +253,7 @@ class _HookedCall:
             found = follow_links(found, root)
         refusals = [each for zones in rules.manifests for each in zone_refusals(found, zones, root)]
         if self._enforcing:
-            refusals += tampering(found.writes, self._root, self._own_files)
+            refusals += tampering(found.writes, self._root, self._project, self._own_files)
             if rules.problem:
                 refusals = [Refusal(Code.GATE_UNREACHABLE, rules.problem)]
         if refusals:

@@ -4,7 +4,9 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from tierwatch.decision.repository import workspace_in_worktree
 from tierwatch.hooks.hosts import CODEX, HOSTS, Host, home
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.state import HookState
@@ -57,6 +59,13 @@ def session_root(host: Host, session: str, cwd: Path, state: HookState) -> Path:
         state.write(str(root), "root", session)
     real = os.path.realpath(root)
     return _nearest(cwd, lambda folder: os.path.realpath(folder) == real) or root
+
+
+def call_workspace(project: Path, cwd: str, tool_input: Any) -> Path:
+    """The project, or its folder in the worktree that the call works in."""
+    named = tool_input.get("file_path") if isinstance(tool_input, dict) else None
+    place = os.path.normpath(Path(cwd, named if isinstance(named, str) else ""))
+    return workspace_in_worktree(Path(place), project)
 
 
 def _nearest(start: Path, wanted: Callable[[Path], bool]) -> Path | None:

@@ -6,11 +6,13 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tierwatch.classifier.result import Classification
 from tierwatch.decision.checks.path_patterns import contains, overlap
 from tierwatch.decision.checks.refusal import Code, Refusal
+from tierwatch.decision.repository import workspace_in_worktree
 
 if TYPE_CHECKING:
     from tierwatch.policy.model import Zones
@@ -23,7 +25,12 @@ def zone_refusals(call: Classification, zones: Zones, workspace: str) -> Iterato
         # An unknown workspace gets a made-up root, which is deep enough for `..` to leave it.
         root = workspace or "/\0" * 32
         anchored = path if path.startswith("~") else posixpath.join(root, path)
-        return posixpath.normpath(anchored).rstrip("/").split("/")
+        normal = posixpath.normpath(anchored).rstrip("/")
+        # Claude Code keeps its worktrees in the project. Zones mean each one's own folders.
+        worktrees = f"{root.rstrip('/')}/.claude/worktrees/"
+        if normal.startswith(worktrees) and (inner := normal[len(worktrees) :].partition("/")[2]):
+            normal = posixpath.join(root, inner)
+        return normal.split("/")
 
     def inside(path: str, folders: Iterable[str]) -> bool:
         knowable = "$" not in path and "`" not in path
@@ -62,7 +69,7 @@ def likely_workspace(call: Classification, zones: Zones) -> str:
 
 
 def follow_links(call: Classification, workspace: str) -> Classification:
-    """Add the paths that symbolic links lead to. This works only on the agent's own machine."""
+    """Add the paths that symbolic links and worktrees stand for, on the agent's own machine."""
     root = os.path.realpath(workspace)
 
     def real(path: str) -> str:
@@ -70,7 +77,15 @@ def follow_links(call: Classification, workspace: str) -> Classification:
             return path
         return os.path.realpath(posixpath.join(root, path)).removeprefix(f"{root}/")
 
-    return with_paths(call, map(real, call.reads), map(real, call.writes))
+    def in_own_checkout(path: str) -> str:
+        """An oracle path is one in every worktree of the repository."""
+        whole = Path(root, path)
+        other = workspace_in_worktree(whole, Path(root))
+        is_in_other = other != Path(root) and other in whole.parents
+        return str(whole.relative_to(other)) if is_in_other else path
+
+    writes = [*map(real, call.writes)]
+    return with_paths(call, map(real, call.reads), [*writes, *map(in_own_checkout, writes)])
 
 
 def with_paths(call: Classification, reads: Iterable[str], writes: Iterable[str]) -> Classification:
