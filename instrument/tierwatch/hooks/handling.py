@@ -35,13 +35,6 @@ from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_TIER
 from tierwatch.hooks.events import HookEvent, UserPrompt, read_event
 from tierwatch.hooks.hosts import ASKING, BEFORE, CODEX, derived_ids
-from tierwatch.hooks.keyboard import (
-    Answers,
-    Way,
-    is_attended_claude_code,
-    question_about,
-    way_to_ask,
-)
 from tierwatch.hooks.options import HookError, HookOptions, variable
 from tierwatch.hooks.policies import HookMode, ServerPolicy, local_rules
 from tierwatch.hooks.project import call_workspace, session_root
@@ -94,13 +87,15 @@ def handle(options: HookOptions, data: bytes, on_mode: Callable[[bool], object])
     # This folder is beside the spool, because the spool would adopt any folder inside it.
     state = HookState(spool.with_suffix(".hook"))
     mode = HookMode(options, state, on_mode)
-    match read_event(data, options.host):
-        case UserPrompt() as prompt:
-            Answers(state, prompt.session).hear(prompt)
-        case HookEvent() as event if event.name != ASKING:
-            return _HookedCall(options, mode, event, transport, spool, state).handle()
-        case HookEvent() as event if options.host is CODEX or is_attended_claude_code(event):
-            state.write(True, "asked", event.fingerprint)
+    event = read_event(data, options.host)
+    if isinstance(event, HookEvent) and event.name != ASKING:
+        return _HookedCall(options, mode, event, transport, spool, state).handle()
+    from tierwatch.hooks import keyboard  # Most calls need no question, and do not import this.
+
+    if isinstance(event, UserPrompt):
+        keyboard.Answers(state, event.session).hear(event)
+    elif event and (options.host is CODEX or keyboard.is_attended_claude_code(event)):
+        state.write(True, "asked", event.fingerprint)
     return Reply()
 
 
@@ -115,7 +110,6 @@ class _HookedCall:
         state: HookState,
     ) -> None:
         self._options, self._event, self._state = options, event, state
-        self._answers = Answers(state, event.session)
         self._gate = GateClient(transport, spool)
         self._sender = SpanSender(transport, spool)
         self._state_key = "call", event.session, event.tool, event.call_id or event.fingerprint
@@ -211,6 +205,8 @@ class _HookedCall:
 
     def _ask(self) -> tuple[GateAnswer, Reply]:
         """Ask the gate, and then the person at the keyboard if their yes is enough."""
+        from tierwatch.hooks.keyboard import Answers, Way, question_about, way_to_ask
+
         context, options = self._context, self._options
         way = way_to_ask(options.host, self._event, self._project, self._state)
         answer = context.ask(self._gate, wait=options.approval_timeout, can_ask_user=bool(way))
@@ -218,8 +214,11 @@ class _HookedCall:
         if answer.decision is not Decision.ALLOW or not answer.ask_user:
             return answer, Reply()
         self._open_call = self._open_call._replace(needs_yes=True)
-        question = question_about(context, answer)
-        if self._answers.cover(question):
+        question, answers = (
+            question_about(context, answer),
+            Answers(self._state, self._event.session),
+        )
+        if answers.cover(question):
             context.call.attested = True
             return answer, Reply()
         if way is Way.PROMPT:
@@ -228,7 +227,7 @@ class _HookedCall:
             return answer, ask_at_prompt(question.text)
         context.withdraw(self._gate, answer)
         held = replace(context.refuse(_AWAITS_REPLY, answer), decision=Decision.NEEDS_APPROVAL)
-        notice = f"{question.text}\nTo agree, send: yes {self._answers.await_reply(question)}"
+        notice = f"{question.text}\nTo agree, send: yes {answers.await_reply(question)}"
         return held, refuse_and_tell_user(held.reason, notice)
 
     def _after(self) -> None:
@@ -241,8 +240,10 @@ class _HookedCall:
             attributes[names.RESULT] = description.result_text(context, event.result)
         self._record(attributes, event.error and self._safe(event.error))
         # If the input was changed on the way, the user agreed to something else.
-        if self._open_call.fingerprint == event.fingerprint:
-            self._answers.add(self._open_call.yes_keys)
+        if self._open_call.yes_keys and self._open_call.fingerprint == event.fingerprint:
+            from tierwatch.hooks.keyboard import Answers
+
+            Answers(self._state, event.session).add(self._open_call.yes_keys)
         if self._open_call.report_outcome:
             context.report(self._gate, outcome, digests)
 
