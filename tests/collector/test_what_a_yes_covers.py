@@ -48,6 +48,14 @@ def test_a_yes_holds_only_in_its_environment(ask, approve, granted, other):
     assert ask("restart_container", RESTART, environment=granted)["decision"] == "allow"
 
 
+@pytest.mark.parametrize("key", ["env", "stage", "environment", "region", "tenant", "cluster"])
+def test_a_yes_holds_only_in_the_place_that_its_arguments_name(ask, approve, key):
+    approve("scale", {"service": "web", "replicas": 2, key: "one"})
+    assert ask("scale", {"service": "web", "replicas": 3, key: "one"})["decision"] == "allow"
+    for other in ({key: "two"}, {}):
+        assert ask("scale", {"service": "web", **other})["decision"] == "needs_approval"
+
+
 def test_a_span_from_production_is_not_verified_by_a_yes_for_staging(server, agent, run):
     approval_id = server.grant(agent, run, "restart_container", RESTART, environment="staging")
     more = {"approval_id": approval_id, "deployment.environment.name": "production"}

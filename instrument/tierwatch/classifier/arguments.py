@@ -29,6 +29,7 @@ _PLACES = lazy_regex(
 _NAMED = {
     **dict.fromkeys(DATABASE, "db"),
     **dict.fromkeys(URL, "host"),
+    **dict.fromkeys(("env", "stage"), "environment"),
     **dict.fromkeys(("email", "phone"), "to"),
     **dict.fromkeys(("repo_path", "repoPath"), "repo"),
     **dict.fromkeys(("path", "file_path", "filename"), "file"),
@@ -38,6 +39,7 @@ _NAMED = {
             *("table", "collection", "bucket", "channel", "service", "container", "cluster"),
             *("namespace", "environment", "project", "customer", "user", "account", "host"),
             *("repo", "repository", "queue", "topic", "app", "branch", "payment_intent"),
+            *("region", "tenant"),
         )
     },
 }
@@ -104,6 +106,8 @@ def target(arguments: Any, tool: str) -> tuple[str, str]:
     for key, value in arguments.items() if isinstance(arguments, dict) else ():
         label = _label(str(key)[:_MAX_KEY_CHARS], tool)
         if label and (name := _name(_addresses(value) if label == "to:" else value)):
+            if key == "env" and "=" in name:
+                continue  # These are variables for a process, and name no place.
             name = host_of(name) if key in URL else name
             named[label] = ",".join(sorted({name, named[label]})) if label in named else name
     if "repo:" in named and (owner := _name(arguments.get("owner"))):
