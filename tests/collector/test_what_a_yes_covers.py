@@ -56,6 +56,16 @@ def test_a_yes_holds_only_in_the_place_that_its_arguments_name(ask, approve, key
         assert ask("scale", {"service": "web", **other})["decision"] == "needs_approval"
 
 
+@pytest.mark.parametrize("named", [{"user": "ann"}, {"repository": "acme/site"}])
+@pytest.mark.parametrize("order", [1, -1])
+def test_leaving_out_the_user_or_the_repository_does_not_widen_a_yes(ask, approve, named, order):
+    granted, other = [named, {}][::order]
+    publish = {"command": "npm publish"}
+    approve("Bash", publish, **granted)
+    assert ask("Bash", publish, **other)["decision"] == "needs_approval"
+    assert ask("Bash", publish, **granted)["decision"] == "allow"
+
+
 def test_a_span_from_production_is_not_verified_by_a_yes_for_staging(server, agent, run):
     approval_id = server.grant(agent, run, "restart_container", RESTART, environment="staging")
     more = {"approval_id": approval_id, "deployment.environment.name": "production"}

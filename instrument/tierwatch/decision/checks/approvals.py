@@ -125,9 +125,9 @@ def _mismatch(approval: Approval, call: CallFacts) -> str:
     ):
         if granted and actual and not same_name(granted, actual):
             return f"the approval is for {name} {granted}, not {actual}"
-    # The gate is always told the environment, so there an empty one is a real value.
-    if call.at_gate and approval.filed_by_gate and approval.environment != call.environment:
-        return "the approval is for another environment"
+        # The gate is told all that its caller knows, so there an empty field is a real value.
+        if call.at_gate and approval.filed_by_gate and bool(granted) != bool(actual):
+            return f"the approval is for another {name}"
     other_arguments = approval.single_use and call.arguments_digest not in (
         "",
         *approval.arguments_digests,
