@@ -18,6 +18,8 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from clickhouse_connect.driver.binding import format_str
+
 from tests.support.server import eventually, free_ports
 from tierwatch.api.transport import Transport
 
@@ -71,7 +73,7 @@ class _Engine:
     def run(self, body, fields):
         parameters = {k[6:]: v for k, v in fields.items() if k.startswith("param_")}
         setup = [f"USE `{fields.get('database', 'default')}`"] + [
-            f"SET {name} = '{value}'"
+            f"SET {name} = {format_str(value)}"
             for name, value in fields.items()
             if name not in _NOT_SETTINGS and not name.startswith("param_")
         ]
