@@ -206,5 +206,8 @@ def _check_blocks(blocks):
             Block.parse(block).to_dict()
     except SlackObjectFormationError:
         raise SlackError("invalid_blocks") from None
+    actions = [each["action_id"] for each in elements(blocks, "button")]
+    if len(set(actions)) < len(actions):
+        raise SlackError("invalid_blocks")
     if len(blocks) > 50 or any(each.get("text") == "" for each in elements(blocks)):
         raise SlackError("invalid_blocks")

@@ -2,10 +2,12 @@
 
 import json
 import secrets
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
 
+from tests.support.identity_provider import IdentityProvider, session_of
 from tests.support.in_process import InProcessServer
 from tests.support.receiver import Receiver
 from tests.support.server import eventually
@@ -13,15 +15,16 @@ from tests.support.slack import CHANNEL, OTHER_CHANNEL, Slack, buttons, elements
 from tests.support.spans import bash_span
 
 PUBLISH = {"command": "npm publish"}
+SLACK_SETTINGS = ("bot_token", "app_token", "url")
 
 
 class Chat:
     """A server that asks for approvals in Slack. Kim is an approver, with her address as name."""
 
-    def __init__(self, folder, slack, hook):
+    def __init__(self, folder, slack, hook, **options):
         self.folder, self.slack, self.hook = folder, slack, hook
         self.kim, self.lee = slack.member("Kim@example.com"), slack.member("")
-        self.server = InProcessServer(folder, self.policy())
+        self.server = InProcessServer(folder, self.policy(), **options)
 
     def source(self, name, value):
         (file := self.folder / name).write_text(value)
@@ -88,12 +91,10 @@ class Chat:
         return " ".join(self.server.get("/api/v1/health")["problems"])
 
 
-SLACK_SETTINGS = ("bot_token", "app_token", "url")
-
-
-def running_chat(folder):
+@contextmanager
+def running_chat(folder, **options):
     with Slack() as slack, Receiver() as hook:
-        chat = Chat(folder, slack, hook)
+        chat = Chat(folder, slack, hook, **options)
         with chat.server:
             chat.server.token("kim@example.com", "approver")
             chat.server.token("lee", "approver")
@@ -105,7 +106,8 @@ def running_chat(folder):
 
 @pytest.fixture(scope="module")
 def _shared_chat(tmp_path_factory):
-    yield from running_chat(tmp_path_factory.mktemp("chat"))
+    with running_chat(tmp_path_factory.mktemp("chat")) as chat:
+        yield chat
 
 
 @pytest.fixture
@@ -117,7 +119,8 @@ def chat(_shared_chat):
 @pytest.fixture
 def own_chat(tmp_path):
     """For a test that moves the clock far, or stops the server."""
-    yield from running_chat(tmp_path)
+    with running_chat(tmp_path) as chat:
+        yield chat
 
 
 def test_a_click_approves_once_and_the_message_shows_it(chat):
@@ -161,6 +164,50 @@ def test_the_requester_cannot_approve_and_someone_else_can(chat):
     assert chat.approval(request)["state"] == "pending"
     chat.press(chat.lee, message, "Approve")
     chat.shows(message, "Approved by lee")
+
+
+def test_only_the_owning_teams_approver_decides(chat):
+    teams = {
+        "web": {"agents": "bot-*", "approvers": "lee"},
+        "data": {"agents": "etl-*", "approvers": "kim@example.com"},
+    }
+    chat.server.set_policy(chat.policy(teams=teams))
+    request, message = chat.ask()
+    for label in ("Approve", "Reject"):
+        assert "may not decide" in chat.refusal_of(chat.kim, message, buttons(message)[label])
+    assert chat.approval(request)["state"] == "pending"
+    chat.press(chat.lee, message, "Approve")
+    chat.shows(message, "Approved by lee")
+
+
+def test_a_token_that_expired_decides_nothing(own_chat):
+    chat = own_chat
+    expires_at = chat.server.now() + timedelta(minutes=5)
+    chat.server.token("max@example.com", "approver", expires_at=expires_at)
+    _, message = chat.ask()
+    chat.server.advance(timedelta(minutes=6))
+    member = chat.slack.member("max@example.com")
+    assert "does not know" in chat.refusal_of(member, message, buttons(message)["Approve"])
+
+
+@pytest.mark.slow
+def test_with_a_provider_a_click_needs_a_session_and_the_ledger_names_the_person(tmp_path):
+    with (
+        IdentityProvider(tmp_path, "https://tierwatch.example.com") as provider,
+        running_chat(tmp_path, sign_in=provider.settings_file()) as chat,
+    ):
+        provider.set_person("klee", "leads", email="kim@example.com")
+        request, message = chat.ask()
+        # A token that only has her address as its name does not stand for her.
+        assert "not signed in" in chat.refusal_of(chat.kim, message, buttons(message)["Approve"])
+        session_of(chat.server, provider, "klee")
+        chat.press(chat.kim, message, "Approve")
+        chat.shows(message, "Approved by kim@example.com")
+        entries = (e for e in chat.server.ledger_entries() if e["kind"] == "approval.approved")
+        assert [(e["subject"], e["actor"]) for e in entries] == [(request, "kim@example.com")]
+
+        _, own = chat.ask(user="klee")
+        assert "by them or for them" in chat.refusal_of(chat.kim, own, buttons(own)["Approve"])
 
 
 def test_a_form_asks_for_the_fields_that_are_still_missing(chat):
@@ -241,7 +288,9 @@ def test_each_request_of_a_burst_has_its_own_buttons(chat, agent):
 
 def test_alerts_and_tests_reach_the_channel_too(chat, agent):
     chat.server.send(bash_span("npm publish", agent=f"paging-{agent}", run=agent))
-    assert "without approval" in chat.slack.wait_for(agent)["text"]
+    message = chat.slack.wait_for(agent)
+    assert "without approval" in message["text"]
+    assert list(buttons(message)) == ["Alert", "Timeline", "Runbook"]
     tested = chat.server.post(
         "/api/v1/receivers/chat/test", {}, chat.server.token("lee", "approver")
     )

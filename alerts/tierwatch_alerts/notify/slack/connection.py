@@ -58,12 +58,13 @@ class SlackConnection:
             self._close()
 
     def _connect_if_due(self, app: SlackApp) -> None:
+        # If a token cannot be read, the next one that can be is tried at once.
+        previous, self._credentials = self._credentials, None
         web, app_token = web_client(app), read_secret(app.app_token)
-        credentials = (web.token, web.base_url, app_token)
+        self._credentials = (web.token, web.base_url, app_token)
         is_open = self._socket is not None and self._socket.is_connected()
-        if credentials == self._credentials and (is_open or monotonic() < self._retry_at):
+        if self._credentials == previous and (is_open or monotonic() < self._retry_at):
             return
-        self._credentials = credentials
         self._close()
         with calling_slack():
             self._connect(web, app_token)

@@ -78,11 +78,12 @@ def request_message(notice: ApprovalNotice) -> dict[str, Any]:
     return _message(f"{heading}: {wording.wish(approval)}", blocks)
 
 
-def plain_message(title: str, details: str, link: str) -> dict[str, Any]:
+def plain_message(title: str, details: str, links: Mapping[str, str]) -> dict[str, Any]:
     """`title` and `details` come from `wording`."""
     lines = [_line(_bold(title)), _line(_text(details[:MAX_CHARACTERS]))]
     blocks: list[Block] = [{"type": "rich_text", "elements": lines}]
-    return _message(title, [*blocks, _actions(_link_button("Open", link))] if link else blocks)
+    buttons = [_link_button(label, url) for label, url in links.items() if url]
+    return _message(title, [*blocks, _actions(*buttons)] if buttons else blocks)
 
 
 def private_message(text: str) -> dict[str, Any]:
@@ -193,7 +194,7 @@ def _button(label: str, action: str) -> Block:
 
 
 def _link_button(label: str, url: str) -> Block:
-    return _button(label, "open") | {"url": url}
+    return _button(label, f"link: {label}") | {"url": url}
 
 
 def _actions(*buttons: Block) -> Block:

@@ -80,10 +80,12 @@ def _reply_to(message: Mapping[str, str]) -> dict[str, Any]:
 
 def _plain(notification: Notification) -> dict[str, Any]:
     """Only a request's own message has its arguments, so that one place keeps bodies out."""
-    if not notification.approvals:
+    links = {"Open": wording.link(notification)}
+    if notification.alerts:
         details = wording.body(notification)
+        links = {name.capitalize(): url for name, url in notification.alerts[0].alert.links}
     elif notification.event == "expired":
         details = "The call was not approved. If it is still needed, let the agent ask again."
     else:
         details = "Nobody has answered yet."
-    return messages.plain_message(wording.title(notification), details, wording.link(notification))
+    return messages.plain_message(wording.title(notification), details, links)
