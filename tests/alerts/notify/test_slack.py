@@ -27,8 +27,9 @@ class Chat:
         self.server = InProcessServer(folder, self.policy(), **options)
 
     def source(self, name, value):
-        (file := self.folder / name).write_text(value)
-        return f"file:{file}"
+        # The server may read the file at any moment, so it is replaced whole.
+        (draft := self.folder / "draft").write_text(value)
+        return f"file:{draft.replace(self.folder / name)}"
 
     def policy(self, **sections):
         app = {name: self.source(name, getattr(self.slack, name)) for name in SLACK_SETTINGS}
@@ -174,7 +175,7 @@ def test_only_the_owning_teams_approver_decides(chat):
     chat.server.set_policy(chat.policy(teams=teams))
     request, message = chat.ask()
     for label in ("Approve", "Reject"):
-        assert "may not decide" in chat.refusal_of(chat.kim, message, buttons(message)[label])
+        assert "none of your teams" in chat.refusal_of(chat.kim, message, buttons(message)[label])
     assert chat.approval(request)["state"] == "pending"
     chat.press(chat.lee, message, "Approve")
     chat.shows(message, "Approved by lee")

@@ -21,7 +21,7 @@ from tierwatch_alerts.notify.slack import messages
 from tierwatch_alerts.notify.slack.messages import APPROVE, REJECT, RequestText
 from tierwatch_alerts.notify.slack.notifier import show_outcome
 from tierwatch_alerts.notify.slack.web_api import calling_slack
-from tierwatch_collector.common.errors import Conflict, Forbidden, Refused
+from tierwatch_collector.common.errors import Conflict, Forbidden, NotFound, Refused
 from tierwatch_collector.interface import Caller, PolicySource, StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -91,8 +91,7 @@ class Answers:
             self._decide(click, workspace)
         except (Refused, DeliveryError, StoreUnavailable) as refusal:
             log.info("Slack member %s could not %s: %s", click.member, click.action, refusal)
-            cause = "the store is down" if isinstance(refusal, StoreUnavailable) else refusal
-            reply = messages.private_message(f"Your answer was not recorded: {cause}.")
+            reply = messages.private_message(f"Your answer was not recorded: {_cause(refusal)}.")
             with calling_slack():
                 workspace.web.chat_postEphemeral(
                     channel=click.message["channel"], user=click.member, **reply
@@ -129,3 +128,10 @@ class Answers:
         app = self.policies.current.policy.alerting.slack
         names = {listed: name for name, listed in app.people.items()} if app else {}
         return names.get(member) or workspace.confirmed_email(member)
+
+
+def _cause(refusal: Exception) -> str:
+    if isinstance(refusal, NotFound):
+        # The API hides another team's request, but this person has the message in front of them.
+        return "the request belongs to none of your teams, or to another tierwatch server"
+    return "the store is down" if isinstance(refusal, StoreUnavailable) else str(refusal)
