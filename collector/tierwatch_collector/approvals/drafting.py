@@ -56,6 +56,9 @@ def draft(
     shown = redaction.redactor.arguments(arguments, MAX_KEPT_BODY, tool)
     quote = redaction.quoting(arguments, shown, tool)
     without_secrets = redaction.redactor.without_secrets_of(arguments, tool)
+    justification: dict[str, Any] = {
+        name: without_secrets(text) for name, text in redacted(request, compiled).items()
+    }
     scripts = decode_scripts(request.scripts) if isinstance(request, HeldCallRequest) else {}
     found = own.classifier.classify(
         request.requested_tool,
@@ -80,7 +83,7 @@ def draft(
     effects = () if arguments is None else covered_effects(call)
     requested_at = now()
     approval = Approval(
-        **{name: without_secrets(text) for name, text in redacted(request, compiled).items()},
+        **justification,
         approval_id=f"apr_{secrets.token_hex(10)}",
         agent=redaction.label(request.agent),
         agent_run_id=redaction.identity(request.agent_run_id),
