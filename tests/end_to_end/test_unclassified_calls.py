@@ -21,6 +21,8 @@ def test_the_library(server, connect, run, agent):
 @pytest.mark.slow
 def test_the_hook(server, tmp_path):
     host = FakeHost(tmp_path, server.url)
+    assert "Unclassified" in host.before("Bash", "frobctl wibble").reason
+    host.environment["CLAUDE_CODE_SESSION_ATTENDED"] = "0"
     held = host.before("Bash", "frobctl wibble", "--approval-timeout", "0")
     assert held.returncode == 2
     server.approve(next(word for word in held.stderr.split() if word.startswith("apr_")))
