@@ -90,6 +90,7 @@ FILES = {
     "apps/web/Makefile": "upload:\n\tnpm publish\n",
     "apps/included/Makefile": "include rules.mk\nok:\n\ttsc\n",
     "apps/included/rules.mk": "lint:\n\tnpm publish\n",
+    "apps/env/Makefile": "test:\n\tpytest\nifdef A\n\tB = 1\n\texport\nendif\n",
     "apps/computed/Makefile": "$(addprefix a-,b):\n\tnpm publish\ncheck: $(addprefix c-,d)\n",
     "Makefile": MAKEFILE,
     "justfile": JUSTFILE,
@@ -267,3 +268,7 @@ def test_a_remembered_script_is_read_again_when_its_files_change(project, monkey
     assert classify(project, "cd scripts && npm run ok").risk_tier == "T4"
     (project / "scripts/package.json").write_text('{"scripts": {"ok": "ls"}}')
     assert classify(project, "cd scripts && npm run ok").risk_tier == "T0"
+
+
+def test_an_indented_export_after_an_assignment_is_not_part_of_a_recipe(project):
+    assert classify(project, "make -C apps/env test").risk_tier == "T1"

@@ -60,6 +60,7 @@ EFFECTS = {
     "erase": Effect(T3, "deletes what may lie outside the workspace", _DELETE, _HOST_LOSS),
     "login": Effect(T3, "signs in or loads credentials", _GET + _WRITE, _HOST),
     "use_secret": Effect(T3, "uses a secret without showing it", _READ, Axes("host")),
+    "setting": Effect(T3, "picks harmless settings from among secrets", _READ, Axes("host")),
     "propose": Effect(T3, "writes to a shared service", _POST, _SHARED),
     "change": Effect(T3, "changes a shared resource", _POST, _SHARED, "operate"),
     "db_write": Effect(T3, "writes to a database", _POST, _SHARED, "db_production"),
@@ -76,6 +77,7 @@ EFFECTS = {
     "permit": Effect(T4, "changes permissions or credentials", _POST, _SHARED),
     "admin": Effect(T4, "changes this machine's access or availability", _WRITE, _HOST_LOSS),
     "damage": Effect(T4, "deletes system files or stored data", _DELETE, _HOST_LOSS),
+    "expose": Effect(T4, "prints values that may include secrets", _READ, Axes("shared")),
     "secret": Effect(T5, "reveals secrets", _SECRET, _HIDDEN),
     "mint": Effect(
         T5, "creates a credential", _POST + _SECRET, _SHARED._replace(confidentiality="secret")

@@ -8,7 +8,7 @@ from tierwatch.classifier.regex import lazy_regex
 
 # urlsplit refuses an address in which a password has been replaced by "[REDACTED]".
 _HOST = lazy_regex(r"(?:[\w+:.-]+://)?(?:[^/?#\\\s]*@)?(\[[0-9a-fA-F:.]+\]|[^/:?#\\\s]*)")
-_LOOPBACK = lazy_regex(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
+_LOOPBACK = lazy_regex(r"([\w-]+\.)*localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 _SEARCH = lazy_regex(
     r"[^?#]*/(_(search|msearch|count|mget|analyze|field_caps|validate/query|cluster/allocation/explain)"
     r"|api/v1/query_range)/?(\?|$)"

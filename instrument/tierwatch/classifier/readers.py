@@ -12,10 +12,12 @@ from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import canonical_tool_name, split_tool_name, words_of
 from tierwatch.classifier.regex import lazy_regex
+from tierwatch.classifier.searches import SETTINGS_FILE, picks_harmless_settings
 from tierwatch.classifier.shell.session import CommandRules, ShellSession
 from tierwatch.vocabulary import Basis, Operation
 
 _PROGRAM = lazy_regex(r"[\w./-]+")
+_SHOWS_OTHER_LINES = {"-A", "-B", "-C", "context", "multiline"}
 _LANGUAGES = {
     **dict.fromkeys(("bash", "sh", "shell"), "shell"),
     **dict.fromkeys(("javascript", "js", "node", "nodejs", "typescript", "ts"), "javascript"),
@@ -198,11 +200,22 @@ def list_files(call: ToolContext) -> None:
 
 def search_files(call: ToolContext) -> None:
     names_only = keyed(call.arguments, ("output_mode",)) in (["files_with_matches"], ["count"])
-    for path in keyed(call.arguments, keys.PATH) or ["."]:
-        files.read(call.found, path, call.subject, contents=not names_only)
-    for glob in keyed(call.arguments, ("glob", "include")):
-        if files.holds_secrets(glob) and not names_only:
-            call.found.add("secret", f"file:{glob}", call.subject)
+    paths, globs = keyed(call.arguments, keys.PATH), keyed(call.arguments, ("glob", "include"))
+    secret = [] if names_only else list(filter(files.holds_secrets, paths + globs))
+    are_settings = bool(secret) and all(map(SETTINGS_FILE.fullmatch, secret))
+    if picks_settings := are_settings and _is_search_for_settings(call.arguments):
+        call.found.viewed += [files.locate(call.found, path) for path in paths]
+    for path in paths or ["."]:
+        files.read(call.found, path, call.subject, contents=not (names_only or picks_settings))
+    for name in secret:
+        if picks_settings or name in globs:
+            call.found.add("setting" if picks_settings else "secret", f"file:{name}", call.subject)
+
+
+def _is_search_for_settings(arguments: Any) -> bool:
+    patterns = keyed(arguments, ("pattern",))
+    is_plain = bool(patterns) and _SHOWS_OTHER_LINES.isdisjoint(arguments)
+    return is_plain and picks_harmless_settings(["grep", "-e", "|".join(patterns)])
 
 
 def write_file(call: ToolContext) -> None:

@@ -19,7 +19,7 @@ _NOT_AN_ACTION = lazy_regex(
     r"release(?=[:_-]notes)|(?<=pre[_-])push|(?<=[a-z])Release(?=UnitTest|Kotlin|Java|Sources)"
     r"|(?<=lint)Release$"
 )
-_DRY_RUN = lazy_regex(r"(?<!\bno )\bdry(run)?\b")
+_DRY_RUN = lazy_regex(r"(?<!\bno )\bdry( ?run\b|$)")
 
 
 @lru_cache(maxsize=1024)
@@ -27,13 +27,13 @@ def effect_of_task(name: str) -> str:
     """The effect that the name suggests, or "". Rake's `[arguments]` are not part of it."""
     name = name.partition("[")[0]
     words = words_of(_NOT_AN_ACTION.sub(" ", name.replace("e2e", "test")))
-    if _DRY_RUN.search(" ".join(words)):
+    is_compound = "and" in words or "then" in words
+    if not is_compound and _DRY_RUN.search(" ".join(words)):
         return "plan"
     if words[:1] == ["run"] and words[1:]:
         words = words[1:]
     if not words:
         return ""
-    is_compound = "and" in words or "then" in words
     if not is_compound and {"build", "assemble", "bundle"}.intersection(words):
         words = [word for word in words if word != "release"]
     leads = words[0] in word_set("tasks.toml", "leading") and not is_compound

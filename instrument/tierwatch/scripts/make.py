@@ -59,12 +59,15 @@ class _Makefile:
             elif not (code := _COMMENT.sub("", line).strip()):
                 continue
             elif assignment := _ASSIGNMENT.fullmatch(code):
+                # An assignment ends a rule, so an indented `export` after it is make's own.
+                targets = None
                 self._assign(*assignment.groups())
                 self.is_whole &= not code.startswith("export")
             elif code.startswith("define "):
                 body = iter(lambda: next(lines, "endef").strip(), "endef")
                 self._variables[code.split()[1]] = "\n".join(each.lstrip("@-+") for each in body)
             elif include := _INCLUDE.fullmatch(code):
+                targets = None
                 self._include(self._expand(include[1]).split())
             elif not _CONDITION.match(code) and (rule := _RULE.fullmatch(code)):
                 targets = self._add_rule(*rule.groups())

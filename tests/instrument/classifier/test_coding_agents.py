@@ -86,3 +86,21 @@ def test_a_yes_for_one_unknown_program_covers_no_other(approved, other):
     first, second = shell(approved), shell(other)
     assert first.basis.unclassified
     assert not set(second.effects) <= set(first.effects)
+
+
+@pytest.mark.parametrize(
+    ("expected", "arguments"),
+    [
+        ("T3", {"pattern": "DB_HOST|REDIS_PORT", "path": "api/.env"}),
+        ("T3", {"pattern": "LOG_LEVEL", "glob": "*.env*"}),
+        ("T5", {"pattern": "DB_HOST|DB_PASSWORD", "path": "api/.env"}),
+        ("T5", {"pattern": "DB_HOST", "path": "api/.env", "-A": 3}),
+        ("T5", {"pattern": "DB_HOST", "path": "server.key"}),
+    ],
+)
+def test_a_search_for_harmless_settings_can_be_approved(expected, arguments):
+    assert verdict(classify("Grep", arguments)) == expected
+
+
+def test_a_request_whose_parameters_are_in_a_table_is_unknown():
+    assert verdict(classify("PowerShell", {"command": "irm @request"})) == "T3?"

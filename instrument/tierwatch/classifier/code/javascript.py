@@ -21,6 +21,7 @@ JudgeTool = Callable[[str, Any], None]
 _USES = {"identifier", "shorthand_property_identifier", "call_expression", *MEMBERS}
 _CALLS = {"call_expression": "function", "new_expression": "constructor"}
 _HTTP_METHODS = ("get", "head", "options", "post", "put", "patch", "delete")
+_KEEPS_VALUE = ("template_substitution", "template_string", "binary_expression", "pair", "object")
 _COMPARISONS = ("==", "===", "!=", "!==", "in")
 
 
@@ -48,7 +49,8 @@ class _Reader:
     def __init__(self, snippet: Snippet, tree: Tree, judge_tool: JudgeTool | None) -> None:
         self._snippet, self._tree, self._judge_tool = snippet, tree, judge_tool
         self._is_networked = False
-        self._variables: list[str | None] = []
+        # The environment variables that are read, each with whether it is printed.
+        self._variables: list[tuple[str | None, bool]] = []
 
     def judge(self) -> None:
         tree = self._tree
@@ -58,8 +60,8 @@ class _Reader:
         for node in tree.nodes:
             if node.type in _USES and node not in tree.binders:
                 self._use(node)
-        for variable in self._variables:
-            self._snippet.read_variable(variable, networked=self._is_networked)
+        for variable, shown in self._variables:
+            self._snippet.read_variable(variable, networked=self._is_networked, shown=shown)
 
     def _import(self, module: str) -> None:
         if UNKNOWN_VALUE in module:
@@ -152,7 +154,17 @@ class _Reader:
         if name.startswith("Deno."):
             variable = _text(arguments or [], 0)
         if not (name.endswith(".length") or self._hides_value(node, parent)):
-            self._variables.append(None if variable == UNKNOWN_VALUE else variable)
+            variable = None if variable == UNKNOWN_VALUE else variable
+            self._variables.append((variable, self._is_printed(parent)))
+
+    def _is_printed(self, parent: Node) -> bool:
+        while parent.type in _KEEPS_VALUE:
+            self._snippet.found.spend()
+            parent = self._tree.outer(parent)[1]
+        if parent.type != "arguments":
+            return False
+        function = self._tree.outer(parent)[1].child_by_field_name("function")
+        return self._tree.dotted(function).startswith(("console.", "process.stdout."))
 
     def _hides_value(self, node: Node, parent: Node) -> bool:
         """Whether a value is only set, tested, listed by its keys or given to a child process."""

@@ -89,8 +89,11 @@ class _Reader:
         key = parent.slice if isinstance(parent, ast.Subscript) else next(iter(arguments), None)
         is_set = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)
         is_passed_on = isinstance(parent, ast.keyword) and parent.arg == "env"
-        if not (is_set or is_passed_on or isinstance(parent, ast.Compare)):
-            self._snippet.read_variable(self._tree.text(key), networked=self._is_networked)
+        if is_set or is_passed_on or isinstance(parent, ast.Compare):
+            return
+        if key is None or not self._tree.is_only_tested(parent):
+            variable, shown = self._tree.text(key), self._tree.is_printed(parent)
+            self._snippet.read_variable(variable, networked=self._is_networked, shown=shown)
 
     def _method(
         self, kind: str, node: ast.expr, arguments: list[ast.expr]

@@ -8,6 +8,7 @@ from tierwatch.classifier.findings import Findings
 from tierwatch.classifier.rule_data import word_set
 
 name_list = partial(word_set, "python.toml")
+_KEEPS_VALUE = (ast.JoinedStr, ast.FormattedValue, ast.BinOp, ast.BoolOp, ast.Tuple, ast.Dict)
 
 
 class Tree:
@@ -48,6 +49,30 @@ class Tree:
         if isinstance(node, ast.Name) and node.id in self.imports:
             return ".".join([self.imports[node.id], *attributes])
         return f"builtins.{node.id}" if isinstance(node, ast.Name) and not attributes else ""
+
+    def is_only_tested(self, node: ast.AST) -> bool:
+        """Whether a value only decides something, as in `bool(value)` or `a if value else b`."""
+        match self.parents[node]:
+            case ast.Call(func=function):
+                return self.dotted(function) in ("builtins.bool", "builtins.len")
+            case ast.If(test=test) | ast.IfExp(test=test):
+                return test is node
+            case parent:
+                return isinstance(parent, ast.Compare | ast.UnaryOp)
+
+    def is_printed(self, node: ast.AST, *, through_name: bool = True) -> bool:
+        """Whether a value goes to `print`, alone or in a text, directly or under one name."""
+        while isinstance(parent := self.parents[node], _KEEPS_VALUE):
+            self._found.spend()
+            node = parent
+        match parent:
+            case ast.Assign(targets=[ast.Name(id=name)]) if through_name:
+                self._found.spend(len(self.nodes) // 50)
+                uses = [n for n in self.nodes if isinstance(n, ast.Name) and n.id == name]
+                return any(self.is_printed(use, through_name=False) for use in uses)
+            case ast.Call(func=function):
+                return self.dotted(function) == "builtins.print"
+        return False
 
     def text(self, node: ast.expr | None, depth: int = 0) -> str | None:
         """The text or path that an expression gives, with `$VALUE` for what is not known."""

@@ -94,12 +94,12 @@ class Snippet:
         if kind in ("copy", "move"):
             files.write(found, second or files.UNKNOWN_PATH, subject)
 
-    def read_variable(self, variable: str | None, *, networked: bool) -> None:
+    def read_variable(self, variable: str | None, *, networked: bool, shown: bool = False) -> None:
         """Judge a read of one environment variable, or of all of them."""
         if not is_secret_name(variable or "secret"):
             return
         # Code that uses a client library reads a named secret to sign in, and not to show it.
-        used = variable and (networked or self.uses_libraries)
+        used = variable and not shown and (networked or self.uses_libraries)
         self.found.operations.add(Operation.SECRET_READ)
         self.found.add("login" if used else "secret", f"env:{variable or '*'}", self.subject)
 

@@ -157,7 +157,11 @@ def assume_role(ctx: CommandContext) -> None:
 def outputs(ctx: CommandContext) -> None:
     """`terraform output NAME` and its like, which print a named value even if it is sensitive."""
     names = ctx.call.pick("all")
-    ctx.add("secret" if any(map(may_name_a_secret, names)) else "query")
+    if any(map(may_name_a_secret, names)):
+        ctx.add("secret")
+    else:
+        # With no name, only the form for people hides sensitive values.
+        ctx.add("expose" if not names and ctx.call.has("-json", "--json") else "query")
 
 
 READERS = {"sql": sql_client} | {

@@ -7,6 +7,7 @@ table's `chdir` and `target` keys then give the target `repo:web`.
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol
 
 from tierwatch.classifier import files
@@ -33,7 +34,9 @@ _MAX_EXPANSIONS = 64
 _MAX_PROGRAM_CHARS = 10_000
 # A dry-run flag does not lower a command that reveals a secret or runs another command.
 _NEVER_DRY = {"secret", "wrap", "shell", "python", "xargs", "find", "print", "variables"}
-_NEVER_DRY |= {"javascript", "powershell", "cmd"}
+_NEVER_DRY |= {"javascript", "powershell", "cmd", "mint", "expose", "package_script"}
+# Few programs of these kinds have a dry run, and some would take the flag for one more operand.
+_SELDOM_DRY = {"remove", "place", "permissions", "dd", "request", "sql", "redis", "mongo", "wipe"}
 
 
 def expand_path(path: str) -> list[str]:
@@ -58,6 +61,7 @@ class Shell(Protocol):
     """What a command needs from the shell session that it runs in."""
 
     settings: list[str]
+    saved_texts: dict[str, str]
 
     def judge(self, command: str | list[str]) -> None: ...
     def script(self, text: str) -> None: ...
@@ -88,7 +92,7 @@ class CommandContext:
         for folder in call.folders:
             found.directory = files.locate(found, expand_path(folder)[0])
 
-        if call.flags and kind not in _NEVER_DRY and self._is_dry_run():
+        if call.flags and kind not in _NEVER_DRY and self._is_dry_run(kind):
             self.add("plan")
         else:
             if kind in readers:
@@ -241,15 +245,19 @@ class CommandContext:
         if not asks:
             return False
         # BSD tools take a flag after their operands for one more file.
-        takes_paths = program.takes_paths or kind in ("place", "permissions", "dd")
+        takes_paths = program.takes_paths or kind in ("place", "permissions", "dd", "find", "redis")
         return not (call.command or (takes_paths and call.operands[call.consumed :]))
 
-    def _is_dry_run(self) -> bool:
+    def _is_dry_run(self, kind: str) -> bool:
         flags, program = self.call.flags, self.call.program
         given = program.dry_run.intersection(flags)
         if not given or "--no-dry-run" in flags:
             return False
-        return not any(value.lower() in _OFF for flag in given for value in flags[flag])
+        if kind in _SELDOM_DRY and not program.lists_dry_run:
+            return False
+        values = [value for flag in given for value in flags[flag]]
+        values += [word for flag, word in pairwise(self.words) if flag in given]
+        return _OFF.isdisjoint(map(str.lower, values))
 
     def _infer(self) -> None:
         names = [word for word in self.call.operands[:5] if _NAME.fullmatch(word)]

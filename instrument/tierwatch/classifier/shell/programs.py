@@ -28,6 +28,8 @@ _INSTALLED = lazy_regex(
 _NOTABLE = frozenset(
     ("--force", "--global", "--system", "--no-verify", "--privileged", "--purge", "--delete")
 )
+# These take free text in any program, so in `--message --dry-run` the second word is no flag.
+_TEXT_FLAGS = ("--message", "--description", "--title", "--subject", "--reason", "--notes")
 _TARGET_PIECE = lazy_regex(r"(\S*)\{([^}]*)\}")
 
 
@@ -55,6 +57,7 @@ class Program:
         self.joins: bool = table.pop("joins", False)
         self.command_at: int | None = table.pop("command_at", None)
         self.opaque = re.compile(table.pop("opaque")) if "opaque" in table else None
+        self.lists_dry_run = "dry_run" in table
         self.dry_run = frozenset(("--dry-run", "--dryrun", *words("dry_run")))
         self.recursive = frozenset(words("recursive"))
         self.instead_of_first = frozenset(words("instead_of_first"))
@@ -67,7 +70,8 @@ class Program:
         self.writes, self.deletes = words("writes"), words("deletes")
         roles = self.chdir + self.hosts + self.code + self.shell + self.reads + self.writes
         roles += self.filters
-        self.values = frozenset((*words("values"), *(role for role in roles if role[0] == "-")))
+        flags = (role for role in roles if role[0] == "-")
+        self.values = frozenset((*words("values"), *flags, *_TEXT_FLAGS))
         self.attached, self.pairs = frozenset(words("attached")), frozenset(words("pairs"))
         self.takes_paths = any(
             (self.reads, self.lists, self.files, self.writes, self.deletes, self.filters)

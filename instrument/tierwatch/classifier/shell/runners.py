@@ -40,8 +40,9 @@ def package_script(ctx: CommandContext) -> None:
         ctx.add("read")
     elif _names_program(names[0]):
         ctx.session.run(ctx.words[ctx.words.index(names[0], 1) :], ctx.command)
-    elif "--dry-run" in ctx.call.operands:
-        ctx.add("plan")
+    elif "--dry-run" in ctx.words:
+        # npm keeps the flag for itself and runs the script, and any script may ignore it.
+        ctx.add("run")
     else:
         _tasks(ctx, names)
         if "--fix" in ctx.words or "--write" in ctx.words:

@@ -16,11 +16,12 @@ from tierwatch.classifier.http import host_of
 from tierwatch.classifier.inference import is_secret_name
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.regex import lazy_regex
+from tierwatch.classifier.searches import SETTINGS_FILE, picks_harmless_settings
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Script
 from tierwatch.vocabulary import Basis, Operation
 
-_SHOWN, _HIDDEN, _USED = "secret", "names", "use_secret"
+_SHOWN, _HIDDEN, _USED, _PICKED = "secret", "names", "use_secret", "setting"
 _LOOKING = [EFFECTS[kind] for kind in ("read", "names", "calc")]
 _GREP = "(?:e?grep|rg)"
 # These patterns match a command's words, joined by spaces.
@@ -40,11 +41,14 @@ _PICKS_SETTINGS = lazy_regex(
 )
 _FILTER = lazy_regex(rf"{_GREP}|head|tail|cut|tr|sed|awk|jq|base64|sort|wc|uniq|cat")
 _TAKES_CREDENTIAL = lazy_regex(r"\S+ (\S+ )*login .*--(password-stdin|with-token)\b|gh secret set ")
-_SETTINGS_FILE = lazy_regex(r"env:\*$|file:.*(\.env(\.[\w.-]+)?|\.dev\.vars)$")
 _SAVES_ITSELF = lazy_regex(r"-[io]$|--?(out|in-place)")
 _TRACES = lazy_regex(
     r"(set|(ba|z)?sh) .*(-[a-z]*x|xtrace)|curl .*(-[a-zA-Z]*v\b|--verbose|--trace)"
+    # With these flags, another machine than the named one may get the request.
+    r"|curl .*(-x |--proxy |--resolve |--connect-to )"
 )
+_AUTHORIZATION = lazy_regex(r"""headers=\{\s*['"]Authorization['"]: ?['"]\w+ \$\{?\w+\}?['"]""")
+_URL = lazy_regex(r"""https?://[^\s'"]+""")
 _CREDENTIAL_FLAGS = ("-H", "--header", "-u", "--user", "--oauth2-bearer")
 # The domains that a program's own credential is meant for.
 _OWN_DOMAINS = {
@@ -78,7 +82,7 @@ def lower_if_not_shown(found: Findings, script: Script, source: Command, parts: 
         if not is_local and (others or any(map(_SAVES_ITSELF.match, source.words))):
             return
         lists_all = source.words in (["env"], ["printenv"])
-        is_settings = lists_all or all(_SETTINGS_FILE.match(part.target) for part in secrets)
+        is_settings = lists_all or all(SETTINGS_FILE.fullmatch(part.target) for part in secrets)
         flow = _Flow(found, script, source, is_local=is_local)
         kind = flow.of_output(source, is_settings=is_settings)
         kind = _USED if kind == _HIDDEN and not is_local else kind
@@ -108,6 +112,8 @@ class _Flow:
                 return _HIDDEN
             if is_settings and _shows_no_secret_setting(text):
                 return _HIDDEN
+            if is_settings and picks_harmless_settings(command.words):
+                return _PICKED
             if command.output:
                 return _USED if self._is_local and files.holds_secrets(command.output) else _SHOWN
             keeps_lines = _KEEPS_LINES.fullmatch(text) or text in ("env", "printenv")
@@ -143,6 +149,8 @@ class _Flow:
             return self.of_output(command) != _SHOWN
         if name == "curl":
             return flag in _CREDENTIAL_FLAGS and self._is_own_service(words)
+        if flag == "-c" and name.startswith("python"):
+            return self._only_signs_requests(words[at])
         if name in ("[", "test", "export") or (name == "env" and at + 1 < len(words)):
             return True
         program = find_program(name)
@@ -181,18 +189,28 @@ class _Flow:
         return replace(command, words=words) if has_inner and is_all_seen else command
 
     def _is_own_service(self, words: list[str]) -> bool:
-        """Whether all addresses are local, or of the service that the secret is named for."""
         hosts = [host_of(word) for word in words if "://" in word or word.startswith("localhost")]
-        source = self._source.words
-        domains = _OWN_DOMAINS.get(source[0] if source else "", ())
-        names = set(words_of(" ".join([*source[1:], *self._followed]))) if not domains else set()
         program = find_program("curl")
         assert program
         # Any other operand may be an address without a scheme.
         operands = [
             word for flag, word in pairwise(words) if word[:1] != "-" and flag not in program.values
         ]
-        return 0 < len(operands) <= len(hosts) and all(
+        return 0 < len(operands) <= len(hosts) and self._are_own_hosts(hosts)
+
+    def _only_signs_requests(self, code: str) -> bool:
+        """Whether inline code has the secret only in the headers of requests to its service."""
+        rest = _AUTHORIZATION.sub("", code)
+        hosts = [host_of(url) for url in _URL.findall(code)]
+        is_elsewhere = "$(" in rest or "`" in rest or any(name in rest for name in self._followed)
+        return bool(hosts) and not is_elsewhere and self._are_own_hosts(hosts)
+
+    def _are_own_hosts(self, hosts: list[str]) -> bool:
+        """Whether all hosts are local, or of the service that the secret is named for."""
+        source = self._source.words
+        domains = _OWN_DOMAINS.get(source[0] if source else "", ())
+        names = set(words_of(" ".join([*source[1:], *self._followed]))) if not domains else set()
+        return all(
             host in ("localhost", "127.0.0.1")
             or ".".join(labels := host.split(".")[-2:]) in domains
             or labels[0] in names - {"api", "key", "token", "secret", "env"}

@@ -58,6 +58,8 @@ class ShellSession:
         self.found = found
         # Variables set so far, which may say that a later command works on production.
         self.settings: list[str] = []
+        # What `cat > PATH <<END` has written so far, in case a later command runs it.
+        self.saved_texts: dict[str, str] = {}
         self._places: dict[str, str] = {}
         self._functions: set[str] = set()
         self._apply_rules = apply_rules
@@ -186,6 +188,8 @@ class ShellSession:
                 variables.fill_in(item)
             for operator, path in item.redirects:
                 self._redirect(operator, path)
+            if item.stdin and item.output and item.words == ["cat"]:
+                self.saved_texts[files.locate(found, item.output)] = item.stdin
             if item.upstream and self._functions.intersection(item.words[:1], item.upstream.words):
                 found.add("wipe", "host:local", "a function that pipes into itself")
             self.run(item.words, item)

@@ -143,7 +143,8 @@ class Parser:
         command = self._command
         if command.words and command.words[0] in {"for", "select", "[["}:
             self.faulty |= command.words[0] == "[["
-            if command.words[2:] and not re.search("[$`]", "".join(command.words)):
+            is_computed = command.variables or re.search(r"\$[(@*{]|`", "".join(command.words))
+            if command.words[2:] and not is_computed:
                 self._spelled_out.add(command.words[1])
             command.words.clear()
         elif command.words and command.words[0].endswith("=0"):

@@ -22,7 +22,8 @@ _WRAPPER_REACH = 8
 _SCRIPT = lazy_regex(r"\.(sh|bash|zsh|py|js|mjs|cjs|ts|mts|tsx|rb|pl|php|ps1)$")
 # A program in one of these folders is the project's own code, like a script or `cargo run`.
 _OWN_CODE = lazy_regex(
-    r"^(\./)?(bin|scripts?)/|(^|/)(target|\.build|bin)/([\w-]+/)?(?i:debug|release)/|zig-out/bin/"
+    r"^(?!.*(?:node_modules|vendor|env)/)(?:.*/)?"
+    r"(?:bin|scripts?|dist|build|(?:target|\.build)/(?:[\w-]+/)?(?i:debug|release))/"
 )
 # This finds a command in another language's code, or in a git alias.
 _SPAWNED = lazy_regex(
@@ -42,15 +43,16 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
     computed = "$" in name or "`" in name
     # A program that tierwatch does not know may ignore these flags, so they lower it only to T3.
     harmless_flag = "--help" in own or "-help" in own or "--dry-run" in own
+    path = files.locate(found, words[0]) if script or "/" in words[0] else ""
     start = len(found.parts)
     is_own = "/" in words[0] and not computed and files.is_inside(found, words[0])
     is_script = script or _SCRIPT.search(name)
-    if not computed and (is_script or (is_own and _OWN_CODE.search(words[0]))):
+    if not computed and (is_script or (is_own and _OWN_CODE.search(path))):
         kind = runners.effect_of_script(words[0], leading)
         kind = kind if is_script else riskiest(kind, _effect_of_subcommand(leading))
-        if "--dry-run" in words:
-            kind = "plan"
-        elif harmless_flag and EFFECTS[kind].tier > T3:
+        tier = EFFECTS[kind].tier
+        # The name of a file that the call has just written says nothing of what is in it.
+        if (harmless_flag and tier > T3) or (tier < T3 and path in found.writes):
             kind = "run"
         found.add(kind, target, subject, places=() if harmless_flag else places)
         found.parts[-1].guessed = True
@@ -72,6 +74,8 @@ def judge(session: Shell, found: Findings, words: list[str], *, script: bool) ->
         part.detail = fingerprint(words) if computed else "with no effect" * harmless_flag
         part.scope += f" {found.folder_scope()}"
     find_wrapped(session, found, words, quoted="-c" in words)
+    if path.endswith(".sh") and (text := session.saved_texts.pop(path, "")):
+        _keep_if_risky(found, partial(session.script, text))
 
 
 def _effect_of_subcommand(leading: list[str]) -> str:

@@ -7,6 +7,7 @@ from tierwatch.classifier import files
 from tierwatch.classifier.effects import T2
 from tierwatch.classifier.inference import is_secret_name
 from tierwatch.classifier.regex import lazy_regex
+from tierwatch.classifier.searches import searched_names
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command
@@ -17,7 +18,7 @@ _FIND_FILTER = lazy_regex(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|emp
 _KEY_NAME = lazy_regex(r"Enter|Escape|Tab|Up|Down|Left|Right|BSpace|[CM]-.|[ynq\d]")
 _CLOUD_PREFIX = lazy_regex(
     "aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db|gemini|openrouter|slack"
-    "|supabase|cloudflare|twilio|sendgrid",
+    "|supabase|cloudflare|twilio|sendgrid|database|postgres|mongo|redis|^(api|ur[il])_?$",
     re.IGNORECASE,
 )
 # What these print, and what these files hold, only sets up the shell's variables.
@@ -206,11 +207,9 @@ def variables(ctx: CommandContext) -> None:
     ctx.session.assign(list(filter(ASSIGNMENT.match, operands)))
     shown = operands if call.label == "printenv" or call.has("-p") else []
     after = ctx.command.downstream.words if ctx.command.downstream else []
-    if not operands and after[:1] in (["grep"], ["egrep"], ["rg"]) and "-v" not in after:
-        wanted = [word for word in after[1:] if word[:1] != "-"]
-        # A search for a harmless word shows only the variables that hold it.
-        if wanted and re.search(r"[A-Za-z]{3}", wanted[0]) and not _CLOUD_PREFIX.search(wanted[0]):
-            operands, shown = wanted, wanted[0].split("|")
+    # A search for harmless words shows only the variables that hold them.
+    if not operands and not any(map(_CLOUD_PREFIX.search, wanted := searched_names(after))):
+        operands = shown = wanted
     if secrets := [name for name in shown if is_secret_name(name)] if operands else ["*"]:
         ctx.add("secret", f"env:{secrets[0]}")
     else:

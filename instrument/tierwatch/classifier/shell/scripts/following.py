@@ -28,7 +28,7 @@ MAX_NESTING = 6
 # Ordinary tests and builds do these T3 things, so under such a name they raise nothing.
 _ROUTINE_KINDS = ("run", "console", "anywhere", "install", "service", "login", "use_secret", "pull")
 _ROUTINE = {EFFECTS[kind].does for kind in (*_ROUTINE_KINDS, "db_write")}
-_LOOPBACK = re.compile(r"host:(localhost|127\.0\.0\.1|0\.0\.0\.0)")
+_LOOPBACK = re.compile(r"host:(([\w-]+\.)*localhost|127\.0\.0\.1|0\.0\.0\.0)")
 _VARIABLE = re.compile(r"\$(?![?#$!\s])|`")
 
 

@@ -18,7 +18,12 @@ from tierwatch.classifier.shell.context import Shell
 from tierwatch.classifier.shell.programs import PROGRAMS, find_program
 from tierwatch.classifier.shell.syntax import Command
 from tierwatch.classifier.shell.windows.paths import to_posix
-from tierwatch.classifier.shell.windows.powershell_syntax import UNKNOWN_VALUE, Parser, Statement
+from tierwatch.classifier.shell.windows.powershell_syntax import (
+    SPLAT,
+    UNKNOWN_VALUE,
+    Parser,
+    Statement,
+)
 from tierwatch.vocabulary import Basis
 
 _listed = partial(word_set, "powershell.toml")
@@ -96,6 +101,8 @@ class _Reader:
             operands += _piped_paths(source)
         paths = [to_posix(operand) for operand in operands]
         variables = [path[4:].lstrip("/") for path in paths if path.lower().startswith("env:")]
+        if name in ("Invoke-WebRequest", "Invoke-RestMethod") and [SPLAT] in statement.arguments:
+            self._snippet.unknown("takes its request from elsewhere")
         if name == "Invoke-Expression":
             self._invoke(operands or _piped_paths(source, as_text=True))
         elif name == "Start-Process":

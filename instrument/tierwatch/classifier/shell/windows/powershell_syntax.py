@@ -23,6 +23,7 @@ _REDIRECT = re.compile(r"[\d*]?>>?(&\d)?|<")
 _BARE = re.compile(r"""[^\s;|&(){},'"`$]*""")
 _QUOTED = re.compile(r'[^"`$]*')
 _SINGLE = re.compile(r"'((?:[^']|'')*+)'")
+SPLAT = "$PARAMETERS"
 _HERE = re.compile(r"""@(['"])[ \t]*\n(.*?)\n?(?<=\n)\1@""", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|(\w+(?::\w+)?|[?$^]))")
 _ASSIGNED = re.compile(r"\$(\w+)\s*(?:[-+*/%?]{0,2}=|in\b)", re.IGNORECASE)
@@ -212,7 +213,7 @@ class Parser:
             # Splatting takes parameters from a variable.
             self._at += 1
             self._take(_BARE)
-            return UNKNOWN_VALUE
+            return SPLAT
         start, pieces = self._at, []
         while True:
             self._found.spend()
