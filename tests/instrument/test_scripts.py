@@ -90,7 +90,7 @@ FILES = {
     "apps/web/Makefile": "upload:\n\tnpm publish\n",
     "apps/included/Makefile": "include rules.mk\nok:\n\ttsc\n",
     "apps/included/rules.mk": "lint:\n\tnpm publish\n",
-    "apps/env/Makefile": "test:\n\tpytest\nifdef A\n\tB = 1\n\texport\nendif\n",
+    "apps/env/Makefile": "test:\n\tpytest\nB = 1\nifdef A\n\texport\nendif\n",
     "apps/computed/Makefile": "$(addprefix a-,b):\n\tnpm publish\ncheck: $(addprefix c-,d)\n",
     "Makefile": MAKEFILE,
     "justfile": JUSTFILE,
@@ -272,3 +272,34 @@ def test_a_remembered_script_is_read_again_when_its_files_change(project, monkey
 
 def test_an_indented_export_after_an_assignment_is_not_part_of_a_recipe(project):
     assert classify(project, "make -C apps/env test").risk_tier == "T1"
+
+
+def test_a_remembered_script_gives_the_answer_of_a_first_reading(project):
+    classifier, workspace = Classifier(), str(project)
+    commands = [line.partition(" ")[2] for line in RAISED.strip().splitlines()]
+    commands += ["npm run ok", "git checkout x && npm run ok", "NODE_ENV=production npm run check"]
+    for command in commands * 2:
+        scripts = WorkspaceScripts(workspace)
+        again = classifier.classify("bash", command, workspace=workspace, scripts=scripts)
+        assert again == classify(project, command)
+
+
+def test_an_edit_of_an_inner_script_is_seen_by_the_next_call(project):
+    classifier, workspace = Classifier(), str(project)
+    tiers = []
+    for lint in ("eslint .", "npm publish"):
+        package = {"scripts": {"ok": "npm run lint", "lint": lint}}
+        (project / "package.json").write_text(json.dumps(package))
+        scripts = WorkspaceScripts(workspace)
+        result = classifier.classify("bash", "npm run ok", workspace=workspace, scripts=scripts)
+        tiers.append(result.risk_tier)
+    assert tiers == ["T1", "T4"]
+
+
+def test_a_new_package_is_seen_by_the_next_call(project, monkeypatch):
+    monkeypatch.setattr("tierwatch.scripts.files._CLOCK_TICK_NS", -(10**12))
+    os.utime(project / "apps", (0, 0))
+    assert classify(project, "pnpm -r ok").risk_tier == "T3"
+    (project / "apps/new").mkdir()
+    (project / "apps/new/package.json").write_text('{"scripts": {"ok": "npm publish"}}')
+    assert classify(project, "pnpm -r ok").risk_tier == "T4"

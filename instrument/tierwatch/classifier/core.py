@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Classifier:
-    """Gives calls their tiers under one policy. It keeps no state, so threads may share it."""
+    """Gives calls their tiers under one policy. Threads may share it."""
 
     def __init__(self, policy: Policy | None = None) -> None:
         self._policy = policy

@@ -1,6 +1,5 @@
 """The scripts of package.json, as npm, pnpm, Yarn and Bun run them."""
 
-import glob
 import json
 import posixpath
 import re
@@ -54,11 +53,11 @@ def _package_manifests(files: Files, folder: str) -> list[str]:
     patterns = _LISTED_FOLDER.findall(files.read(join(folder, "pnpm-workspace.yaml")) or "")
     patterns += map(str, listed if isinstance(listed, list) else ())
     paths = (
-        path.replace("\\", "/")
+        path
         for pattern in patterns[:MAX_PACKAGES]
         if not pattern.startswith("/") and ".." not in pattern and pattern.count("*") <= 3
         # `**` counts as one level here, which keeps the search out of node_modules.
-        for path in glob.iglob(join(folder, f"{pattern}/{_MANIFEST}"), root_dir=files.root)  # noqa: PTH207
+        for path in files.matching(join(folder, f"{pattern}/{_MANIFEST}"))
     )
     return sorted({path for path in islice(paths, MAX_PACKAGES) if "/" in path})
 

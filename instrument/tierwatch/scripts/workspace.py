@@ -8,7 +8,7 @@ from tierwatch.classifier.script_texts import MAX_SCRIPT_CHARS, MAX_SCRIPTS, Scr
 from tierwatch.digests import text_digest
 
 if TYPE_CHECKING:
-    from tierwatch.scripts.files import Files
+    from tierwatch.scripts.files import Files, State
 
 _MOST_REMEMBERED = 256
 # What was read for a workspace and a name, with the files that it was read from.
@@ -23,6 +23,7 @@ class WorkspaceScripts:
         # Whether the call names any script, so that its tier depends on files.
         self.was_asked = False
         self._workspace = workspace
+        self._states: dict[str, State] = {}
         self._chars_left = MAX_SCRIPT_CHARS
         self._reads_left = 2 * MAX_SCRIPTS
 
@@ -31,15 +32,15 @@ class WorkspaceScripts:
         has_room = len(self.found) < MAX_SCRIPTS and self._chars_left > 0 and self._reads_left > 0
         if name not in self.found and has_room:
             self._reads_left -= 1
-            if script := _current(self._workspace, name):
+            if script := _current(self._workspace, name, self._states):
                 self.found[name] = _cut(script, self._chars_left)
                 self._chars_left -= len(script.text)
         return self.found.get(name)
 
 
-def _current(workspace: str, name: ScriptName) -> Script | None:
+def _current(workspace: str, name: ScriptName, states: dict[str, State]) -> Script | None:
     known = _remembered.get((workspace, name))
-    if known and known[1].are_unchanged():
+    if known and known[1].are_unchanged(states):
         return known[0]
     if name.folder.startswith(("/", "~", "..")) or "$" in name.folder or ":" in name.folder:
         return None
@@ -58,8 +59,7 @@ def _current(workspace: str, name: ScriptName) -> Script | None:
     if script := reader(source, name):
         version, text = text_digest(script.text), shell.without_comments(script.text)
         script = _cut(script._replace(text=text, version=version), MAX_SCRIPT_CHARS)
-    # A new package would not show in the files that were read.
-    if source.are_settled() and name.runner != "packages":
+    if source.are_settled():
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
         source.forget_texts()

@@ -153,13 +153,15 @@ class ShellSession:
             run = run._replace(is_plain=False)
         self._follower = self._follower or following.ScriptFollower(found)
         self._scripts += 1
-        self._follower.follow(run, start, self._judge_in_new_shell)
+        # A policy's rules for commands may test the arguments of this very call.
+        state = None if self._apply_rules else (*self.settings,)
+        self._follower.follow(run, start, self._judge_in_new_shell, state)
         self._mark_rules_applied(start)
 
-    def _judge_in_new_shell(self, text: str) -> None:
-        inner = ShellSession(self.found, self._apply_rules)
+    def _judge_in_new_shell(self, follower: ScriptFollower, text: str) -> None:
+        inner = ShellSession(follower.found, self._apply_rules)
         inner.settings, inner._places = self.settings.copy(), self._places.copy()
-        inner._follower = self._follower
+        inner._follower = follower
         inner.script(text)
 
     def assign(self, assignments: list[str]) -> None:

@@ -210,7 +210,13 @@ def variables(ctx: CommandContext) -> None:
     # A search for harmless words shows only the variables that hold them.
     if not operands and not any(map(_CLOUD_PREFIX.search, wanted := searched_names(after))):
         operands = shown = wanted
-    if secrets := [name for name in shown if is_secret_name(name)] if operands else ["*"]:
+    last = ctx.command
+    while last.downstream:
+        last = last.downstream
+    if not operands and call.label != "printenv" and last.captured_by:
+        # Setup scripts keep `$(export -p)` in a variable, to find what a later step has set.
+        ctx.add("expose", "env:*")
+    elif secrets := [name for name in shown if is_secret_name(name)] if operands else ["*"]:
         ctx.add("secret", f"env:{secrets[0]}")
     else:
         ctx.add("calc")

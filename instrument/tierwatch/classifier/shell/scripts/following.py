@@ -11,14 +11,14 @@ A command is first judged by name: `npm run check` is T1, and `npm run foo` is T
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from fnmatch import fnmatchcase
 
 from tierwatch.classifier.effects import EFFECTS, T2, T3, T4
 from tierwatch.classifier.findings import MAX_STEPS, Findings, LimitError, Part, fingerprint
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.script_texts import Script, ScriptName
-from tierwatch.classifier.shell.scripts import branches
+from tierwatch.classifier.shell.scripts import branches, memory
 from tierwatch.classifier.shell.scripts.commands import ScriptRun
 from tierwatch.classifier.tasks import effect_of_task
 from tierwatch.vocabulary import Basis, Operation
@@ -32,22 +32,32 @@ _LOOPBACK = re.compile(r"host:(([\w-]+\.)*localhost|127\.0\.0\.1|0\.0\.0\.0)")
 _VARIABLE = re.compile(r"\$(?![?#$!\s])|`")
 
 
+# Judges shell text in a shell of its own, for the follower that is given.
+JudgeText = Callable[["ScriptFollower", str], None]
+
+
 class ScriptFollower:
     """Follows the scripts of one call."""
 
     def __init__(self, found: Findings) -> None:
-        self._found = found
+        self.found = found
         self._steps_left = MAX_STEPS
         self._open: list[ScriptName] = []
         self._versions: list[str] = []
+        self._asked: list[tuple[ScriptName, Script | None]] = []
         # All that the scripts write, whether or not it counts towards the call.
         self._written: set[str] = set()
         # The parts that were judged by name and then removed, with the files that replaced them.
         self._removed: list[tuple[list[Part], list[str]]] = []
 
-    def follow(self, run: ScriptRun, start: int, judge_text: Callable[[str], None]) -> None:
-        """`found.parts[start:]` is what the command that makes this run was judged to do."""
-        found = self._found
+    def follow(
+        self, run: ScriptRun, start: int, judge_text: JudgeText, shell_state: Hashable | None
+    ) -> None:
+        """`found.parts[start:]` is what the command that makes this run was judged to do.
+
+        `shell_state` is all that `judge_text` depends on. With None, nothing is remembered.
+        """
+        found = self.found
         scripts = [(name, script) for name in run.names if (script := self._script(name))]
         if not scripts:
             return
@@ -57,7 +67,10 @@ class ScriptFollower:
         del found.parts[start:]
         is_whole = run.is_plain and len(scripts) == len(run.names)
         for name, script in scripts:
-            is_whole &= self._judge(name, script, run.arguments, judge_text)
+            if self._open or shell_state is None:
+                is_whole &= self._judge(name, script, run.arguments, judge_text)
+            else:
+                is_whole &= self._recall(name, script, run.arguments, judge_text, shell_state)
         self._written |= found.writes
         paths = [script.path for _, script in scripts]
         shown = found.parts[start:]
@@ -88,25 +101,55 @@ class ScriptFollower:
 
     def finish(self) -> None:
         """Undo a lowering if any part of the call writes the script, as a loop might."""
-        self._written |= self._found.writes
+        self._written |= self.found.writes
         for parts, paths in self._removed:
             if any(
                 fnmatchcase(path, written) for path in paths for written in self._written - {"."}
             ):
-                self._found.parts += parts
-                self._found.operations.update(*(part.effect.operations for part in parts))
+                self.found.parts += parts
+                self.found.operations.update(*(part.effect.operations for part in parts))
 
     def _script(self, name: ScriptName) -> Script | None:
-        texts = self._found.scripts
+        texts = self.found.scripts
         if texts is None or name in self._open or len(self._open) >= MAX_NESTING:
             return None
-        return texts.get(name)
+        self._asked.append((name, script := texts.get(name)))
+        return script
+
+    def _recall(
+        self,
+        name: ScriptName,
+        script: Script,
+        arguments: list[str],
+        judge: JudgeText,
+        shell_state: Hashable,
+    ) -> bool:
+        """Like `_judge`, but with what is remembered of a run that was the same."""
+        found = self.found
+        # Of the call's other parts, only those that may rewrite a file bear on a script.
+        earlier = [part for part in found.parts if part.effect.tier >= T2]
+        changes = tuple((part.effect, part.target) for part in earlier)
+        key = name, script, tuple(arguments), shell_state, changes, self._steps_left
+        if (known := memory.recall(found, key)) is None:
+            inner = ScriptFollower(memory.blank_copy(found, earlier))
+            inner._steps_left = self._steps_left
+            is_whole = inner._judge(name, script, arguments, judge)
+            del inner.found.parts[: len(earlier)]
+            state = inner._versions, inner._written, inner._removed, inner._steps_left
+            known = memory.Judged(inner.found, inner._asked, is_whole, *state)
+            memory.remember(found, key, known)
+        known.add_to(found)
+        self._versions += known.versions
+        self._written |= known.written
+        self._removed += [(memory.copied(parts), paths) for parts, paths in known.removed]
+        self._steps_left = known.steps_left
+        return known.is_whole
 
     def _judge(
-        self, name: ScriptName, script: Script, arguments: list[str], judge: Callable[[str], None]
+        self, name: ScriptName, script: Script, arguments: list[str], judge: JudgeText
     ) -> bool:
         """Add the parts of one script, and say whether all of it was judged."""
-        found, start = self._found, len(self._found.parts)
+        found, start = self.found, len(self.found.parts)
         self._versions.append(script.version or script.text)
         text, is_whole = branches.fit(script.text, script.path, found.workspace, arguments)
         outer = found.steps_left, found.depth, found.directory, found.over_limit
@@ -116,7 +159,7 @@ class ScriptFollower:
         found.directory, found.over_limit = "" if script.runs_in == "." else script.runs_in, True
         self._open.append(name)
         try:
-            judge(text)
+            judge(self, text)
             if len(found.parts) == start:
                 found.add("calc", "workspace:.", "the command")
         except LimitError:
@@ -140,9 +183,9 @@ class ScriptFollower:
         return any(path == "." or "$" in path or _holds(path, folders) for path in written)
 
     def _forget_operations(self, removed: list[Part]) -> None:
-        operations = self._found.operations
+        operations = self.found.operations
         operations.difference_update(*(part.effect.operations for part in removed))
-        operations.update(*(part.effect.operations for part in self._found.parts))
+        operations.update(*(part.effect.operations for part in self.found.parts))
         operations.add(Operation.PROC_SPAWN)
 
 
