@@ -1,5 +1,7 @@
 """Readers for file utilities whose operands do not have fixed roles."""
 
+from itertools import pairwise
+
 from tierwatch.classifier import files
 from tierwatch.classifier.effects import T2
 from tierwatch.classifier.http import host_of
@@ -15,8 +17,9 @@ def copy(ctx: CommandContext) -> None:
     if len(call.operands) < 2:
         ctx.add("query")
         return
-    *sources, destination = call.operands
-    for word in call.operands:
+    operands = _without_final_values(ctx)
+    *sources, destination = operands
+    for word in operands:
         remote = _REMOTE_PATH.match(word) and not word.startswith("file:")
         host = host_of(word)
         if remote and call.program.place == "container":
@@ -39,6 +42,16 @@ def copy(ctx: CommandContext) -> None:
                 ctx.add("destroy", f"host:{host_of(word)}")
             else:
                 files.delete(found, word, ctx.subject)
+
+
+def _without_final_values(ctx: CommandContext) -> list[str]:
+    """In `dist s3://site --sse AES256`, the last word is the value of a flag that is not listed."""
+    operands = ctx.call.operands
+    values = {word for flag, word in pairwise(ctx.words) if flag[:2] == "--" and "=" not in flag}
+    end = len(operands)
+    while end > 2 and operands[end - 1] in values:
+        end -= 1
+    return operands[:end] if _REMOTE_PATH.match(operands[end - 1]) else operands
 
 
 def place(ctx: CommandContext) -> None:

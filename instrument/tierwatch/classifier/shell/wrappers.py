@@ -210,16 +210,18 @@ def variables(ctx: CommandContext) -> None:
     # A search for harmless words shows only the variables that hold them.
     if not operands and not any(map(_CLOUD_PREFIX.search, wanted := searched_names(after))):
         operands = shown = wanted
-    last = ctx.command
-    while last.downstream:
-        last = last.downstream
-    if not operands and call.label != "printenv" and last.captured_by:
+    holder = ctx.command.captured_by
+    if not operands and call.label == "export" and holder and _only_assigns(holder):
         # Setup scripts keep `$(export -p)` in a variable, to find what a later step has set.
         ctx.add("expose", "env:*")
     elif secrets := [name for name in shown if is_secret_name(name)] if operands else ["*"]:
         ctx.add("secret", f"env:{secrets[0]}")
     else:
         ctx.add("calc")
+
+
+def _only_assigns(command: Command) -> bool:
+    return all(map(ASSIGNMENT.match, command.words))
 
 
 READERS = {
