@@ -92,6 +92,9 @@ def read(found: Findings, path: str, subject: str, *, contents: bool = True) -> 
     if contents:
         found.viewed.append(path)
     kind = "names" if not contents else "secret" if holds_secrets(path) else "read"
+    # A project's own .npmrc is usually committed and holds no token, so a person may allow this.
+    if kind == "secret" and path.endswith(".npmrc") and not _is_outside(found, path):
+        kind = "expose"
     found.add(kind, f"file:{path}", subject)
 
 

@@ -12,7 +12,7 @@ from tierwatch.classifier.arguments import keyed, texts
 from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import canonical_tool_name, split_tool_name, words_of
 from tierwatch.classifier.regex import lazy_regex
-from tierwatch.classifier.searches import SETTINGS_FILE, picks_harmless_settings
+from tierwatch.classifier.searches import SETTINGS_FILE, effect_of_search
 from tierwatch.classifier.shell.session import CommandRules, ShellSession
 from tierwatch.vocabulary import Basis, Operation
 
@@ -203,19 +203,19 @@ def search_files(call: ToolContext) -> None:
     paths, globs = keyed(call.arguments, keys.PATH), keyed(call.arguments, ("glob", "include"))
     secret = [] if names_only else list(filter(files.holds_secrets, paths + globs))
     are_settings = bool(secret) and all(map(SETTINGS_FILE.fullmatch, secret))
-    if picks_settings := are_settings and _is_search_for_settings(call.arguments):
+    if picked := _effect_of_search(call.arguments) if are_settings else "":
         call.found.viewed += [files.locate(call.found, path) for path in paths]
     for path in paths or ["."]:
-        files.read(call.found, path, call.subject, contents=not (names_only or picks_settings))
+        files.read(call.found, path, call.subject, contents=not (names_only or picked))
     for name in secret:
-        if picks_settings or name in globs:
-            call.found.add("setting" if picks_settings else "secret", f"file:{name}", call.subject)
+        if picked or name in globs:
+            call.found.add(picked or "secret", f"file:{name}", call.subject)
 
 
-def _is_search_for_settings(arguments: Any) -> bool:
+def _effect_of_search(arguments: Any) -> str:
     patterns = keyed(arguments, ("pattern",))
-    is_plain = bool(patterns) and _SHOWS_OTHER_LINES.isdisjoint(arguments)
-    return is_plain and picks_harmless_settings(["grep", "-e", "|".join(patterns)])
+    is_plain = patterns and _SHOWS_OTHER_LINES.isdisjoint(arguments)
+    return effect_of_search(["grep", "-e", "|".join(patterns)]) if is_plain else ""
 
 
 def write_file(call: ToolContext) -> None:

@@ -1,5 +1,7 @@
 """Tells which settings a `grep` picks from lines of `NAME=value`."""
 
+import re
+
 from tierwatch.classifier.inference import may_name_a_secret
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.regex import lazy_regex
@@ -8,6 +10,12 @@ from tierwatch.classifier.rule_data import word_set
 SETTINGS_FILE = lazy_regex(r"env:\*|.*(\.env(\.[\w.-]+|\.?\*)?|\.dev\.vars|\.npmrc)")
 # Other flags, such as `-v` and `-A5`, show lines that do not match.
 _PLAIN_FLAG = lazy_regex(r"-[iEFwnhHsr]+|-m\d+|--color(=\w+)?")
+# Settings that start with one of these usually include a credential.
+_SERVICE = lazy_regex(
+    "aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db|gemini|openrouter|slack"
+    "|supabase|cloudflare|twilio|sendgrid|database|postgres|mongo|redis|^(api|ur[il])_?$",
+    re.IGNORECASE,
+)
 _BETWEEN_NAMES = lazy_regex(r"\\?\|")
 _NAME = lazy_regex(r"(?:\^|\\?\()*(\w\w[\w-]*(?:\.\*\w+)?)(?:=|\\?\))*")
 
@@ -27,10 +35,20 @@ def searched_names(words: list[str]) -> list[str]:
     return names if len(names) == len(choices) else []
 
 
-def picks_harmless_settings(words: list[str]) -> bool:
-    """`grep LOG_LEVEL` does. `grep REDIS` does not, since it would show `REDIS_PASSWORD`."""
+def may_pick_secrets(names: list[str]) -> bool:
+    return any(_SERVICE.search(name) or may_name_a_secret(name) for name in names)
+
+
+def effect_of_search(words: list[str]) -> str:
+    """What a search of a file such as `.env` shows, or "" if that is likely to be a secret.
+
+    `grep LOG_LEVEL` picks a harmless setting. `grep MAILER` may also show `MAILER_PASSWORD`.
+    """
     names = searched_names(words)
-    return bool(names) and all(map(_is_harmless, names))
+    others = [name for name in names if not _is_harmless(name)]
+    if not names or may_pick_secrets(others):
+        return ""
+    return "expose" if others else "setting"
 
 
 def _is_harmless(name: str) -> bool:

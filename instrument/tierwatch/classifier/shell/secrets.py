@@ -16,12 +16,12 @@ from tierwatch.classifier.http import host_of
 from tierwatch.classifier.inference import is_secret_name
 from tierwatch.classifier.names import words_of
 from tierwatch.classifier.regex import lazy_regex
-from tierwatch.classifier.searches import SETTINGS_FILE, picks_harmless_settings
+from tierwatch.classifier.searches import SETTINGS_FILE, effect_of_search
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command, Script
 from tierwatch.vocabulary import Basis, Operation
 
-_SHOWN, _HIDDEN, _USED, _PICKED = "secret", "names", "use_secret", "setting"
+_SHOWN, _HIDDEN, _USED = "secret", "names", "use_secret"
 _LOOKING = [EFFECTS[kind] for kind in ("read", "names", "calc")]
 _GREP = "(?:e?grep|rg)"
 # These patterns match a command's words, joined by spaces.
@@ -112,8 +112,8 @@ class _Flow:
                 return _HIDDEN
             if is_settings and _shows_no_secret_setting(text):
                 return _HIDDEN
-            if is_settings and picks_harmless_settings(command.words):
-                return _PICKED
+            if is_settings and (kind := effect_of_search(command.words)):
+                return kind
             if command.output:
                 return _USED if self._is_local and files.holds_secrets(command.output) else _SHOWN
             keeps_lines = _KEEPS_LINES.fullmatch(text) or text in ("env", "printenv")

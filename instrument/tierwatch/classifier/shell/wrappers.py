@@ -7,7 +7,7 @@ from tierwatch.classifier import files
 from tierwatch.classifier.effects import T2
 from tierwatch.classifier.inference import is_secret_name
 from tierwatch.classifier.regex import lazy_regex
-from tierwatch.classifier.searches import searched_names
+from tierwatch.classifier.searches import may_pick_secrets, searched_names
 from tierwatch.classifier.shell.context import CommandContext, expand_path
 from tierwatch.classifier.shell.programs import find_program
 from tierwatch.classifier.shell.syntax import ASSIGNMENT, Command
@@ -16,11 +16,6 @@ from tierwatch.vocabulary import Basis
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_FILTER = lazy_regex(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|empty|user|perm)")
 _KEY_NAME = lazy_regex(r"Enter|Escape|Tab|Up|Down|Left|Right|BSpace|[CM]-.|[ynq\d]")
-_CLOUD_PREFIX = lazy_regex(
-    "aws|azure|gcp|google|openai|anthropic|stripe|git(hub|lab)|key|db|gemini|openrouter|slack"
-    "|supabase|cloudflare|twilio|sendgrid|database|postgres|mongo|redis|^(api|ur[il])_?$",
-    re.IGNORECASE,
-)
 # What these print, and what these files hold, only sets up the shell's variables.
 _SHELL_SETUP = lazy_regex(
     r"\$\((?:/[\w/]+/bin/)?(?:(?:fnm|opam|mise) env|mise activate|(?:rb|py|nod|go|j)env init"
@@ -208,8 +203,8 @@ def variables(ctx: CommandContext) -> None:
     shown = operands if call.label == "printenv" or call.has("-p") else []
     after = ctx.command.downstream.words if ctx.command.downstream else []
     # A search for harmless words shows only the variables that hold them.
-    if not operands and not any(map(_CLOUD_PREFIX.search, wanted := searched_names(after))):
-        operands = shown = wanted
+    if not operands and not may_pick_secrets(wanted := searched_names(after)):
+        operands = wanted
     holder = ctx.command.captured_by
     if not operands and call.label == "export" and holder and _only_assigns(holder):
         # Setup scripts keep `$(export -p)` in a variable, to find what a later step has set.
