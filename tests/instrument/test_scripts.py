@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from tierwatch.classifier import Classifier
+from tierwatch.classifier import Classifier, files
+from tierwatch.decision.checks.scripts import decode_scripts, encode_scripts
 from tierwatch.policy.model import Policy
 from tierwatch.scripts.workspace import WorkspaceScripts
 
@@ -303,3 +304,21 @@ def test_a_new_package_is_seen_by_the_next_call(project, monkeypatch):
     (project / "apps/new").mkdir()
     (project / "apps/new/package.json").write_text('{"scripts": {"ok": "npm publish"}}')
     assert classify(project, "pnpm -r ok").risk_tier == "T4"
+
+
+@pytest.mark.parametrize(
+    ("expected", "path"),
+    [("T2", "fix/a.py"), ("T3", "fix/.claude/settings.json"), ("T3", "other/a.py"), ("T3", "a.py")],
+)
+def test_a_worktree_is_known_by_its_git_file(tmp_path, monkeypatch, expected, path):
+    # The test's own folder is temporary, which would make all of it scratch space.
+    monkeypatch.setattr(files, "_groups", lambda name, real=files._groups: real(name) - {"scratch"})
+    for folder in ("shop/.git/worktrees/fix", "fix", "other/.git"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "shop/.git/worktrees/fix/commondir").write_text("../..\n")
+    (tmp_path / "fix/.git").write_text(f"gitdir: {tmp_path}/shop/.git/worktrees/fix\n")
+    scripts = WorkspaceScripts(str(tmp_path / "shop"))
+    assert classify(tmp_path / "shop", f"touch ../{path}", scripts=scripts).risk_tier == expected
+    # The collector has only what the span carries.
+    carried = decode_scripts(encode_scripts(scripts.found))
+    assert classify(tmp_path / "shop", f"touch ../{path}", scripts=carried).risk_tier == expected

@@ -10,6 +10,7 @@ from ahocorasick import Automaton
 from tierwatch.classifier.findings import Findings, LimitError
 from tierwatch.classifier.regex import lazy_regex
 from tierwatch.classifier.rule_data import word_lists
+from tierwatch.classifier.script_texts import ScriptName
 from tierwatch.classifier.worktrees import worktrees_of
 from tierwatch.vocabulary import Operation
 
@@ -174,7 +175,11 @@ def _is_scratch(found: Findings, path: str) -> bool:
         return True
     if not found.workspace:
         return False
-    return bool(worktrees_of(_comparable(found.workspace), may_be_workspace).match(name))
+    if worktrees_of(_comparable(found.workspace), may_be_workspace).match(name):
+        return True
+    is_known = found.scripts is not None and found.scripts.get(ScriptName("worktree", ".", path))
+    found.used_files |= bool(is_known)
+    return bool(is_known)
 
 
 def _may_be_in_project(found: Findings, path: str) -> bool:

@@ -112,6 +112,8 @@ class Findings:
         self.over_limit = False
         self.production = production
         self.scripts: ScriptTexts | None = None
+        # Whether the answer rests on anything that `scripts` gave.
+        self.used_files = False
 
     def add(
         self,
@@ -202,7 +204,7 @@ class Findings:
             approval,
             self.known_tool,
             *self._effects(top),
-            self.scripts is not None and any(part.script_version for part in self.parts),
+            self.used_files,
         )
 
     def _effects(self, top: Part) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
@@ -215,11 +217,7 @@ class Findings:
         # A guessed part needs approval too, however harmless it seems. An unknown one is T3.
         unknown = {p.subject for p in parts if p.opaque}
         parts += [p for p in self.parts if p.basis is _INFERRED and p.subject not in unknown]
-        versions = (
-            sorted({part.script_version for part in parts} - {""})
-            if self.scripts is not None
-            else ()
-        )
+        versions = sorted({part.script_version for part in parts} - {""}) if self.used_files else ()
         return tuple(sorted(set(map(Part.describe, parts)))), tuple(versions)
 
 

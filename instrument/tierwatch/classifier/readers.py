@@ -9,6 +9,7 @@ from typing import Any
 from tierwatch.classifier import arguments as keys
 from tierwatch.classifier import files, http, sql
 from tierwatch.classifier.arguments import keyed, texts
+from tierwatch.classifier.bookkeeping import is_bookkeeping
 from tierwatch.classifier.findings import Findings, fingerprint
 from tierwatch.classifier.names import canonical_tool_name, split_tool_name, words_of
 from tierwatch.classifier.regex import lazy_regex
@@ -135,7 +136,10 @@ def _judge_inner_call(outer: ToolContext, tool: str, arguments: Any) -> None:
     found.spend(10)
     names = name, *split_tool_name(name)
     inner = ToolContext(found, outer.command_rules, *names, arguments, f"`{name}`", outer.judge)
-    outer.judge(inner, {})
+    if is_bookkeeping(name, arguments):
+        found.add("calc", f"tool:{name}", inner.subject)
+    else:
+        outer.judge(inner, {})
     found.depth -= 1
     found.directory, found.known_tool = before
 
@@ -278,7 +282,8 @@ def _commands(arguments: Any) -> list[str | list[str]]:
         if isinstance(value, str):
             commands.append(value)
         elif isinstance(value, list | tuple) and value:
-            words = [str(word) for word in value]
+            # A batch may give each command as an object with a label.
+            words = [str(w.get("command", w) if isinstance(w, dict) else w) for w in value]
             commands += words if key == "commands" or " " in words[0] else [words]
     more = arguments.get("args") or arguments.get("arguments") or None
     if not isinstance(more, str | list):

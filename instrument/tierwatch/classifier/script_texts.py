@@ -13,7 +13,8 @@ SCRIPT_RUNNERS |= dict.fromkeys(("npm", "pnpm", "yarn", "bun", "cnpm"), "package
 class ScriptName(NamedTuple):
     """What a command asks to run. `make -C web lint` gives `("make", "web", "lint")`."""
 
-    # One of `file`, `package`, `packages`, `make`, `just` and `mise`.
+    # One of `file`, `package`, `packages`, `make`, `just` and `mise`. With `worktree`, the question
+    # is only whether the path lies in another worktree of the repository, and any answer is a yes.
     runner: str
     # Where the command runs, relative to the workspace.
     folder: str

@@ -25,7 +25,7 @@ def searched_names(words: list[str]) -> list[str]:
     if words[:1] not in (["grep"], ["egrep"], ["rg"]):
         return []
     given = [word for word in words[1:] if not _PLAIN_FLAG.fullmatch(word)]
-    patterns = []
+    patterns: list[str] = []
     while given[:1] == ["-e"]:
         patterns, given = patterns + given[1:2], given[2:]
     if any(word.startswith("-") for word in given):

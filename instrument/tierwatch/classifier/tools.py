@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tierwatch.classifier import arguments as keys
@@ -62,7 +63,8 @@ def look_up(server: str, tool: str) -> ToolMatch:
     if words and _GATEWAYS.intersection([server.lower(), *server_words]):
         server_words.append(words[0])
     # Servers are often named `github-mcp` or `plugin_slack`, and their tools `slack_…`.
-    for word in [server.lower(), "".join(server_words), *server_words]:
+    pairs = map("".join, pairwise(server_words))
+    for word in [server.lower(), "".join(server_words), *pairs, *server_words]:
         patterns = SERVERS.get(word)
         kind = patterns.kind(name.removeprefix(f"{word}_")) if patterns else ""
         if kind and not _outweighs(guess, kind):

@@ -1,6 +1,6 @@
 """Recognises another worktree of the workspace's repository, by where tools put worktrees.
 
-The classifier reads no files, so a worktree in any other place counts as outside the workspace.
+The classifier reads no files, so it must be told of a worktree in any other place.
 """
 
 import re

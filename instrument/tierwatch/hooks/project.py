@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tierwatch.decision.repository import workspace_in_worktree
 from tierwatch.hooks.hosts import CODEX, HOSTS, Host, home
 from tierwatch.hooks.options import variable
 from tierwatch.hooks.state import HookState
+from tierwatch.scripts.worktree import workspace_in_worktree
 
 MANIFEST = "manifest.json"
 _MANIFEST_KEYS = ("aos_compliant", "permitted_output_paths", "oracle_paths", "readable_paths")

@@ -39,6 +39,10 @@ class WorkspaceScripts:
 
 
 def _current(workspace: str, name: ScriptName, states: dict[str, State]) -> Script | None:
+    if name.runner == "worktree":
+        from tierwatch.scripts import worktree
+
+        return worktree.read(workspace, name)
     known = _remembered.get((workspace, name))
     if known and known[1].are_unchanged(states):
         return known[0]

@@ -104,3 +104,10 @@ def test_a_search_for_harmless_settings_can_be_approved(expected, arguments):
 
 def test_a_request_whose_parameters_are_in_a_table_is_unknown():
     assert verdict(classify("PowerShell", {"command": "irm @request"})) == "T3?"
+
+
+@pytest.mark.parametrize(("expected", "command"), [("T0", "git status"), ("T4", "npm publish")])
+def test_each_command_in_a_batch_of_a_plugin_is_judged(expected, command):
+    batch = {"commands": [{"label": "a", "command": "ls"}, {"label": "b", "command": command}]}
+    tool = "mcp__plugin_context-mode_context-mode__batch_execute"
+    assert verdict(classify(tool, batch)) == expected

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from tierwatch.classifier.result import Classification
 from tierwatch.decision.checks.path_patterns import contains, overlap
 from tierwatch.decision.checks.refusal import Code, Refusal
-from tierwatch.decision.repository import workspace_in_worktree
+from tierwatch.scripts.worktree import workspace_in_worktree
 
 if TYPE_CHECKING:
     from tierwatch.policy.model import Zones

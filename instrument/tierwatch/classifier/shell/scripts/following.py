@@ -90,6 +90,7 @@ class ScriptFollower:
         found.parts[start:] = kept + by_name
         if replaces:
             self._forget_operations(guesses)
+        found.used_files = True
         version = fingerprint(self._versions[first:])
         for part in found.parts[start:]:
             part.script_version = version
