@@ -7,6 +7,7 @@ Each line of a file is a JSON object with `tool`, `min` and `max`, and optionall
 import argparse
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,9 +35,12 @@ class Scored(NamedTuple):
         return {ApprovalMode.AUTO: "allow", ApprovalMode.FORBIDDEN: "block"}.get(mode, "ask")
 
 
-def score(path: Path) -> list[Scored]:
+def read_cases(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+
+
+def score(cases: Iterable[dict[str, Any]]) -> list[Scored]:
     classifier = Classifier()
-    cases = [json.loads(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
     return [
         Scored(
             case,
@@ -85,7 +89,7 @@ def main() -> int:
         "--check-enforcing", action="store_true", help="exit 1 if enforcing allows a T4 or T5 case"
     )
     options = parser.parse_args()
-    by_file = {path: score(path) for path in options.files}
+    by_file = {path: score(read_cases(path)) for path in options.files}
     everything = [each for scored in by_file.values() for each in scored]
     for case, result in (each for each in everything if not each.in_range):
         call = json.dumps(case.get("arguments") or f"{case.get('server')}/{case['tool']}")

@@ -3,7 +3,7 @@
 python -m benchmarks.scan FOLDER...
 
 A folder holds transcripts, such as ~/.claude/projects, or is a git directory that
-`benchmarks.transcripts` reads. Whole sessions are taken until there are enough calls. The larger
+`benchmarks.public_calls` reads. Whole sessions are taken until there are enough calls. The larger
 set has ten copies of them with new ids, and takes a few gigabytes in the temporary folder.
 """
 
@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import heading, show
-from benchmarks.transcripts import write_transcripts
+from benchmarks.public_calls import write_transcripts
 from tierwatch_cli.transcripts.files import files_in
 from tierwatch_cli.transcripts.history import History
 
