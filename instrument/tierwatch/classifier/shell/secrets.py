@@ -105,6 +105,8 @@ class _Flow:
 
     def of_output(self, command: Command, *, is_settings: bool = False) -> str:
         """The effect of what the command prints. Settings are lines of `NAME=value`."""
+        # After a search for some settings, what is shown is less than the whole file.
+        shown = _SHOWN
         while True:
             self._found.spend()
             text, following = _text(command), command.downstream
@@ -112,20 +114,20 @@ class _Flow:
                 return _HIDDEN
             if is_settings and _shows_no_secret_setting(text):
                 return _HIDDEN
-            if is_settings and (kind := effect_of_search(command.words)):
-                return kind
+            if is_settings and shown == _SHOWN:
+                shown = effect_of_search(command.words) or shown
             if command.output:
-                return _USED if self._is_local and files.holds_secrets(command.output) else _SHOWN
+                return _USED if self._is_local and files.holds_secrets(command.output) else shown
             keeps_lines = _KEEPS_LINES.fullmatch(text) or text in ("env", "printenv")
             is_settings = is_settings and bool(keeps_lines)
             if following is None:
                 holder = command.captured_by
-                return _USED if holder and self._is_used(holder, r"\$\(|`") else _SHOWN
+                return _USED if holder and self._is_used(holder, r"\$\(|`") else shown
             if _TAKES_CREDENTIAL.match(_text(following)):
                 return _USED
             name = following.words[0] if following.words else ""
             if not _FILTER.fullmatch(name) and following.words != ["xargs"]:
-                return _SHOWN
+                return shown
             command = following
 
     def _is_used(self, command: Command, mark: str) -> bool:
