@@ -32,7 +32,9 @@ JUSTIFICATION = {
 
 # Below the range from which the system picks, and apart for each worker, so that nothing takes a
 # port between our choosing it and a server's listening on it.
-_PORTS = cycle(range(first := 10_000 + os.getpid() % 40 * 500, first + 500))
+_WORKER = os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw")
+_BLOCK = (os.getppid() + int(_WORKER) if _WORKER else os.getpid()) % 40
+_PORTS = cycle(range(first := 10_000 + _BLOCK * 500, first + 500))
 
 
 def free_ports(count):
