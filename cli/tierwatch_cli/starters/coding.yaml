@@ -11,11 +11,13 @@ timezone: UTC
 profiles:
   # This comes first, so that a coding agent in production is not eased.
   - name: production
-    environment: [prod, production]
+    agent: [claude-code, codex]
+    environment: ["prod*", "*[-_./]prod*", "prd*"]
+    # mode: enforce
 
   - name: coding-agents
     agent: [claude-code, codex]
-    # Watch for a week first. This line then moves every installed hook to enforcing.
+    # Watch for a week first. Then set this, here and above, to make every installed hook enforce.
     # mode: enforce
     tool_policy:
       # With true, the developer answers for T4 too, and no second person is needed.

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import tierwatch
+from tierwatch.policy.loader import load_policy
+from tierwatch.policy.profiles import policy_for
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +32,18 @@ def test_a_preset_passes_its_tests_and_its_examples_are_valid(preset):
     policy = Path("mine.yaml")
     policy.write_text(re.sub(r"(?m)^    # (?=mode:|rules:|  -)", "    ", policy.read_text()))
     assert '"enforce"' in tierwatch("policy", "check", "mine.yaml", "--json").out
+
+
+def test_the_coding_preset_eases_no_production_and_enforces_there_too():
+    tierwatch("policy", "init", "mine.yaml", "--preset", "coding")
+    file = Path("mine.yaml")
+    edited = file.read_text().replace("# mode:", "mode:")
+    file.write_text(edited.replace("accept_attested: false", "accept_attested: true"))
+    policy = load_policy(file)
+    for environment in "", "dev", "prod", "Production", "prod-eu", "eu-prod-1":
+        own = policy_for(policy, "codex", environment)
+        assert own.tool_policy.accept_attested == (environment in ("", "dev"))
+        assert own.mode == "enforce"
 
 
 def test_init_overwrites_nothing():
