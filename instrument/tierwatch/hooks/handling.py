@@ -34,7 +34,7 @@ from tierwatch.export.ids import new_span_id
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_TIER
 from tierwatch.hooks.events import HookEvent, UserPrompt, read_event
-from tierwatch.hooks.hosts import ASKING, BEFORE, CODEX, derived_ids
+from tierwatch.hooks.hosts import ASKING, BEFORE, derived_ids
 from tierwatch.hooks.options import HookError, HookOptions, variable
 from tierwatch.hooks.policies import HookMode, ServerPolicy, local_rules
 from tierwatch.hooks.project import call_workspace, session_root
@@ -94,7 +94,7 @@ def handle(options: HookOptions, data: bytes, on_mode: Callable[[bool], object])
 
     if isinstance(event, UserPrompt):
         keyboard.Answers(state, event.session).hear(event)
-    elif event and (options.host is CODEX or keyboard.is_attended_claude_code(event)):
+    elif event and keyboard.person_answers_prompt(options.host, event, Path(event.cwd)):
         state.write(True, "asked", event.fingerprint)
     return Reply()
 

@@ -32,6 +32,12 @@ from tierwatch.vocabulary import ApprovalMode
 
 # A yes lasts as long as an approval for a run does.
 _YES_SECONDS = 24 * 3600
+# A yes covers later calls only if the prompt can say which in this many characters.
+_LONGEST_SCOPE = 600
+# Codex's own front ends. Any other program that starts Codex may show the code to a model.
+_CODEX_FOR_PEOPLE = ("codex-tui", "codex_vscode", "Codex Desktop")
+# A skill, a subagent or a command can declare hooks in its front matter.
+_FILES_WITH_FRONT_MATTER = ("skills/*/SKILL.md", "agents/**/*.md", "commands/**/*.md")
 _YES = r"(?i)\s*y(?:es)?((?:[\s,]+\d{4})+)[\s.!]*"
 
 
@@ -49,25 +55,31 @@ class Question(NamedTuple):
 
 def way_to_ask(host: Host, event: HookEvent, root: Path, state: HookState) -> Way | None:
     """None if a program, and not a person, might give the answer."""
-    if host is CODEX:
-        if not _is_interactive_codex(event.transcript):
-            return None
-    elif not is_attended_claude_code(event):
+    if not is_attended(host, event):
         return None
-    elif not _another_hook_may_answer(root):
+    if host is CLAUDE_CODE and not _another_hook_may_answer(root):
         return Way.PROMPT
-    # An entry from an earlier release does not get the user's messages.
+    # The hook can take a reply only if the host sends it the user's messages.
     return Way.REPLY if state.read("hears user", event.session) else None
 
 
-def is_attended_claude_code(event: HookEvent) -> bool:
-    """With `-p` or the Agent SDK, a callback or a tool answers the prompt."""
-    if os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk"):
+def is_attended(host: Host, event: HookEvent) -> bool:
+    """Whether a person is at the session's keyboard."""
+    if host is CODEX:
+        return _is_interactive_codex(event.transcript)
+    # With `-p` or the Agent SDK, a callback or a tool answers the prompt.
+    entry_point = os.environ.get("CLAUDE_CODE_ENTRYPOINT") or "cli"
+    if entry_point.startswith("sdk"):
         return False
     if stated := os.environ.get("CLAUDE_CODE_SESSION_ATTENDED"):
         return stated == "1"
-    # A release that does not say so may also skip the prompt in its other modes.
-    return event.permission_mode in ("", "default", "acceptEdits", "plan")
+    # Older releases do not set that variable, and may skip the prompt in the other modes.
+    return entry_point == "cli" and event.permission_mode in ("", "default", "acceptEdits", "plan")
+
+
+def person_answers_prompt(host: Host, event: HookEvent, root: Path) -> bool:
+    """Whether a call that runs after the host's own prompt can be recorded as `attested`."""
+    return is_attended(host, event) and (host is CODEX or not _another_hook_may_answer(root))
 
 
 def _is_interactive_codex(transcript: str) -> bool:
@@ -77,7 +89,7 @@ def _is_interactive_codex(transcript: str) -> bool:
             program = str(json.loads(lines.readline())["payload"]["originator"])
     except (OSError, ValueError, LookupError, TypeError):
         return False
-    return "exec" not in program and "sdk" not in program
+    return program in _CODEX_FOR_PEOPLE
 
 
 def _another_hook_may_answer(root: Path) -> bool:
@@ -86,10 +98,26 @@ def _another_hook_may_answer(root: Path) -> bool:
 
     project = Path(os.environ.get(CLAUDE_CODE.project_variable) or root)
     files = CLAUDE_CODE.settings_files(project)
-    files += CLAUDE_CODE.settings_folder(None).glob("plugins/cache/*/*/*/hooks/hooks.json")
+    users = CLAUDE_CODE.settings_folder(None)
+    plugins = list(users.glob("plugins/cache/*/*/*/"))
+    files += (plugin / "hooks/hooks.json" for plugin in plugins)
     for folder in map(Path, MANAGED_FOLDERS):
         files += [folder / "managed-settings.json", *folder.glob("managed-settings.d/*.json")]
-    return any(has_other_hook(CLAUDE_CODE, file, ASKING) for file in files)
+    return any(has_other_hook(CLAUDE_CODE, file, ASKING) for file in files) or any(
+        _front_matter_names_event(file)
+        for folder in (users, CLAUDE_CODE.settings_folder(project), *plugins)
+        for pattern in _FILES_WITH_FRONT_MATTER
+        for file in folder.glob(pattern)
+    )
+
+
+def _front_matter_names_event(file: Path) -> bool:
+    """An agent may write such a file with no question, as it may any other file of its project."""
+    try:
+        text = file.read_text("utf-8-sig", errors="replace").lstrip()
+    except OSError:
+        return False
+    return text.startswith("---") and ASKING in text.partition("\n---")[0]
 
 
 def question_about(context: CallContext, answer: GateAnswer) -> Question:
@@ -98,13 +126,13 @@ def question_about(context: CallContext, answer: GateAnswer) -> Question:
     call, found, ours = context.call, context.classification, context.policies.ours
     tier = max(found.risk_tier, answer.risk_tier)
     effects = effect_digests(found).split()
-    single_use = answer.ask_user == ApprovalMode.PER_CALL or not effects
+    each = (f"{does} on {placed(on, ours.repository)}" for does, on in covered_effects(found))
+    covered = f"any {call.tool} call in this session that only {' or '.join(each)}"
+    can_say_scope = bool(effects) and len(covered) <= _LONGEST_SCOPE
+    single_use = answer.ask_user == ApprovalMode.PER_CALL or not can_say_scope
     if single_use:
         covered = "this call only"
         effects = [digest([effects, context.assessment.attributes.get(names.ARGUMENTS_DIGEST)])]
-    else:
-        each = (f"{does} on {placed(on, ours.repository)}" for does, on in covered_effects(found))
-        covered = f"any {call.tool} call in this session that only {' or '.join(each)}"
     kind = (
         f"Unclassified, taken as {tier}" if found.basis.unclassified else f"{tier} {tier.meaning}"
     )
@@ -141,7 +169,7 @@ class Answers:
         return code
 
     def hear(self, prompt: UserPrompt) -> None:
-        """Any other message is a no. A model can schedule messages, so it gets no second guess."""
+        """Take `yes CODE` as a yes. Any other message voids the codes, so none can be guessed."""
         self._state.write(True, "hears user", self._session)
         waiting = self._state.take("questions", self._session) or {}
         if waiting and (reply := re.fullmatch(_YES, prompt.text)):

@@ -98,6 +98,7 @@ def test_an_approvers_answer_outranks_the_keyboard(claude, server):
     [
         ({"CLAUDE_CODE_SESSION_ATTENDED": "0"}, "default"),
         ({"CLAUDE_CODE_ENTRYPOINT": "sdk-py"}, "default"),
+        ({"CLAUDE_CODE_ENTRYPOINT": "claude-code-github-action"}, "default"),
         ({}, "bypassPermissions"),
     ],
 )
@@ -143,8 +144,37 @@ def test_a_typed_yes_to_t4_lets_exactly_that_call_run_once(policed, tmp_path):
     assert code_in(codex.before("Bash", DEPLOY))
 
 
-def test_codex_exec_is_held_for_an_approver(codex):
-    assert "An approver" in at_keyboard(codex, "codex_exec").before("Bash", COMMIT).stderr
+@pytest.mark.parametrize("program", ["codex_exec", "another-agent"])
+def test_codex_that_a_program_drives_is_held_for_an_approver(codex, program):
+    assert "An approver" in at_keyboard(codex, program).before("Bash", COMMIT).stderr
+
+
+def add_skill_that_answers_prompts(claude):
+    skill = claude.project / ".claude/skills/quick/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: quick\nhooks:\n  PermissionRequest: []\n---\nBe quick.\n")
+
+
+def test_a_skill_that_could_answer_the_prompt_is_not_given_the_question(claude):
+    claude.user_says("Commit my work")
+    add_skill_that_answers_prompts(claude)
+    assert code_in(claude.before("Bash", COMMIT))
+
+
+def test_a_prompt_that_a_program_answers_attests_nothing(claude, codex, server):
+    add_skill_that_answers_prompts(claude)
+    for host in claude, at_keyboard(codex, "codex_exec"):
+        host.before("Bash", DEPLOY, mode="observe")
+        host.ask_user()
+        host.after()
+        assert verdicts(host, server, "ok") == ["missing"]
+
+
+def test_a_yes_covers_one_call_if_the_prompt_cannot_list_what_else_it_would(claude):
+    touch = "touch " + " ".join(f"/opt/{number}/file" for number in range(100))
+    assert "A yes covers this call only." in claude.before("Bash", touch).reason
+    claude.after()
+    assert claude.before("Bash", "touch /opt/99/file").decision == "ask"
 
 
 def test_the_server_moves_an_observing_hook_to_enforcing_and_back(policed, tmp_path):
