@@ -41,3 +41,15 @@ def test_the_hook_alone_knows_a_failure_and_where_a_command_runs(real_host, serv
     read, listing = eventually(finished)
     assert (read["risk_tier"], read["target"]) == ("T5", f"file:{host.home}/.aws/credentials")
     assert listing["error"] == "Exit code 2"
+
+
+def test_a_patch_sent_through_the_shell_is_one_call(real_host, server):
+    host = real_host("codex", server)
+    host.install_hook("--mode", "enforce")
+    patch = "*** Begin Patch\n*** Add File: b.md\n+hi\n*** End Patch"
+    host.run(host.shell(f"cd src && apply_patch <<'EOF'\n{patch}\nEOF"))
+
+    def stored():
+        return [(c["target"], c["outcome"]) for c in server.calls(agent_run_id=host.session)]
+
+    eventually(lambda: stored() == [("file:src/b.md", "ok")])

@@ -29,6 +29,8 @@ class HookEvent(NamedTuple):
     logged_session: str
     # The id is empty in a permission request.
     call_id: str
+    # Codex names the shell call that a patch came through.
+    parent_call_id: str
     cwd: str
     tool: str
     input: Any
@@ -99,6 +101,7 @@ def read_event(data: bytes, host: Host) -> HookEvent | UserPrompt | None:
         session=session,
         logged_session=logged_session,
         call_id=text("tool_use_id"),
+        parent_call_id=text("parent_tool_use_id"),
         cwd=str(Path(text("cwd")).absolute()),
         tool=canonical_tool_name(tool),
         input=to_jsonable(given.get("tool_input")),

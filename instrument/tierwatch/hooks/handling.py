@@ -34,12 +34,13 @@ from tierwatch.export.ids import new_span_id
 from tierwatch.export.otlp import encode_resource, encode_span
 from tierwatch.export.segment import RANK_OF_TIER
 from tierwatch.hooks.events import HookEvent, UserPrompt, read_event
-from tierwatch.hooks.hosts import ASKING, BEFORE, derived_ids
+from tierwatch.hooks.hosts import ASKING, BEFORE, CODEX, derived_ids
 from tierwatch.hooks.options import HookError, HookOptions, variable
 from tierwatch.hooks.policies import HookMode, ServerPolicy, local_rules
 from tierwatch.hooks.project import call_workspace, session_root
 from tierwatch.hooks.replies import Reply, ask_at_prompt, refuse, refuse_and_tell_user
 from tierwatch.hooks.self_defence import tampering
+from tierwatch.hooks.shell_patches import as_part_of_command
 from tierwatch.hooks.span_sender import SpanSender
 from tierwatch.hooks.state import HookState
 from tierwatch.vocabulary import Decision, Outcome, Tier
@@ -88,6 +89,8 @@ def handle(options: HookOptions, data: bytes, on_mode: Callable[[bool], object])
     state = HookState(spool.with_suffix(".hook"))
     mode = HookMode(options, state, on_mode)
     event = read_event(data, options.host)
+    if isinstance(event, HookEvent) and options.host is CODEX:
+        event = as_part_of_command(event, state)
     if isinstance(event, HookEvent) and event.name != ASKING:
         return _HookedCall(options, mode, event, transport, spool, state).handle()
     from tierwatch.hooks import keyboard  # Most calls need no question, and do not import this.
