@@ -18,7 +18,6 @@ from tierwatch_collector.api.callers import (
     scoped_database,
 )
 from tierwatch_collector.auth.access import Permission
-from tierwatch_collector.auth.scope import Scope
 from tierwatch_collector.auth.token_file import TokenFile
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.ingest.policy_source import PolicySource
@@ -28,7 +27,6 @@ from tierwatch_collector.store.database import Database
 from tierwatch_collector.store.filters import Text
 from tierwatch_collector.store.runs import in_runs
 
-_READS_OWN = scoped(Permission.READ_OWN)
 _RECENT_RUNS = "(SELECT agent_run_id FROM changes ORDER BY revision DESC LIMIT 500)"
 # Only a tool's latest call counts, so that a blind spot disappears as soon as it is fixed.
 _BLIND_CALLS = f"""
@@ -36,7 +34,6 @@ _BLIND_CALLS = f"""
            hex(argMax(trace_id, time)) AS trace, hex(argMax(span_id, time)) AS span
     FROM calls
     WHERE {in_runs(_RECENT_RUNS)} AND NOT imported AND outcome IN ('ok', 'error')
-      AND {{agent:String}} IN ('', agent)
     GROUP BY agent, tool_name
     HAVING argMax(arguments_digest = '' AND basis != 'claimed', time)
     ORDER BY agent, tool_name LIMIT 200
@@ -83,11 +80,10 @@ def status_routes(
 
     @router.get("/doctor/blind-spots")
     def blind_spots(
-        reader: Annotated[Scope, _READS_OWN],
-        database: Annotated[Database, scoped_database(_READS_OWN)],
+        database: Annotated[Database, scoped_database(scoped(Permission.READ_OWN))],
     ) -> BlindSpots:
         """Tools whose recent spans lack arguments. An agent's token sees only its own."""
-        calls = database.rows(_BLIND_CALLS, agent=reader.caller.agent)
+        calls = database.rows(_BLIND_CALLS)
         spans = database.rows(_SCOPES, traces=[call["trace"] for call in calls]) if calls else []
         scopes = {(span["trace"], span["span"]): span["scope"] for span in spans}
         tools = defaultdict(list)

@@ -28,8 +28,8 @@ from tierwatch_collector.store.patterns import as_re2
 # A limited caller finds every other table empty, and so a new table is hidden until it is listed.
 _TABLES_BY_AGENT = ("alert_revisions", "losses", "spans")
 _TABLES_BY_AGENT_OR_USER = ("call_revisions", "changes", "run_events", "usage_revisions")
-# This index has no agent. Queries use it to narrow their period, and must not show its rows.
-_RUN_INDEX = "runs"
+# These indexes have no agent. Queries use them to narrow a search, and must not show their rows.
+_INDEXES = ("runs", "trace_batches")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Scope:
 
     @property
     def sees_all(self) -> bool:
-        """The server's owner is included, who can read the data folder anyway."""
+        """Whether no team is hidden. The server's owner can read the data folder anyway."""
         is_exempt = self.caller.is_owner or self.caller.role in (Role.ADMIN, Role.AUDITOR)
         return is_exempt or not self.all_teams
 
@@ -58,7 +58,9 @@ class Scope:
     def sees(self, agent: str, user: str = "") -> bool:
         """Pass `user` for a call or an approval, which the person it was made for may see too."""
         if self.caller.agent:
-            return agent == self.caller.agent
+            # One agent, such as `claude-code`, may run for everybody, with a token for each person.
+            is_for_another = user and self._person and not same_person(user, self._person)
+            return agent == self.caller.agent and not is_for_another
         if self.sees_all:
             return True
         if self.caller.role is None:
@@ -72,18 +74,17 @@ class Scope:
 
     def restrict(self, database: Database) -> Database:
         """The database with only the rows that `sees` accepts, whatever the query."""
-        if self.sees_all:
+        if self.sees_all and not self.caller.agent:
             return database
         by_agent = by_agent_or_user = self._agents_sql()
-        if person := self._person:
-            by_agent_or_user += (
-                f" OR lowerUTF8(user) = {format_str(person.lower())}"
-                f" OR startsWith(user, {format_str(person_prefix(person))})"
-            )
+        if self._person and self.caller.agent:
+            by_agent_or_user += f" AND (user = '' OR {_made_for_sql(self._person)})"
+        elif self._person:
+            by_agent_or_user += f" OR {_made_for_sql(self._person)}"
         return database.restricted(
             dict.fromkeys(_TABLES_BY_AGENT, by_agent)
             | dict.fromkeys(_TABLES_BY_AGENT_OR_USER, by_agent_or_user)
-            | {_RUN_INDEX: "true"}
+            | dict.fromkeys(_INDEXES, "true")
         )
 
     def require_all(self) -> None:
@@ -152,8 +153,7 @@ class Scope:
 
     @property
     def _person(self) -> str:
-        """An agent's token may be bound to a user, but must not read that user's other calls."""
-        return "" if self.caller.agent else self.caller.email or self.caller.user
+        return self.caller.email or self.caller.user
 
     @cached_property
     def _teams_with_tokens(self) -> dict[str, Team]:
@@ -166,6 +166,14 @@ class Scope:
         if self.caller.role is None:
             return f"NOT ({_owned_sql(self._teams_with_tokens)})"
         return _owned_sql(self.teams)
+
+
+def _made_for_sql(person: str) -> str:
+    """The same as `same_person`, in SQL."""
+    return (
+        f"lowerUTF8(user) = {format_str(person.lower())}"
+        f" OR startsWith(user, {format_str(person_prefix(person))})"
+    )
 
 
 def _owned_sql(teams: Mapping[str, Team]) -> str:

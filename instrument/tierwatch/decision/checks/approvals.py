@@ -115,15 +115,19 @@ def _mismatch(approval: Approval, call: CallFacts) -> str:
     """Say how the call differs from the approval. Fields that were not captured are skipped."""
     if call.approval_mode == ApprovalMode.FORBIDDEN:
         return "a forbidden call cannot be approved"
+    # The caller reads the reason, and must learn nothing of another team's or person's approval.
+    # So the agent and the user are compared first, and their names are left out.
     for name, granted, actual in (
         ("agent", approval.agent, call.agent),
+        ("user", approval.user, call.user),
         ("run", approval.agent_run_id, call.agent_run_id),
         ("tool", approval.requested_tool, call.tool_name),
-        ("user", approval.user, call.user),
         ("environment", approval.environment, call.environment),
         ("repository", approval.repository, call.repository),
     ):
         if granted and actual and not same_name(granted, actual):
+            if name in ("agent", "user"):
+                return f"the approval is for another {name}"
             return f"the approval is for {name} {granted}, not {actual}"
         # The gate is told all that its caller knows, so there an empty field is a real value.
         if call.at_gate and approval.filed_by_gate and bool(granted) != bool(actual):
