@@ -9,7 +9,7 @@ from tests.collector.test_token_file import KIM, REVOKED, SAM
 from tests.support.cli import tierwatch
 from tests.support.in_process import InProcessServer
 from tests.support.server import JUSTIFICATION, eventually, status_of
-from tests.support.spans import bash_span
+from tests.support.spans import bash_span, span, tool_span
 from tests.support.store import new_database
 from tierwatch.api.tokens import NewToken
 from tierwatch.api.transport import ApiError
@@ -116,7 +116,7 @@ def test_a_token_expires_and_a_quiet_machine_shows(start_server):
     assert listed(server)[-1]["last_used_at"] == machine["last_seen_at"]
 
     server.advance(timedelta(days=86))
-    with pytest.raises(ApiError, match="the token expired on"):
+    with pytest.raises(ApiError, match=r"the token expired on .*: ask an admin"):
         server.send(bash_span("git status"), token=secret)
     assert listed(server)[-1]["expired"]
 
@@ -140,6 +140,38 @@ def test_what_a_token_says_outranks_spans_the_gate_and_requests(server, agent, r
     assert [{name: record[name] for name in bound} for record in records] == [bound] * 4
     assert status_of(server.approve, held, "kim") == 403
     assert bound.items() <= server.get("/api/v1/policy", secret).items()
+
+
+def test_a_persons_token_reads_nothing_of_another_who_runs_the_same_agent(server, agent, run):
+    kim, lee = (create(server, agent, "agent", user=user)["token"] for user in ("kim", "lee"))
+    test_span = span({})
+    server.send(tool_span("kims_tool", run=f"{run}-kim"), test_span, token=kim)
+    server.send(tool_span("lees_tool", run=run), token=lee)
+    call = {"agent": agent, "tool_name": "bash", "arguments": {"command": "npm publish"}}
+    lees_call = call | {"trace_id": "c" * 32, "span_id": "d" * 16, "agent_run_id": run}
+    held = server.post("/api/v1/gate/check", lees_call, lee)["approval_id"]
+
+    path = f"/api/v1/approvals/{held}"
+    assert [status_of(server.get, path, token) for token in (kim, lee)] == [404, 200]
+    [spot] = server.get("/api/v1/doctor/blind-spots", kim)["items"]
+    assert spot["tools"] == ["kims_tool"]
+    assert server.get(f"/api/v1/doctor/traces/{test_span.trace_id.hex()}", kim)["stored"]
+
+    server.approve(held)
+    citing = lees_call | {"span_id": "e" * 16, "agent_run_id": "other", "approval_id": held}
+    stranger = server.token(f"{agent}-other", "agent")
+    for token, whose in ((kim, "user"), (stranger, "agent")):
+        reason = server.post("/api/v1/gate/check", citing, token)["reason"]
+        assert reason.endswith(f"the approval is for another {whose}.")
+
+
+def test_one_command_revokes_the_tokens_of_a_person_who_leaves(server, agent):
+    leaver = f"{agent}@example.com"
+    holders = (agent, leaver), (f"{leaver}/laptop", leaver), (agent, "lee@example.com")
+    secrets = [create(server, name, "agent", user=user)["token"] for name, user in holders]
+    assert shell(server, "revoke", "--user", leaver.upper()).status == 0
+    assert [works(server, secret) for secret in secrets] == [False, False, True]
+    assert "no token is bound" in shell(server, "revoke", "--user", leaver).err
 
 
 @pytest.mark.parametrize(

@@ -75,13 +75,23 @@ def list_tokens(data: Data = DEFAULT_DATA, as_json: Json = False) -> None:
 
 
 @app.command()
-def revoke(name: Name, data: Data = DEFAULT_DATA) -> None:
-    """Revoke every token of that name."""
+def revoke(
+    name: Name,
+    user: Annotated[
+        bool, typer.Option("--user", help="Revoke the tokens that are bound to the person NAME.")
+    ] = False,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Revoke every token of that name, or of that person."""
+    file = _existing(data)
     try:
-        _existing(data).revoke(name)
+        if user:
+            file.revoke_bound_to(name)
+        else:
+            file.revoke(name)
     except ValueError as error:
         raise BadInput(str(error)) from error
-    print_line(f"Revoked every token of {name}.")
+    print_line(f"Revoked every token {'bound to' if user else 'of'} {name}.")
 
 
 def _existing(data: Path) -> TokenFile:

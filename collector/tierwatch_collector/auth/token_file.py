@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tierwatch.api.tokens import CreatedToken, NewToken, Token
+from tierwatch.pseudonyms import same_person
 from tierwatch_collector.common.clock import now
 
 TOKENS_FILE = "tokens.jsonl"
@@ -96,6 +97,13 @@ class TokenFile:
         if name not in (token.name for token in self.read().unrevoked()):
             raise ValueError(f"there is no token named {name!r}")
         self._write([{"name": name, "revoked": True, "time": now().isoformat(timespec="seconds")}])
+
+    def revoke_bound_to(self, user: str) -> None:
+        """Revokes every token of that person. Other people's may have the same names."""
+        bound = [t.id for t in self.read().unrevoked() if t.user and same_person(t.user, user)]
+        if not bound:
+            raise ValueError(f"no token is bound to the user {user!r}")
+        self._write([], bound)
 
     def add(self, tokens: Iterable[StoredToken], revoked: Collection[str] = ()) -> None:
         """Adds tokens, and erases the hashes of those whose ids are in `revoked`."""

@@ -47,7 +47,11 @@ class Tokens:
         if token is None or is_revoked or not secrets.compare_digest(token.sha256, sha256):
             raise Unauthenticated("the token is not known here, or was revoked")
         if token.expires_at and token.expires_at <= now():
-            raise Unauthenticated(f"the token expired on {token.expires_at:%Y-%m-%d}")
+            is_from_login = token.role == "agent" and token.created_by == token.user
+            remedy = (
+                "run `tierwatch login --hooks`" if is_from_login else "ask an admin for another"
+            )
+            raise Unauthenticated(f"the token expired on {token.expires_at:%Y-%m-%d}: {remedy}")
         return token
 
     def unrevoked(self) -> list[StoredToken]:
