@@ -24,7 +24,7 @@ from tierwatch_cli.doctor.finding import CheckResult, ok, problem
 _TOLERATED_SKEW_SECONDS = 5
 _NEW_TOKEN = (
     "On the server, run `tierwatch token create NAME --role agent --data DIR`, "
-    "and put the token in TIERWATCH_TOKEN."
+    "and put the token in TIERWATCH_TOKEN. If people sign in, run `tierwatch login --hooks`."
 )
 
 
