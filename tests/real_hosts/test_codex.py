@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.cli import tierwatch
 from tests.support.server import eventually
 
 
@@ -53,3 +54,6 @@ def test_a_patch_sent_through_the_shell_is_one_call(real_host, server):
         return [(c["target"], c["outcome"]) for c in server.calls(agent_run_id=host.session)]
 
     eventually(lambda: stored() == [("file:src/b.md", "ok")])
+    assert tierwatch("import", host.home / ".codex/sessions", "--url", server.url).status == 0
+    server.wait_for_rules()
+    assert stored() == [("file:src/b.md", "ok")]

@@ -13,6 +13,7 @@ from typing import Any
 
 from tierwatch.hooks.codex import with_namespace_apart
 from tierwatch.hooks.hosts import CODEX
+from tierwatch.hooks.shell_patches import split_patch_command
 from tierwatch.vocabulary import Outcome
 from tierwatch_cli.transcripts import codex_scripts
 from tierwatch_cli.transcripts.records import (
@@ -138,8 +139,9 @@ class CodexReader:
         if written := self._as_written(call):
             self._without_item = [each for each in self._without_item if each is not written]
             call.time, call.replaces = written.time, written.identity
-            if written.name == call.name == "apply_patch":
-                call.input = written.input
+            # The item has only a patch's headings. The hook saw the call as it was written.
+            if call.name == "apply_patch" and written.name != "exec":
+                call.name, call.input, call.cwd = written.name, written.input, written.cwd
         yield call
 
     def _as_written(self, ran: TranscriptCall) -> TranscriptCall | None:
@@ -148,6 +150,8 @@ class CodexReader:
         is_shell = ran.name in ("Bash", "shell")
         for call in [*running, *reversed(self._without_item)]:
             if call.name == ran.name and (not is_shell or _command(call) == _command(ran)):
+                return call
+            if ran.name == "apply_patch" and call.ended_at is None and _is_shell_patch(call):
                 return call
         # The script computed the call, or the item spells it as a list of words.
         return next((call for call in running if call.name in ("exec", ran.name)), None)
@@ -191,6 +195,11 @@ def _input(payload: dict[str, Any]) -> Any:
 
 def _command(call: TranscriptCall) -> Any:
     return call.input.get("command") if isinstance(call.input, dict) else None
+
+
+def _is_shell_patch(call: TranscriptCall) -> bool:
+    """Codex applies such a patch itself, so its item tells of a patch and not of a command."""
+    return call.name in ("Bash", "shell") and split_patch_command(str(_command(call))) is not None
 
 
 def _outcome(output: Any) -> Outcome:

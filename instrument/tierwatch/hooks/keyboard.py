@@ -78,7 +78,10 @@ def is_attended(host: Host, event: HookEvent) -> bool:
 
 
 def person_answers_prompt(host: Host, event: HookEvent, root: Path) -> bool:
-    """Whether a call that runs after the host's own prompt can be recorded as `attested`."""
+    """Whether a call that runs after the host's own prompt can be recorded as `attested`.
+
+    Codex's events look the same if a model reviews its prompts, so this never allows a call.
+    """
     return is_attended(host, event) and (host is CODEX or not _another_hook_may_answer(root))
 
 

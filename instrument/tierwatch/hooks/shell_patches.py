@@ -19,15 +19,21 @@ _COMMAND = (
 )
 
 
+def split_patch_command(command: str) -> tuple[str, ...] | None:
+    """The text before the patch, the patch and the text after it, if the command does no more."""
+    parts = re.fullmatch(_COMMAND, command) if _PATCH_TOOL in command else None
+    return parts.groups() if parts else None
+
+
 def as_part_of_command(event: HookEvent, state: HookState) -> HookEvent | None:
     """The event to handle in place of this one. A patch in any other form stays its own call."""
     text = event.input.get("command") if isinstance(event.input, dict) else None
     if not isinstance(text, str):
         return event
-    if (event.name, event.tool) == (BEFORE, _SHELL_TOOL) and _PATCH_TOOL in text:
-        if parts := re.fullmatch(_COMMAND, text):
+    if (event.name, event.tool) == (BEFORE, _SHELL_TOOL):
+        if parts := split_patch_command(text):
             # Only the text around the patch is saved, since the patch may hold secrets.
-            start, patch, end = parts.groups()
+            start, patch, end = parts
             state.write([event.call_id, start, end], "patch", event.session, patch)
         return event
     if event.tool != _PATCH_TOOL or not (saved := state.read("patch", event.session, text)):

@@ -67,6 +67,20 @@ def test_a_call_in_a_codex_script_is_the_one_that_the_hook_refused(server, tmp_p
     assert [call["outcome"] for call in server.calls(agent_run_id=host.session)] == ["blocked"]
 
 
+def test_a_patch_sent_through_the_shell_of_codex_is_one_call(server, tmp_path):
+    command = "apply_patch <<'EOF'\\n*** Begin Patch\\n*** Add File: a\\n+hi\\n*** End Patch\\nEOF"
+    item = {"type": "FileChange", "id": new_id("exec-"), "status": "completed"}
+    session = Codex()
+    item["changes"] = {f"{session.cwd}/a": {"type": "add"}}
+    session.script(
+        f'await tools.exec_command({{cmd: "{command}"}})',
+        during=lambda: session.event("item_completed", item=item),
+    )
+    send(server, session.save(tmp_path / "1.jsonl"))
+    (call,) = server.calls(agent_run_id=session.session)
+    assert (call["tool_name"], call["target"]) == ("Bash", "file:a")
+
+
 def test_a_folder_with_no_transcripts_is_refused(tmp_path):
     done = tierwatch("import", tmp_path, "--dry-run")
     assert (done.status, "holds no transcripts" in done.err) == (2, True)
