@@ -13,6 +13,7 @@ from tests.support.cli import tierwatch
 from tests.support.hosts import FakeHost
 from tests.support.identity_provider import IdentityProvider, session_of
 from tests.support.server import JUSTIFICATION, eventually, status_of
+from tests.support.spans import bash_span
 from tierwatch.api.logins import logins_folder, saved_login
 from tierwatch.api.sign_in import loopback_port_in
 from tierwatch.export.folders import spool_root
@@ -30,7 +31,8 @@ def provider(tmp_path_factory):
 
 @pytest.fixture
 def company(start_server, provider, monkeypatch, tmp_path):
-    server = start_server(sign_in=provider.settings_file(), require_tokens=True)
+    policy = "teams: {ops: {agents: bot, approvers: 'group:leads'}}"
+    server = start_server(policy=policy, sign_in=provider.settings_file(), require_tokens=True)
     monkeypatch.setenv("TIERWATCH_ENDPOINT", server.url)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return server
@@ -128,3 +130,17 @@ def test_a_person_gets_tokens_for_twenty_machines_at_most(company, provider):
     session, path = session_of(company, provider, "kim"), "/api/v1/sign-in/hook-tokens"
     answers = [status_of(company.post, path, {"name": f"m{n}"}, session) for n in (*range(21), 0)]
     assert answers == [200] * 20 + [409, 200]
+
+
+def test_under_teams_a_person_sees_their_hooks_calls_and_nobody_elses(company, provider, login):
+    provider.set_person("lee", "staff")
+    for person in ("lee", "kim"):
+        login("--hooks", person=person)
+        token = saved_login(company.url).hook_tokens["codex"]
+        company.send(bash_span(f"cat {person}.txt"), token=token)
+    assert [call["target"] for call in tierwatch("calls", "--json").lines] == ["file:kim.txt"]
+    assert "sent, and read back" in tierwatch("doctor").out
+
+    company.advance(timedelta(days=91))
+    assert "expired on" in (advice := tierwatch("doctor").out)
+    assert ": run `tierwatch login --hooks`" in advice
