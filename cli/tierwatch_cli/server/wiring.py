@@ -151,7 +151,9 @@ def _collector_routes(
         budget_routes(policies),
         approval_routes(control.approvals, control.definitions, policies),
         definition_routes(control.definitions, policies),
-        status_routes(policies, control.damage, tokens.file, settings.data, demo=settings.demo),
+        status_routes(
+            database, policies, control.damage, tokens.file, settings.data, demo=settings.demo
+        ),
         token_routes(tokens, token_uses),
         policy_routes(ledger, policies),
         trail_routes(TrailExport(database, ledger, control.audit_writer, control.call_builder)),

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter
 from fastapi import Path as InPath
@@ -39,14 +39,16 @@ _BLIND_CALLS = f"""
     ORDER BY agent, tool_name LIMIT 200
 """
 _TRACES = "(SELECT toFixedString(unhex(arrayJoin({traces:Array(String)})), 16))"
+_BATCHES = f"SELECT DISTINCT writer, batch FROM trace_batches WHERE trace_id IN {_TRACES}"
 _SCOPES = f"""
     SELECT hex(trace_id) AS trace, hex(span_id) AS span, scope FROM spans
-    WHERE (writer, batch) IN (SELECT writer, batch FROM trace_batches WHERE trace_id IN {_TRACES})
+    WHERE writer IN {{writers:Array(Int64)}} AND batch IN {{batches:Array(Int64)}}
       AND trace_id IN {_TRACES}
 """
 
 
 def status_routes(
+    whole_database: Database,
     policies: PolicySource,
     damage: DamageWatch,
     token_file: TokenFile,
@@ -56,6 +58,12 @@ def status_routes(
 ) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["Health"])
     release = version("tierwatch")
+
+    def spans_of(traces: list[str], visible: Database) -> list[dict[str, Any]]:
+        # The index of traces has no agent, so a limited caller's database has none of its rows.
+        found = whole_database.rows(_BATCHES, traces=traces)
+        writers, batches = ([row[name] for row in found] for name in ("writer", "batch"))
+        return visible.rows(_SCOPES, traces=traces, writers=writers, batches=batches)
 
     @router.get("/doctor")
     def checkup(scope: Follower) -> Checkup:
@@ -76,7 +84,7 @@ def status_routes(
         database: Annotated[Database, scoped_database(scoped(Permission.FOLLOW))],
     ) -> Receipt:
         """Whether any span of this trace is in the store."""
-        return Receipt(stored=bool(database.rows(f"{_SCOPES} LIMIT 1", traces=[trace_id])))
+        return Receipt(stored=bool(spans_of([trace_id], database)))
 
     @router.get("/doctor/blind-spots")
     def blind_spots(
@@ -84,7 +92,7 @@ def status_routes(
     ) -> BlindSpots:
         """Tools whose recent spans lack arguments. An agent's token sees only its own."""
         calls = database.rows(_BLIND_CALLS)
-        spans = database.rows(_SCOPES, traces=[call["trace"] for call in calls]) if calls else []
+        spans = spans_of([call["trace"] for call in calls], database) if calls else []
         scopes = {(span["trace"], span["span"]): span["scope"] for span in spans}
         tools = defaultdict(list)
         for call in calls:

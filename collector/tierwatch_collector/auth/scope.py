@@ -28,8 +28,8 @@ from tierwatch_collector.store.patterns import as_re2
 # A limited caller finds every other table empty, and so a new table is hidden until it is listed.
 _TABLES_BY_AGENT = ("alert_revisions", "losses", "spans")
 _TABLES_BY_AGENT_OR_USER = ("call_revisions", "changes", "run_events", "usage_revisions")
-# These indexes have no agent. Queries use them to narrow a search, and must not show their rows.
-_INDEXES = ("runs", "trace_batches")
+# This index has no agent. Queries use it to narrow their period, and must not show its rows.
+_RUN_INDEX = "runs"
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Scope:
         return database.restricted(
             dict.fromkeys(_TABLES_BY_AGENT, by_agent)
             | dict.fromkeys(_TABLES_BY_AGENT_OR_USER, by_agent_or_user)
-            | dict.fromkeys(_INDEXES, "true")
+            | {_RUN_INDEX: "true"}
         )
 
     def require_all(self) -> None:
