@@ -156,7 +156,9 @@ def _collector_routes(
         ),
         token_routes(tokens, token_uses),
         policy_routes(ledger, policies),
-        trail_routes(TrailExport(database, ledger, control.audit_writer, control.call_builder)),
+        trail_routes(
+            TrailExport(database, ledger, control.audit_writer, control.call_builder), tokens
+        ),
     ]
 
 
