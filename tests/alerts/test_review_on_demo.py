@@ -38,7 +38,7 @@ def mcp_tools(month):
 
 
 def unlisted(calls):
-    """Calls to MCP servers outside the catalog, which the policy denies by default."""
+    """Calls to MCP servers outside the catalog, which this test's policy denies."""
     mcp = (call for call in calls if call["tool_name"].startswith("mcp."))
     return [call for call in mcp if not call["tool_name"].startswith(LISTED)]
 
@@ -66,6 +66,7 @@ def counted(month):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     policy = POLICY_FILE.read_text().replace("timezone: UTC", f"timezone: {ZONE}")
+    policy = policy.replace("tool_policy:", "tool_policy:\n  default: deny")
     with InProcessServer(tmp_path_factory.mktemp("demo"), policy) as server:
         for body, _ in [*requests(SPANS), *requests(SPANS[::7])]:
             server.send_bytes(body)

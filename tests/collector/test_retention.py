@@ -16,7 +16,7 @@ from tierwatch_collector.audit.ledger import Entry
 from tierwatch_collector.common import clock
 from tierwatch_collector.store.database import StoreUnavailable
 
-NEVER_EXPIRE = {"ledger", "migrations", "leases"}
+NEVER_EXPIRE = {"token_uses", "ledger", "migrations", "leases"}
 
 
 @pytest.fixture(scope="module")
