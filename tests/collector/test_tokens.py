@@ -197,3 +197,10 @@ def test_a_token_that_is_not_what_was_meant_is_not_made(server, fault):
 def test_the_command_names_what_is_wrong(tmp_path, options, cause):
     refused = tierwatch("token", "create", "kim", "--role", "viewer", *options, "--data", tmp_path)
     assert (refused.status, cause in refused.err, refused.out) == (2, True, "")
+
+
+def test_a_token_named_like_the_start_of_the_users_address_cannot_approve(server, agent, run):
+    call = "bash", {"command": "npm publish"}
+    request = server.request_approval(agent, run, *call, user="Kim@example.com")
+    assert status_of(server.approve, request, "kim") == 403
+    assert server.approve(request, "kim@example.org")["state"] == "approved"

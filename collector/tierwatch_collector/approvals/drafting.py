@@ -25,6 +25,7 @@ from tierwatch.durations import parse_duration
 from tierwatch.policy.model import Policy
 from tierwatch.policy.profiles import policy_for
 from tierwatch.policy.teams import owners
+from tierwatch.pseudonyms import pseudonym
 from tierwatch.vocabulary import ApprovalMode
 from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Invalid
@@ -81,13 +82,14 @@ def draft(
     named = named_target(placed(request.target or "", repository), computed, arguments)
     # A request with no arguments shows no effects, so it covers any effect on its target.
     effects = () if arguments is None else covered_effects(call)
-    requested_at = now()
+    requested_at, user = now(), request.user or ""
     approval = Approval(
         **justification,
         approval_id=f"apr_{secrets.token_hex(10)}",
         agent=redaction.label(request.agent),
         agent_run_id=redaction.identity(request.agent_run_id),
-        user=redaction.identity(request.user or ""),
+        user=redaction.identity(user),
+        user_alias=pseudonym(user.partition("@")[0]) if "@" in user else "",
         environment=redaction.label(request.environment),
         repository=redaction.identity(repository),
         requested_tool=redaction.built_in.name(tool),

@@ -104,6 +104,8 @@ class Approval(Justification):
     decided_by: str = ""
     approver_aliases: list[str] = []
     """Pseudonyms of the approver's other names, such as their login, to detect self-approval."""
+    user_alias: str = ""
+    """If the user is an e-mail address, a pseudonym of the part before its `@`."""
     decided_at: datetime | None = None
     note: str = ""
     """What the approver said. For a rejection, the reason."""

@@ -107,6 +107,9 @@ def approves_self(approval: Approval, user: str, policy: Policy) -> bool:
     interested = [approval.requested_by, approval.agent]
     if not policy_for(policy, approval.agent, approval.environment).tool_policy.user_may_approve:
         interested += [approval.user, user]
+        # A token named `kim` may be kim@example.com's. Two different addresses are two people.
+        if approval.user_alias and same_person(approval.decided_by, approval.user_alias):
+            return True
     approver = [approval.decided_by, *approval.approver_aliases]
     return any(same_person(alias, name) for alias in approver for name in interested)
 
