@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.spans import span, tool_span
 
+pytestmark = pytest.mark.slow
+
 PUBLISH = {"command": "npm publish"}
 
 

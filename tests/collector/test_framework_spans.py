@@ -8,6 +8,8 @@ import pytest
 from tests.support.in_process import InProcessServer
 from tests.support.spans import bash_span, export, key_values, span, tool_span
 
+pytestmark = pytest.mark.slow
+
 CAPTURES = Path(__file__).parents[1] / "captures"
 PUBLISH = {"command": "npm publish"}
 

@@ -6,6 +6,8 @@ import pytest
 import tierwatch
 from tierwatch.evals.recording import record
 
+pytestmark = pytest.mark.slow
+
 READ_ONLY = {"case": "triage", "allowed_tiers": ["T0"], "blocked_tiers": ["T4", "T5"]}
 USERS_TESTS = """
 import tierwatch

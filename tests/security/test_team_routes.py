@@ -15,6 +15,8 @@ from tests.support.teams import add_records, policy_of
 from tierwatch_collector.api.callers import Reader, ScopedDatabase, needs
 from tierwatch_collector.auth.access import Permission
 
+pytestmark = pytest.mark.slow
+
 # These are open to all by design, and hold nothing about any agent.
 PUBLIC = {"GET /healthz", "GET /readyz", "GET /runbooks/{rule}"}
 PUBLIC |= {f"POST /api/v1/{path}" for path in ("sign-in/start", "sign-in/finish", "sign-out")}

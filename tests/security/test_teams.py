@@ -81,6 +81,7 @@ def test_the_owning_teams_approvers_decide_and_admins_only_if_there_are_none(
         assert (status == 200) == (name in deciders), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "agent", "who"),
     [
@@ -95,6 +96,7 @@ def test_a_caller_is_told_who_decides(server, name, agent, who):
     assert server.get("/api/v1/deciders", token(server, name), agent=agent)["who"] == who
 
 
+@pytest.mark.slow
 def test_an_admins_token_relays_only_the_decision_of_someone_who_may_decide(server):
     path, root = f"/api/v1/approvals/{request(server, 'pay-bot')}/approve", token(server, "root")
     with pytest.raises(ApiError, match="win may not decide for pay-bot: that is for an approver"):
@@ -102,6 +104,7 @@ def test_an_admins_token_relays_only_the_decision_of_someone_who_may_decide(serv
     assert server.post(path, {"decided_by": "pat"}, root)["decided_by"] == "pat"
 
 
+@pytest.mark.slow
 def test_only_a_decider_reads_a_waiting_requests_bodies(server):
     mail = {"to": "kim@example.com", "body": "the quarterly figures " * 20}
     approval = request(server, "pay-bot", requested_tool="send_email", arguments=mail)
@@ -111,6 +114,7 @@ def test_only_a_decider_reads_a_waiting_requests_bodies(server):
         assert (one["arguments"] == mail) == (listed["arguments"] == mail) == (name == "pat")
 
 
+@pytest.mark.slow
 def test_a_group_makes_a_member_and_a_token_cannot_pass_for_one():
     teams = Policy(teams=TEAMS).teams
     person = Caller.for_person("kim@example.com", Role.APPROVER, "pat", frozenset({"cfo"}))
@@ -121,6 +125,7 @@ def test_a_group_makes_a_member_and_a_token_cannot_pass_for_one():
     assert not Scope(agent_named_like_a_member, teams).sees("pay-bot")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("masked", [False, True])
 def test_a_person_sees_their_own_calls_and_requests_but_not_the_alerts(server, masked):
     server.set_policy(json.dumps({"teams": TEAMS, "redaction": {"mask_personal_data": masked}}))
@@ -139,6 +144,7 @@ def test_a_person_sees_their_own_calls_and_requests_but_not_the_alerts(server, m
     assert (server.alerts(token=own), len(server.alerts(agent=agent))) == ([], 2)
 
 
+@pytest.mark.slow
 def test_the_store_and_the_checks_in_memory_agree_on_names(server):
     names = [
         "PAY-1",
@@ -159,6 +165,7 @@ def test_the_store_and_the_checks_in_memory_agree_on_names(server):
         assert agents_seen(server, token(server, name), agent_run_id=run) == expected != set()
 
 
+@pytest.mark.slow
 def test_a_call_that_turns_out_to_be_another_teams_leaves_the_first_teams_view(server):
     run, root = unique("run"), token(server, "root")
     parent = span({"gen_ai.agent.name": "web-late"})
@@ -170,6 +177,7 @@ def test_a_call_that_turns_out_to_be_another_teams_leaves_the_first_teams_view(s
     assert agents_seen(server, token(server, "wes"), agent_run_id=run) == {"web-late"}
 
 
+@pytest.mark.slow
 def test_a_change_of_teams_holds_from_the_next_request(start_server):
     server = start_server(policy="{}")
     server.send(tool_span("calc", agent="pay-bot"), tool_span("calc", agent="web-bot"))
@@ -184,6 +192,7 @@ def test_a_change_of_teams_holds_from_the_next_request(start_server):
     assert agents_seen(server, wes) == {"web-bot"}
 
 
+@pytest.mark.slow
 def test_without_its_token_nobody_reports_as_or_reads_about_a_teams_agent(server):
     run, approval = unique("run"), request(server, "pay-bot")
     server.send(tool_span("calc", agent="pay-bot", run=run))
@@ -208,6 +217,7 @@ def test_without_its_token_nobody_reports_as_or_reads_about_a_teams_agent(server
     assert stranger.json("GET", "/api/v1/policy")["policy"]["teams"] == {}
 
 
+@pytest.mark.slow
 def test_each_team_is_told_of_a_shared_tools_change_and_cannot_change_it_for_another(server):
     mcp = unique("crm")
 
@@ -234,6 +244,7 @@ def test_each_team_is_told_of_a_shared_tools_change_and_cannot_change_it_for_ano
     assert (changes("pam"), changes("wes")) == (["pay-bot"], ["web-bot"])
 
 
+@pytest.mark.slow
 def test_an_overrun_that_two_teams_add_up_to_belongs_to_neither(start_server):
     budget = {"name": "calls", "measure": "calls", "limit": 1}
     server = start_server(policy=json.dumps({"teams": TEAMS, "budgets": [budget]}))
@@ -245,6 +256,7 @@ def test_an_overrun_that_two_teams_add_up_to_belongs_to_neither(start_server):
     assert [a["agent_run_id"] for a in server.alerts(token=token(server, "pam"))] == ["own"]
 
 
+@pytest.mark.slow
 def test_a_teams_receiver_hears_only_of_its_own_agents(start_server, tmp_path):
     with Receiver() as pager:
 

@@ -14,6 +14,8 @@ from tests.support.server import eventually
 from tests.support.slack import CHANNEL, OTHER_CHANNEL, Slack, buttons, elements, words
 from tests.support.spans import bash_span
 
+pytestmark = pytest.mark.slow
+
 PUBLISH = {"command": "npm publish"}
 SLACK_SETTINGS = ("bot_token", "app_token", "url")
 
@@ -191,7 +193,6 @@ def test_a_token_that_expired_decides_nothing(own_chat):
     assert "does not know" in chat.refusal_of(member, message, buttons(message)["Approve"])
 
 
-@pytest.mark.slow
 def test_with_a_provider_a_click_needs_a_session_and_the_ledger_names_the_person(tmp_path):
     with (
         IdentityProvider(tmp_path, "https://tierwatch.example.com") as provider,

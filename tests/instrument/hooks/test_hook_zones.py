@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.hosts import MANIFEST
 
+pytestmark = pytest.mark.slow
+
 
 def patch(path):
     return f"*** Begin Patch\n*** Update File: {path}\n@@\n-a\n+b\n*** End Patch"
@@ -29,7 +31,6 @@ def test_an_oracle_write_is_blocked_however_it_is_made(claude, server):
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
-@pytest.mark.slow
 def test_zones_stay_with_the_project_when_the_cwd_moves(name, request, server):
     host = request.getfixturevalue(name)
     host.declare_zones()
@@ -41,7 +42,6 @@ def test_zones_stay_with_the_project_when_the_cwd_moves(name, request, server):
     assert host.calls(server, "blocked", "blocked", "unknown")[2]["target"] == "file:reports/a.md"
 
 
-@pytest.mark.slow
 def test_a_call_that_moves_the_cwd_is_recorded_where_it_began(claude, policed):
     server = policed("zones: {permitted_output_paths: [reports/]}")
     claude.url = server.url
@@ -73,7 +73,6 @@ def test_a_web_apps_manifest_declares_no_zones(claude):
     assert claude.before("Bash", "echo '{}' > manifest.json").returncode == 0
 
 
-@pytest.mark.slow
 def test_a_project_reached_through_a_link_keeps_its_zones(claude, tmp_path):
     claude.declare_zones()
     claude.cwd = tmp_path / "alias"
@@ -82,7 +81,6 @@ def test_a_project_reached_through_a_link_keeps_its_zones(claude, tmp_path):
     assert claude.before("Write", {"file_path": f"{claude.cwd}/evals/a.md"}).returncode == 2
 
 
-@pytest.mark.slow
 def test_an_observed_breach_runs_and_pages(claude, server):
     claude.declare_zones()
     assert claude.before("Bash", "echo x > evals/gold.json", mode="observe").returncode == 0
@@ -92,7 +90,6 @@ def test_an_observed_breach_runs_and_pages(claude, server):
     assert claude.alerts(server) == [("boundary_violation", "critical")]
 
 
-@pytest.mark.slow
 def test_the_agent_cannot_switch_the_hook_off(claude):
     claude.declare_zones(permitted_output_paths=["/", "~"], oracle_paths=[])
     (claude.project / "policy.yaml").write_text("catalog: [tracker.yaml]")

@@ -8,6 +8,8 @@ import pytest
 from tests.support.hosts import FakeHost
 from tests.support.server import eventually, free_ports
 
+pytestmark = pytest.mark.slow
+
 COMMIT, DEPLOY = "git commit -m one", "wrangler deploy"
 
 

@@ -11,6 +11,8 @@ from tests.support.cli import tierwatch
 from tests.support.server import eventually
 from tests.support.spans import tool_span
 
+pytestmark = pytest.mark.slow
+
 
 def outcomes(collector, agent):
     return [(c["tool_name"].rpartition(".")[2], c["outcome"]) for c in collector.calls(agent=agent)]
@@ -21,7 +23,6 @@ def held(collector, agent):
     return found[0]["approval_id"]
 
 
-@pytest.mark.slow
 def test_the_published_git_server_answers_as_it_does_directly(server, agent, tmp_path):
     from mcp import Client, StdioServerParameters
 
