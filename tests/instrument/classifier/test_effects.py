@@ -45,6 +45,8 @@ git -C ../other commit -m x
 git --git-dir=../third/.git commit -m x
 GIT_DIR=../fourth/.git git commit -m x
 export DOCKER_HOST=tcp://b:1; docker start web
+sudo git commit -m x
+sudo -u deploy git commit -m x
 mywrapper git commit -m x
 mywrapper git reset --hard
 gh project create

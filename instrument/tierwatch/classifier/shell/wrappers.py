@@ -17,6 +17,7 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_FILTER = lazy_regex(r"-(i?(name|path|regex)|[amc](time|min)|newer|size|empty|user|perm)")
 _KEY_NAME = lazy_regex(r"Enter|Escape|Tab|Up|Down|Left|Right|BSpace|[CM]-.|[ynq\d]")
 # What these print, and what these files hold, only sets up the shell's variables.
+_AS_ANOTHER_USER = frozenset(("sudo", "doas", "pkexec", "run0"))
 _SHELL_SETUP = lazy_regex(
     r"\$\((?:/[\w/]+/bin/)?(?:(?:fnm|opam|mise) env|mise activate|(?:rb|py|nod|go|j)env init"
     r"|brew shellenv|conda shell\.\w+ hook)[\w =-]*\)"
@@ -57,6 +58,11 @@ def wrap(ctx: CommandContext) -> None:
         ctx.session.run(inner, ctx.command)
     if program.place:
         found.directory, found.elsewhere = outside
+    if program.name in _AS_ANOTHER_USER:
+        # A yes for a command does not cover the same command with another user's rights.
+        user = "".join(call.pick("-u", "--user")[-1:]) or "root"
+        for part in found.parts[start:]:
+            part.detail = ", ".join(filter(None, [part.detail, f"as {user}"]))
     if program.place == "remote":
         parts = found.parts[start:]
         changes = any(part.tier >= T2 and part.basis is not Basis.UNKNOWN for part in parts)
