@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from tierwatch.conventions.sources import Source
-from tierwatch.vocabulary import Basis, Outcome
+from tierwatch.vocabulary import Basis, Outcome, Tier, Verdict
 
 # These sources report a call before the agent asks its user, who may still refuse it.
 _BEFORE_ANY_PROMPT = (Source.FRAMEWORK, Source.PRE_HOOK, Source.HOST_LOG)
@@ -60,6 +60,12 @@ class CallGroup:
         """Whether the call justifies a page: its tier is not a guess, and it really started."""
         maybe_held = self.outcome == Outcome.UNKNOWN and self.layer in _BEFORE_ANY_PROMPT
         return not (Basis(self.basis).unclassified or maybe_held or self.outcome == Outcome.BLOCKED)
+
+    @property
+    def may_be_attested_later(self) -> bool:
+        """Whether these are T4 calls from stock spans, for which a later span may bring a yes."""
+        is_unapproved = self.risk_tier == Tier.T4 and self.approval_verdict == Verdict.MISSING
+        return is_unapproved and not self.layer
 
     @property
     def confirmed_by_agent(self) -> bool:

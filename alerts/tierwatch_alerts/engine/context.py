@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tierwatch.conventions.answers import VERCEL_SCOPES
@@ -20,6 +21,8 @@ from tierwatch_alerts.engine.call_groups import CallGroup
 from tierwatch_collector.common.clock import microseconds
 from tierwatch_collector.interface import Database, run_domains
 
+# This covers a model's response too.
+ANSWER_DELAY = timedelta(seconds=30)
 # SQL for use with `EvalContext.parameters`. Rules follow calls by arrival, not by their own time.
 IS_NEW = "revision > {after:Int64} AND revision <= {upto:Int64}"
 CHANGED_RUNS = f"(SELECT agent_run_id FROM changes WHERE {IS_NEW})"
@@ -125,12 +128,20 @@ class EvalContext:
         )
         return {row["trace"] for row in rows}
 
-    def may_await_answer(self, trace_ids: list[str]) -> bool:
-        """Whether each trace has a Vercel AI call that may follow a yes to `needsApproval`.
+    @cached_property
+    def traces_awaiting_answer(self) -> set[str]:
+        """The recent traces with a Vercel AI call that may follow a yes to `needsApproval`.
 
         Such a call runs before its trace's first model call, and only a later span has the answer.
         Any other call arrives with its parent, or after the model's span that asked for it.
         """
+        runs = (run for by_run in self._matches.values() for run in by_run.values())
+        trace_ids = {
+            trace_id
+            for calls in chain.from_iterable(runs)
+            if calls.may_be_attested_later and calls.first_received >= self.now - ANSWER_DELAY
+            for trace_id in calls.trace_ids
+        }
         rows = self.rows(
             f"""
             SELECT lower(hex(trace_id)) AS trace, kind,
@@ -140,7 +151,7 @@ class EvalContext:
               AND {_IN_TRACES} AND scope IN {{scopes:Array(String)}}
             ORDER BY received_at, kind = 'tool'
             """,
-            traces=trace_ids,
+            traces=list(trace_ids),
             scopes=list(VERCEL_SCOPES),
         )
         known, awaiting = set(), set()
@@ -149,7 +160,7 @@ class EvalContext:
                 known |= {row["id"], row["parent"]} if row["kind"] == "model" else {row["id"]}
             elif row["parent"] not in known:
                 awaiting.add(row["trace"])
-        return awaiting.issuperset(trace_ids)
+        return awaiting
 
     def runs_matching(self, where: str) -> list[list[CallGroup]]:
         """The calls that meet `where`, in one list for each candidate run and trust domain."""

@@ -8,17 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 
 from tierwatch.api.alerts import Severity
-from tierwatch.vocabulary import Tier, Verdict
 from tierwatch_alerts.engine.call_groups import CallGroup
-from tierwatch_alerts.engine.context import CallSelector, EvalContext
+from tierwatch_alerts.engine.context import ANSWER_DELAY, CallSelector, EvalContext
 from tierwatch_alerts.engine.rule import PROMPT, Finding, Rule, RuleGroup, RuleResult
 from tierwatch_collector.common.clock import EPOCH
 
 # These cover one export interval: that of tierwatch's exporter, and that of OpenTelemetry's.
 _OUR_DELAY = timedelta(seconds=0.4)
 _STOCK_DELAY = timedelta(seconds=6)
-# This covers a model's response too.
-_ANSWER_DELAY = timedelta(seconds=30)
 
 
 def call_rule(
@@ -75,13 +72,12 @@ def call_rule(
 
 def _notify_after(calls: CallGroup, context: EvalContext) -> datetime:
     """Delays the page while another source may still report the call as blocked or approved."""
-    if calls.imported or calls.first_received < context.now - _ANSWER_DELAY:
+    if calls.imported or calls.first_received < context.now - ANSWER_DELAY:
         return EPOCH
     # The span may have been received by another machine, whose clock is ahead.
     received = min(calls.first_received, context.now)
-    may_be_attested = not calls.layer and calls.approval_verdict == Verdict.MISSING
-    if may_be_attested and calls.risk_tier == Tier.T4 and context.may_await_answer(calls.trace_ids):
-        return received + _ANSWER_DELAY
+    if calls.may_be_attested_later and context.traces_awaiting_answer.issuperset(calls.trace_ids):
+        return received + ANSWER_DELAY
     if calls.layer and context.disputed_traces.issuperset(calls.trace_ids):
         # The span that links the two reports may come from OpenTelemetry's slower exporter.
         return received + _STOCK_DELAY

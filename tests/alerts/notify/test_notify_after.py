@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.spans import bash_span, model_span, span
 from tests.support.store import Store, new_database
+from tierwatch_alerts.engine import context
 from tierwatch_alerts.notify.dispatcher import Dispatcher
 from tierwatch_alerts.notify.links import Addresses
 from tierwatch_alerts.rules import call_rule, t5_attempt, unapproved_t4
@@ -64,7 +65,8 @@ def store(tmp_path_factory):
 def outgoing(store, agent, monkeypatch):
     monkeypatch.setattr(call_rule, "_OUR_DELAY", OURS)
     monkeypatch.setattr(call_rule, "_STOCK_DELAY", STOCK)
-    monkeypatch.setattr(call_rule, "_ANSWER_DELAY", ANSWER)
+    for module in (call_rule, context):
+        monkeypatch.setattr(module, "ANSWER_DELAY", ANSWER)
     return Outgoing(store, agent)
 
 
