@@ -27,13 +27,12 @@ def token_routes(tokens: Tokens, uses: TokenUses) -> APIRouter:
     @router.get("")
     def list_tokens(_: Admin) -> Page[ListedToken]:
         """Every token that is not revoked, the newest first."""
-        by_time = sorted(uses.latest().items(), key=lambda use: use[1])
-        last_used = {token_id: time for (token_id, _), time in by_time}
+        last_used = {token_id: time for (token_id, _), time in uses.latest()}
         return Page(
             items=[
                 ListedToken(
                     **dict(token),
-                    expired=bool(token.expires_at and token.expires_at <= now()),
+                    expired=token.has_expired,
                     last_used_at=last_used.get(token.id),
                 )
                 for token in reversed(tokens.unrevoked())
@@ -59,7 +58,7 @@ def token_routes(tokens: Tokens, uses: TokenUses) -> APIRouter:
         of_agents = {token.id: token for token in tokens.unrevoked() if token.role == "agent"}
         # A machine that changed to a new token for the same agent and person has not stopped.
         seen: dict[tuple[str, str, str], datetime] = {}
-        for (token_id, name), time in sorted(uses.latest().items(), key=lambda use: use[1]):
+        for (token_id, name), time in uses.latest():
             if (token := of_agents.get(token_id)) and now() - time < _FORGET_AFTER:
                 seen[name, token.agent or token.name, token.user] = time
         machines = [

@@ -12,7 +12,6 @@ from tierwatch.api.transport import MACHINE_HEADER
 from tierwatch_collector.auth.caller import Caller, Role
 from tierwatch_collector.auth.token_uses import TokenUses
 from tierwatch_collector.auth.tokens import Tokens
-from tierwatch_collector.common.clock import now
 from tierwatch_collector.common.errors import Forbidden, Unauthenticated
 
 
@@ -91,7 +90,7 @@ class Access:
         return [
             Caller.for_token(token, people_sign_in=self.people is not None)
             for token in self._tokens.unrevoked()
-            if token.name == name and (token.expires_at is None or now() < token.expires_at)
+            if token.name == name and not token.has_expired
         ]
 
     def check(self, headers: Mapping[str, str], permission: Permission) -> Caller:

@@ -38,6 +38,10 @@ _EVENT_START = re.compile(r'(?=\{"name")')
 class StoredToken(Token):
     sha256: str
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= now()
+
 
 @dataclass
 class TokenSet:

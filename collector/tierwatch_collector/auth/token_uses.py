@@ -40,8 +40,8 @@ class TokenUses:
         with suppress(StoreUnavailable):
             self.save()
 
-    def latest(self) -> dict[tuple[str, str], datetime]:
-        """The time of the last use, by the token's id and the machine's name."""
+    def latest(self) -> list[tuple[tuple[str, str], datetime]]:
+        """Each token's id and machine's name, with the time of its last use, the oldest first."""
         with self._lock:
             uses = dict(self._unsaved)
         for row in self._database.rows(
@@ -49,4 +49,4 @@ class TokenUses:
         ):
             key = row["token_id"], row["machine"]
             uses[key] = max(row["last"], uses.get(key, row["last"]))
-        return uses
+        return sorted(uses.items(), key=lambda use: use[1])

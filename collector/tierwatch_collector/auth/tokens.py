@@ -46,7 +46,7 @@ class Tokens:
         is_revoked = token_id in stored.revoked or token_id in local.revoked
         if token is None or is_revoked or not secrets.compare_digest(token.sha256, sha256):
             raise Unauthenticated("the token is not known here, or was revoked")
-        if token.expires_at and token.expires_at <= now():
+        if token.has_expired:
             is_from_login = token.role == "agent" and token.created_by == token.user
             remedy = (
                 "run `tierwatch login --hooks`" if is_from_login else "ask an admin for another"
